@@ -1,0 +1,332 @@
+//! The 80-bit floats of `INCRBYFLOAT`: read like C's `strtold`, written like its `%.17Lf`.
+//!
+//! `rustc_apfloat` adds, and converts unusual decimals with big integers. Everyday numbers fit in 128-bit integer
+//! arithmetic, which gives the same bits far sooner.
+
+use std::fmt;
+
+use rustc_apfloat::Float;
+use rustc_apfloat::ieee::X87DoubleExtended;
+
+/// The longest text that Redis reads as a float.
+const MAX_TEXT_LEN: usize = 5119;
+/// Digits written after the point, before trailing zeros are dropped.
+const DECIMALS: usize = 17;
+/// `10^DECIMALS`.
+const DECIMAL_UNIT: u64 = 10u64.pow(DECIMALS as u32);
+/// An exponent this large is out of range whatever the digits before it are, so larger ones are read as this.
+const EXPONENT_CLAMP: i32 = 100_000;
+/// The largest power of five below 2^63. Dividing 128 bits by it leaves a significand and a rounding bit.
+const MAX_FAST_DECIMALS: u32 = 27;
+
+/// The power of two of the significand's last bit, in the subnormal numbers and the least normal ones.
+const MIN_SCALE: i32 = -16_445;
+/// The exponent field of infinities.
+const EXPONENT_FIELD_MAX: u128 = 0x7fff;
+
+/// An x87 extended-precision number. It may be infinite, and is never NaN.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LongDouble(X87DoubleExtended);
+
+impl LongDouble {
+    pub const ZERO: Self = Self(X87DoubleExtended::ZERO);
+
+    /// Reads a decimal or hexadecimal float, or an infinity. Spaces, NaN, and numbers that would round to infinity or
+    /// from something to zero are refused.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        if text.len() > MAX_TEXT_LEN {
+            return None;
+        }
+        let (negative, text) = split_sign(text);
+        let magnitude = match text {
+            [b'0', b'x' | b'X', rest @ ..] => Numeral::split(rest, u8::is_ascii_hexdigit, b'p')?.hexadecimal()?,
+            _ if text.eq_ignore_ascii_case(b"inf") || text.eq_ignore_ascii_case(b"infinity") => {
+                X87DoubleExtended::INFINITY
+            }
+            _ => {
+                let numeral = Numeral::split(text, u8::is_ascii_digit, b'e')?;
+                numeral.short_decimal().or_else(|| numeral.any_decimal())?
+            }
+        };
+        Some(Self(if negative { -magnitude } else { magnitude }))
+    }
+
+    /// The sum, unless it is infinite or NaN.
+    pub fn checked_add(self, other: Self) -> Option<Self> {
+        let sum = (self.0 + other.0).value;
+        sum.is_finite().then_some(Self(sum))
+    }
+}
+
+fn split_sign(text: &[u8]) -> (bool, &[u8]) {
+    match text {
+        [sign @ (b'+' | b'-'), rest @ ..] => (*sign == b'-', rest),
+        _ => (false, text),
+    }
+}
+
+/// An unsigned number as it was written: `whole.fraction`, then an exponent.
+struct Numeral<'a> {
+    whole: &'a [u8],
+    fraction: &'a [u8],
+    exponent: i32,
+}
+
+impl<'a> Numeral<'a> {
+    fn split(text: &'a [u8], is_digit: impl Fn(&u8) -> bool, exponent_letter: u8) -> Option<Self> {
+        let take_digits = |text: &'a [u8]| text.split_at(text.iter().take_while(|byte| is_digit(byte)).count());
+        let (whole, rest) = take_digits(text);
+        let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), take_digits);
+        let exponent = match rest {
+            [] => 0,
+            [letter, rest @ ..] if letter.to_ascii_lowercase() == exponent_letter => parse_exponent(rest)?,
+            _ => return None,
+        };
+        (whole.len() + fraction.len() > 0).then_some(Self { whole, fraction, exponent })
+    }
+
+    fn digits(&self) -> impl Iterator<Item = u8> {
+        self.whole.iter().chain(self.fraction).copied()
+    }
+
+    /// The power of ten of the last digit.
+    fn decimal_scale(&self) -> i32 {
+        self.exponent - self.fraction.len() as i32
+    }
+
+    /// The value of a decimal, if 128 bits are enough to work it out.
+    fn short_decimal(&self) -> Option<X87DoubleExtended> {
+        let digits =
+            self.digits().try_fold(0u128, |sum, digit| sum.checked_mul(10)?.checked_add(u128::from(digit - b'0')))?;
+        if digits == 0 {
+            return Some(X87DoubleExtended::ZERO);
+        }
+        // 10^n is 5^n * 2^n, and the twos only move the exponent.
+        let scale = self.decimal_scale();
+        if scale >= 0 {
+            return nearest(digits.checked_mul(5u128.checked_pow(scale.unsigned_abs())?)?, scale, false);
+        }
+        if scale.unsigned_abs() > MAX_FAST_DECIMALS {
+            return None;
+        }
+        let shift = digits.leading_zeros();
+        let (dividend, divisor) = (digits << shift, u128::from(5u64.pow(scale.unsigned_abs())));
+        nearest(dividend / divisor, scale - shift as i32, dividend % divisor != 0)
+    }
+
+    /// The value of a decimal of any length, if it is in range.
+    fn any_decimal(&self) -> Option<X87DoubleExtended> {
+        let digits: String = self.digits().map(char::from).collect();
+        let value: X87DoubleExtended = format!("{digits}e{}", self.decimal_scale()).parse().ok()?;
+        let underflowed = value.is_zero() && self.digits().any(|digit| digit != b'0');
+        (value.is_finite() && !underflowed).then_some(value)
+    }
+
+    /// The value of a hexadecimal float, if it is in range.
+    fn hexadecimal(&self) -> Option<X87DoubleExtended> {
+        let (mut bits, mut inexact) = (0u128, false);
+        let mut scale = self.exponent - 4 * self.fraction.len() as i32;
+        for digit in self.digits() {
+            let digit = char::from(digit).to_digit(16)?;
+            if bits.leading_zeros() >= 4 {
+                bits = bits << 4 | u128::from(digit);
+            } else {
+                scale += 4;
+                inexact |= digit != 0;
+            }
+        }
+        if bits == 0 { Some(X87DoubleExtended::ZERO) } else { nearest(bits, scale, inexact) }
+    }
+}
+
+fn parse_exponent(text: &[u8]) -> Option<i32> {
+    let (negative, digits) = split_sign(text);
+    if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let magnitude = digits.iter().fold(0, |sum, digit| (sum * 10 + i32::from(digit - b'0')).min(EXPONENT_CLAMP));
+    Some(if negative { -magnitude } else { magnitude })
+}
+
+/// The float nearest to `bits * 2^scale`, unless that is zero or infinite. `bits` is not zero. `inexact` says that
+/// the true value is a little more, and requires `bits` to be wider than a significand.
+fn nearest(bits: u128, scale: i32, inexact: bool) -> Option<X87DoubleExtended> {
+    let shift = bits.leading_zeros();
+    let (bits, scale) = ((bits << shift) | u128::from(inexact), scale - shift as i32);
+    let mut last_bit = (scale + 64).max(MIN_SCALE);
+    let mut significand = shift_right_rounding(bits, (last_bit - scale).unsigned_abs());
+    if significand >> 64 != 0 {
+        significand >>= 1;
+        last_bit += 1;
+    }
+    // The field is 0 for subnormal numbers and 1 for the least normal ones, though they share a scale.
+    let field = u128::from((last_bit - MIN_SCALE).unsigned_abs()) + (significand >> 63);
+    (significand != 0 && field < EXPONENT_FIELD_MAX).then(|| X87DoubleExtended::from_bits(field << 64 | significand))
+}
+
+/// `value / 2^shift` for a positive shift, with ties going to the even neighbour.
+fn shift_right_rounding(value: u128, shift: u32) -> u128 {
+    let Some(half) = 1u128.checked_shl(shift - 1) else { return 0 };
+    let kept = value.unbounded_shr(shift);
+    let dropped = value - kept.unbounded_shl(shift);
+    kept + u128::from(dropped > half || (dropped == half && kept & 1 == 1))
+}
+
+/// Seventeen decimals without their trailing zeros, no exponent, and no sign on zero.
+impl fmt::Display for LongDouble {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = if self.0.is_negative() { "-" } else { "" };
+        if self.0.is_infinite() {
+            return write!(out, "{sign}inf");
+        }
+        let bits = self.0.to_bits();
+        let significand = bits as u64;
+        let scale = ((bits >> 64 & EXPONENT_FIELD_MAX) as i32 - 1).max(0) + MIN_SCALE;
+        if scale >= 0 {
+            out.write_str(sign)?;
+            return write_large_integer(out, significand, scale.unsigned_abs());
+        }
+
+        let units = shift_right_rounding(u128::from(significand) * u128::from(DECIMAL_UNIT), scale.unsigned_abs());
+        if units == 0 {
+            return out.write_str("0");
+        }
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(units);
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(DECIMALS));
+        out.write_str(sign)?;
+        out.write_str(if whole.is_empty() { "0" } else { whole })?;
+        let significant = fraction.trim_end_matches('0');
+        if !significant.is_empty() {
+            out.write_str(&".0000000000000000"[..1 + DECIMALS - fraction.len()])?;
+            out.write_str(significant)?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes every digit of `significand * 2^doublings`.
+fn write_large_integer(out: &mut fmt::Formatter<'_>, significand: u64, mut doublings: u32) -> fmt::Result {
+    const LIMB_DIGITS: usize = 18;
+    const LIMB: u128 = 10u128.pow(LIMB_DIGITS as u32);
+
+    let mut limbs = vec![u128::from(significand) % LIMB, u128::from(significand) / LIMB];
+    while doublings > 0 {
+        let step = doublings.min(64);
+        doublings -= step;
+        let mut carry = 0;
+        for limb in &mut limbs {
+            let wide = (*limb << step) + carry;
+            (*limb, carry) = (wide % LIMB, wide / LIMB);
+        }
+        while carry > 0 {
+            limbs.push(carry % LIMB);
+            carry /= LIMB;
+        }
+    }
+    let mut limbs = limbs.iter().rev();
+    limbs.next().map_or(Ok(()), |first| write!(out, "{first}"))?;
+    limbs.try_for_each(|limb| write!(out, "{limb:0LIMB_DIGITS$}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn parse(text: &str) -> Option<LongDouble> {
+        LongDouble::parse(text.as_bytes())
+    }
+
+    fn shown(text: &str) -> String {
+        parse(text).unwrap().to_string()
+    }
+
+    fn sum(left: &str, right: &str) -> Option<String> {
+        parse(left).unwrap().checked_add(parse(right).unwrap()).map(|sum| sum.to_string())
+    }
+
+    #[test]
+    fn sums_carry_the_precision_of_eighty_bits() {
+        assert_eq!(sum("0.1", "0.2").unwrap(), "0.3");
+        assert_eq!(sum("6.25", "0.75").unwrap(), "7");
+        assert_eq!(sum("5000", "5.6").unwrap(), "5005.60000000000000009");
+        assert_eq!(sum("9223372036854775807", "1").unwrap(), "9223372036854775808");
+    }
+
+    #[test]
+    fn a_sum_must_be_finite() {
+        assert_eq!(sum("1", "inf"), None);
+        assert_eq!(sum("INFINITY", "-Inf"), None);
+        assert_eq!(sum("1e4932", "1e4932"), None);
+    }
+
+    #[test]
+    fn every_spelling_of_strtold_is_read() {
+        for text in ["+1.5", "01.50", ".15e1", "15.E-1", "0.015e+02", "0x1.8", "0X.Cp1", "0x18P-4"] {
+            assert_eq!(shown(text), "1.5", "{text}");
+        }
+    }
+
+    #[test]
+    fn anything_but_one_whole_number_is_refused() {
+        for text in ["", " 1", "1 ", "1\0", ".", "-", "+-1", "e5", "1e", "1e+", "1.2.3", "0x", "0x1p", "nan", "infi"] {
+            assert_eq!(parse(text), None, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn text_has_a_length_limit() {
+        assert_eq!(parse(&"0".repeat(5119)), Some(LongDouble::ZERO));
+        assert_eq!(parse(&"0".repeat(5120)), None);
+    }
+
+    #[test]
+    fn overflow_and_underflow_to_zero_are_refused() {
+        for text in ["1.2e4932", "1e-4951", "0x1p16384", "0x1p-16446", "1e99999999999999999999", "1e-99999999999"] {
+            assert_eq!(parse(text), None, "{text}");
+        }
+        for text in ["1.1e4932", "2e-4951", "0x1p16383", "0x1.1p-16446", "0e99999999999999999999", "0x0p-99999"] {
+            assert!(parse(text).is_some(), "{text}");
+        }
+    }
+
+    #[test]
+    fn output_rounds_half_to_even_and_zero_has_no_sign() {
+        assert_eq!(shown("0x1p-18"), "0.00000381469726562");
+        assert_eq!(shown("0x3p-18"), "0.00001144409179688");
+        assert_eq!(shown("-1e-17"), "-0.00000000000000001");
+        assert_eq!(shown("-1e-18"), "0");
+        assert_eq!(shown("-0"), "0");
+    }
+
+    #[test]
+    fn large_numbers_are_written_in_full() {
+        assert_eq!(shown("-0x1p130"), "-1361129467683753853853498429727072845824");
+        assert_eq!(shown("1.1e4932").len(), 4933);
+    }
+
+    proptest! {
+        #[test]
+        fn the_fast_route_gives_the_bits_of_the_general_one(text in r"[0-9]{1,20}\.[0-9]{0,17}(e-[0-9]|e0)?") {
+            let numeral = Numeral::split(text.as_bytes(), u8::is_ascii_digit, b'e').unwrap();
+            prop_assert_eq!(numeral.short_decimal(), numeral.any_decimal());
+        }
+
+        #[test]
+        fn hexadecimal_agrees_with_the_library(text in r"0x[0-9a-f]{1,20}\.[08f]{0,30}p-?[0-9]{1,3}") {
+            prop_assert_eq!(parse(&text).unwrap().0, text.parse::<X87DoubleExtended>().unwrap());
+        }
+
+        #[test]
+        fn numbers_of_four_digits_or_more_survive_being_written(text in r"-?[1-9]\.[0-9]{0,25}e[1-9][0-9]{1,2}") {
+            prop_assert_eq!(parse(&shown(&text)), parse(&text));
+        }
+
+        #[test]
+        fn whatever_is_read_can_be_written_and_read_again(text in r"(0x)?[0-9a-fp.+-]{0,12}") {
+            prop_assert!(parse(&text).is_none_or(|number| parse(&number.to_string()).is_some()));
+        }
+    }
+}
