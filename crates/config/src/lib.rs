@@ -1,1 +1,24 @@
+//! Plimsoll's settings, in Redis's configuration language.
+//!
+//! [`load`] reads a configuration file and a command line into [`Settings`], whose methods answer `CONFIG GET`,
+//! `CONFIG SET` and `CONFIG REWRITE`. All four follow from one table, in which every directive is declared once.
 
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod directive;
+mod error;
+mod field;
+mod load;
+mod rewrite;
+mod runtime;
+mod syntax;
+mod table;
+mod types;
+
+pub use error::{LoadError, Place, Refusal, RewriteError, SetError, ValueError};
+pub use load::load;
+pub use table::live::Settings;
+pub use types::{
+    Access, BindAddress, ClientsLimit, EvictionPolicy, IoBackend, LogLevel, OutputLimit, OutputLimits, Supervised,
+};

@@ -1,0 +1,189 @@
+//! Applies files, their includes and the command line to the defaults, in order.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::arguments::{Arguments, Statement};
+use crate::directive::{Directive, Mutability};
+use crate::table::{self, INCLUDE};
+use crate::{LoadError, Place, Settings, ValueError};
+
+/// Real configurations nest two or three deep.
+const MAX_INCLUDE_DEPTH: usize = 16;
+/// A hundred times the stock file. Without a bound, naming a data file by mistake would fill the memory.
+const MAX_FILE_BYTES: u64 = 16 << 20;
+/// Longer than any directive's name.
+const MAX_NAME_BYTES: usize = 64;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Reads the settings from the arguments after the program's name: `[redis.conf | -] [--directive value…]`.
+///
+/// The file comes first, then standard input, then the command line, and the last value of a directive counts.
+pub fn load(args: &[OsString]) -> Result<Settings, LoadError> {
+    let arguments = Arguments::parse(args)?;
+    let mut loader = Loader::new(Settings::default());
+    if let Some(path) = arguments.file {
+        let path: PathBuf = loader.settings.dir.join(path).components().collect();
+        let text = read_file(&path).map_err(|error| LoadError::Unreadable { path: path.clone(), error })?;
+        loader.apply_file(&path, &text)?;
+        loader.settings.file = Some(path);
+    }
+    if arguments.standard_input {
+        let text = read_bounded(io::stdin().lock()).map_err(LoadError::UnreadableInput)?;
+        loader.apply_text(&text, |line| Place::StandardInput { line })?;
+    }
+    for statement in arguments.statements {
+        loader.apply(statement)?;
+    }
+    loader.finish()
+}
+
+pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    read_bounded(File::open(path)?)
+}
+
+fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut text)? as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("larger than {} MB", MAX_FILE_BYTES >> 20)));
+    }
+    Ok(text)
+}
+
+/// The lines of a file, each with its line ending.
+pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|&byte| byte == b'\n')
+}
+
+/// A statement that has been applied.
+pub(crate) struct Applied {
+    pub directive: &'static Directive,
+    pub place: Place,
+    /// As it was written.
+    pub value: Vec<u8>,
+}
+
+pub(crate) struct Loader {
+    pub settings: Settings,
+    pub applied: Vec<Applied>,
+    pub has_includes: bool,
+    /// The real paths of the files that are being read, outermost first.
+    open_files: Vec<PathBuf>,
+}
+
+impl Loader {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, applied: Vec::new(), has_includes: false, open_files: Vec::new() }
+    }
+
+    pub fn apply_file(&mut self, path: &Path, text: &[u8]) -> Result<(), LoadError> {
+        self.open_files.push(real_path(path));
+        self.apply_text(text, |line| Place::File { path: path.to_owned(), line })?;
+        self.open_files.pop();
+        Ok(())
+    }
+
+    fn apply_text(&mut self, text: &[u8], place: impl Fn(usize) -> Place) -> Result<(), LoadError> {
+        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        for (line, number) in lines(text).map(<[u8]>::trim_ascii).zip(1..) {
+            if !line.starts_with(b"#")
+                && let Some(statement) = Statement::parse(line, place(number))?
+            {
+                self.apply(statement)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, Statement { place, name, values }: Statement) -> Result<(), LoadError> {
+        let invalid = |name, error| LoadError::Invalid { place: place.clone(), name, error };
+        if name.eq_ignore_ascii_case(INCLUDE.as_bytes()) {
+            let [pattern] = &values[..] else { return Err(invalid(INCLUDE, ValueError::Arity)) };
+            return self.include(Path::new(OsStr::from_bytes(pattern)), place);
+        }
+        let Some(directive) = table::find(&name) else { return Err(unknown(&name, place)) };
+        let value = match (&values[..], directive.syntax.is_list()) {
+            ([value], false) => value.clone(),
+            (_, false) => return Err(invalid(directive.name, ValueError::Arity)),
+            ([list], true) => match resp::split_words(list) {
+                Some(words) => words.join(&b' '),
+                None => return Err(LoadError::UnbalancedQuotes { place }),
+            },
+            (words, true) => words.join(&b' '),
+        };
+        directive.assign(&mut self.settings, &value).map_err(|error| invalid(directive.name, error))?;
+        if directive.mutability == Mutability::Action {
+            self.judge(directive, &place)?;
+        }
+        self.applied.push(Applied { directive, place, value });
+        Ok(())
+    }
+
+    fn include(&mut self, pattern: &Path, place: Place) -> Result<(), LoadError> {
+        self.has_includes = true;
+        let failed = |path: &Path, error| LoadError::Include { place: place.clone(), path: path.to_owned(), error };
+        for path in expand(&self.settings.dir, pattern).map_err(|error| failed(pattern, error))? {
+            if self.open_files.contains(&real_path(&path)) {
+                return Err(LoadError::IncludeCycle { place, path });
+            }
+            if self.open_files.len() > MAX_INCLUDE_DEPTH {
+                return Err(LoadError::IncludeTooDeep { place, limit: MAX_INCLUDE_DEPTH });
+            }
+            let text = read_file(&path).map_err(|error| failed(&path, error))?;
+            self.apply_file(&path, &text)?;
+        }
+        Ok(())
+    }
+
+    fn judge(&self, directive: &Directive, place: &Place) -> Result<(), LoadError> {
+        match directive.refusal(&self.settings) {
+            Some(refusal) => Err(LoadError::Refused { place: place.clone(), name: directive.name, refusal }),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes the checks that only final values must pass. Going backwards blames the statement that set the value.
+    fn finish(self) -> Result<Settings, LoadError> {
+        for Applied { directive, place, .. } in self.applied.iter().rev() {
+            self.judge(directive, place)?;
+            // The dot makes the look-up fail for a plain file, and for a directory that cannot be entered.
+            if directive.name == "dir"
+                && let Err(error) = self.settings.dir.join(".").metadata()
+            {
+                return Err(LoadError::Directory { place: place.clone(), path: self.settings.dir, error });
+            }
+        }
+        Ok(self.settings)
+    }
+}
+
+/// A pipe, such as a shell's process substitution, has no real path and stands for itself.
+pub(crate) fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+/// The files that an include names, in alphabetical order. A pattern may match none, but a plain path must exist.
+fn expand(dir: &Path, pattern: &Path) -> io::Result<Vec<PathBuf>> {
+    if !pattern.as_os_str().as_bytes().iter().any(|byte| b"*?[".contains(byte)) {
+        return Ok(vec![dir.join(pattern)]);
+    }
+    let pattern = Path::new(&glob::Pattern::escape(&dir.to_string_lossy())).join(pattern);
+    let pattern = pattern.to_str().ok_or_else(|| io::Error::other("a pattern must be valid UTF-8"))?;
+    // Editors leave hidden files beside the ones that they edit.
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    glob::glob_with(pattern, options).map_err(io::Error::other)?.map(|path| path.map_err(io::Error::other)).collect()
+}
+
+/// Shows a word only as far as it looks like a name, since `requirepass=secret` is one word.
+fn unknown(word: &[u8], place: Place) -> LoadError {
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"-_.".contains(byte);
+    let mut name: String = word.iter().take(MAX_NAME_BYTES).take_while(is_in_name).copied().map(char::from).collect();
+    let nearest = table::nearest(&name);
+    if name.len() < word.len() {
+        name.push_str("...");
+    }
+    LoadError::Unknown { place, name, nearest }
+}

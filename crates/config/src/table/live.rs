@@ -1,0 +1,132 @@
+//! The directives that change what the server does, each with its field of [`Settings`].
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::{env, thread};
+
+use super::{COUNT, LONG_COUNT, LONG_MAX, PORT};
+use crate::directive::{Class, Directive, directive, host_dependent};
+use crate::syntax::Syntax::{FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, Switch, Text, Words};
+use crate::{Access, BindAddress, ClientsLimit, EvictionPolicy, IoBackend, LogLevel, OutputLimits, Supervised};
+
+/// A database's number fits in 16 bits.
+const MAX_DATABASES: i64 = 1 << 16;
+/// Above the cores of any one host, and low enough that a slip of the finger does not exhaust it.
+const MAX_THREADS: usize = 1024;
+
+/// Found once, because the answer depends on the affinity of the thread that asks.
+static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+
+/// Derives the struct and the rows of the table from one list, so that neither can lack an entry.
+macro_rules! settings {
+    ($($(#[$doc:meta])* $field:ident: $type:ty = $directive:expr;)+) => {
+        /// The server's whole configuration. Paths other than `dir` and `file` may be relative to `dir`.
+        #[derive(Clone, Debug)]
+        pub struct Settings {
+            $($(#[$doc])* pub $field: $type,)+
+            /// The absolute path of the configuration file.
+            pub file: Option<PathBuf>,
+            /// The values given to directives that are not live, by canonical name.
+            pub(crate) inert: BTreeMap<&'static str, Vec<u8>>,
+            /// What the file's relative paths started from. The process has moved to `dir` by the time of a rewrite.
+            pub(crate) started_in: PathBuf,
+        }
+
+        pub(super) static DIRECTIVES: &[Directive] = &[$(
+            Directive {
+                class: Class::Live {
+                    field: |settings| &settings.$field,
+                    field_mut: |settings| &mut settings.$field,
+                },
+                ..$directive
+            },
+        )+];
+
+        fn blank(started_in: PathBuf) -> Settings {
+            Settings { $($field: Default::default(),)+ file: None, inert: BTreeMap::new(), started_in }
+        }
+    };
+}
+
+settings! {
+    /// Empty means no TCP listener.
+    bind: Vec<BindAddress> = directive("bind", Words, "* -::*").fixed();
+    /// Zero means no TCP listener.
+    port: u16 = directive("port", PORT, "6379").fixed();
+    unixsocket: Option<PathBuf> = directive("unixsocket", Text, "").immutable();
+    /// Zero leaves the mode to the umask.
+    unixsocketperm: u32 = directive("unixsocketperm", Permissions, "0").immutable();
+    protected_mode: bool = directive("protected-mode", Switch, "yes");
+    /// Never `Some` of an empty password.
+    requirepass: Option<Vec<u8>> = directive("requirepass", Text, "");
+    tcp_backlog: u32 = directive("tcp-backlog", COUNT, "511").immutable();
+    /// Seconds; zero turns the probes off.
+    tcp_keepalive: u32 = directive("tcp-keepalive", COUNT, "300");
+    /// Seconds after which an idle client is closed; zero means never.
+    timeout: u32 = directive("timeout", COUNT, "0");
+    maxclients: u32 = directive("maxclients", Integer(1, u32::MAX as i64), "10000");
+
+    daemonize: bool = directive("daemonize", Switch, "no").immutable();
+    supervised: Supervised = directive("supervised", OneOf(Supervised::NAMES), "no").immutable();
+    pidfile: Option<PathBuf> = directive("pidfile", Text, "").immutable();
+    /// `None` means standard output.
+    logfile: Option<PathBuf> = directive("logfile", Text, "").immutable();
+    loglevel: LogLevel = directive("loglevel", OneOf(LogLevel::NAMES), "notice");
+    /// The working directory, absolute. Loading checks that it exists, and leaves entering it to the server.
+    dir: PathBuf = host_dependent("dir", Text).fixed().protected();
+    dbfilename: String = directive("dbfilename", FileName, "dump.rdb").protected();
+    databases: u32 = directive("databases", Integer(1, MAX_DATABASES), "16").immutable();
+    threads: usize = host_dependent("threads", Integer(1, MAX_THREADS as i64)).immutable();
+    io_backend: IoBackend = directive("io-backend", OneOf(IoBackend::NAMES), "auto").immutable();
+
+    /// Bytes; zero means that no limit was set.
+    maxmemory: u64 = directive("maxmemory", Memory(0, u64::MAX), "0");
+    maxmemory_policy: EvictionPolicy = directive("maxmemory-policy", OneOf(EvictionPolicy::NAMES), "noeviction");
+    maxmemory_samples: u32 = directive("maxmemory-samples", Integer(1, 64), "5");
+    maxmemory_clients: ClientsLimit = directive("maxmemory-clients", MemoryOrPercent, "0");
+    lfu_log_factor: u32 = directive("lfu-log-factor", COUNT, "10");
+    /// Minutes; zero means that counters never decay.
+    lfu_decay_time: u32 = directive("lfu-decay-time", COUNT, "1");
+    lazyfree_lazy_user_flush: bool = directive("lazyfree-lazy-user-flush", Switch, "no");
+    client_output_buffer_limit: OutputLimits = directive(
+        "client-output-buffer-limit",
+        Words,
+        "normal 0 0 0 slave 268435456 67108864 60 pubsub 33554432 8388608 60",
+    );
+    client_query_buffer_limit: u64 = directive("client-query-buffer-limit", Memory(1 << 20, LONG_MAX), "1073741824");
+    proto_max_bulk_len: u64 = directive("proto-max-bulk-len", Memory(1 << 20, LONG_MAX), "536870912");
+
+    /// Microseconds; -1 turns the slow log off.
+    slowlog_log_slower_than: i64 = directive("slowlog-log-slower-than", Integer(-1, i64::MAX), "10000")
+        .alias(&["commandlog-execution-slower-than"]);
+    slowlog_max_len: u64 = directive("slowlog-max-len", LONG_COUNT, "128")
+        .alias(&["commandlog-slow-execution-max-len"]);
+    /// Milliseconds; zero turns the monitor off.
+    latency_monitor_threshold: u64 = directive("latency-monitor-threshold", LONG_COUNT, "0");
+    latency_tracking: bool = directive("latency-tracking", Switch, "yes");
+    latency_tracking_info_percentiles: Vec<f64> = directive("latency-tracking-info-percentiles", Words, "50 99 99.9");
+
+    enable_debug_command: Access = directive("enable-debug-command", OneOf(Access::NAMES), "no").immutable();
+    enable_protected_configs: Access = directive("enable-protected-configs", OneOf(Access::NAMES), "no").immutable();
+}
+
+impl Settings {
+    /// The defaults of a server that is started in the absolute directory `dir`.
+    pub(crate) fn starting_in(dir: PathBuf) -> Self {
+        let mut settings = Self { dir: dir.clone(), threads: MAX_THREADS.min(*CORES), ..blank(dir) };
+        for directive in DIRECTIVES {
+            if let Some(default) = directive.default {
+                directive.assign(&mut settings, default.as_bytes()).expect("the table's defaults are valid");
+            }
+        }
+        settings
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        // A process has no working directory once somebody has deleted it.
+        Self::starting_in(env::current_dir().unwrap_or_else(|_| "/".into()))
+    }
+}

@@ -1,0 +1,77 @@
+//! The directives that can ask for safety or behaviour that Plimsoll lacks. Ignoring one would break a promise that
+//! the operator relies on, so only the values that ask for nothing are accepted.
+
+use super::{COUNT, PORT};
+use crate::directive::{Directive, directive};
+use crate::syntax::Syntax::{EventClasses, Integer, Primary, SavePoints, ShutdownFlags, Switch, Text, Words};
+use crate::syntax::words;
+
+#[rustfmt::skip]
+pub(super) static DIRECTIVES: &[Directive] = &[
+    directive("save", SavePoints, "")
+        .only_if(empty, "snapshots", "set save to \"\""),
+    directive("appendonly", Switch, "no")
+        .only_if(no, "append-only file", "set appendonly to no"),
+    directive("shutdown-on-sigint", ShutdownFlags, "default")
+        .only_if(saves_nothing, "snapshots", "leave out the save flag"),
+    directive("shutdown-on-sigterm", ShutdownFlags, "default")
+        .only_if(saves_nothing, "snapshots", "leave out the save flag"),
+
+    directive("replicaof", Primary, "").alias(&["slaveof"]).immutable()
+        .only_if(empty, "replication", "set replicaof to no one"),
+    directive("min-replicas-to-write", COUNT, "0").alias(&["min-slaves-to-write"])
+        .only_if(zero, "replication", "set min-replicas-to-write to 0"),
+    directive("import-mode", Switch, "no")
+        .only_if(no, "import mode", "set import-mode to no"),
+    directive("cluster-enabled", Switch, "no").immutable()
+        .only_if(no, "cluster mode", "set cluster-enabled to no"),
+    directive("sentinel", Words, "").action()
+        .only_if(never, "Sentinel mode", "remove the directive"),
+
+    directive("aclfile", Text, "").immutable()
+        .only_if(empty, "access control lists", "set aclfile to \"\" and use requirepass"),
+    directive("user", Words, "").action()
+        .only_if(restricts_nobody, "access control lists", "remove the directive and use requirepass"),
+    directive("rename-command", Words, "").action()
+        .only_if(never, "renaming or hiding of commands", "remove the directive"),
+    directive("tls-port", PORT, "0")
+        .only_if(zero, "TLS", "set tls-port to 0 and use port"),
+    directive("unixsocketgroup", Text, "").immutable()
+        .only_if(empty, "choice of the socket's group", "set unixsocketgroup to \"\""),
+    directive("socket-mark-id", Integer(0, u32::MAX as i64), "0").immutable()
+        .only_if(zero, "firewall marks on sockets", "set socket-mark-id to 0"),
+
+    directive("rdma-port", PORT, "0")
+        .only_if(zero, "RDMA", "set rdma-port to 0"),
+    directive("loadmodule", Words, "").action()
+        .only_if(never, "modules", "remove the directive"),
+    directive("notify-keyspace-events", EventClasses, "")
+        .only_if(empty, "keyspace notifications", "set notify-keyspace-events to \"\""),
+];
+
+fn empty(value: &[u8]) -> bool {
+    value.is_empty()
+}
+
+fn no(value: &[u8]) -> bool {
+    value == b"no"
+}
+
+fn zero(value: &[u8]) -> bool {
+    value == b"0"
+}
+
+fn never(_: &[u8]) -> bool {
+    false
+}
+
+fn saves_nothing(flags: &[u8]) -> bool {
+    !words(flags).contains(&b"save".as_slice())
+}
+
+/// Redis's own `CONFIG REWRITE` adds a line for the all-powerful default user to every file that it touches.
+fn restricts_nobody(user: &[u8]) -> bool {
+    let mut rules = words(user);
+    rules.retain(|rule| !matches!(*rule, b"sanitize-payload" | b"skip-sanitize-payload" | b"alldbs"));
+    rules == words(b"default on nopass ~* &* +@all")
+}
