@@ -172,9 +172,13 @@ fn expand(dir: &Path, pattern: &Path) -> io::Result<Vec<PathBuf>> {
     }
     let pattern = Path::new(&glob::Pattern::escape(&dir.to_string_lossy())).join(pattern);
     let pattern = pattern.to_str().ok_or_else(|| io::Error::other("a pattern must be valid UTF-8"))?;
-    // Editors leave hidden files beside the ones that they edit.
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    glob::glob_with(pattern, options).map_err(io::Error::other)?.map(|path| path.map_err(io::Error::other)).collect()
+    let matches = glob::glob(pattern).map_err(io::Error::other)?;
+    let mut paths: Vec<PathBuf> = matches.collect::<Result<_, _>>().map_err(io::Error::other)?;
+    // Editors leave hidden files beside the ones that they edit. The library's option to skip them panics on a name
+    // that is not UTF-8.
+    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
+    paths.retain(|path| !is_hidden(path) || is_hidden(Path::new(pattern)));
+    Ok(paths)
 }
 
 /// Shows a word only as far as it looks like a name, since `requirepass=secret` is one word.
