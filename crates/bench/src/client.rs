@@ -1,0 +1,75 @@
+//! A blocking client, for setting a server up and asking about its state.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::load::{PATIENCE, connect_loopback};
+use crate::replies::ReplyCounter;
+use crate::template::Template;
+
+pub struct Client(TcpStream);
+
+impl Client {
+    pub fn connect(port: u16) -> Result<Client> {
+        let stream = connect_loopback(port)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(PATIENCE))?;
+        Ok(Client(stream))
+    }
+
+    /// Sends one command and returns its reply, still encoded. An error reply fails.
+    pub fn call(&mut self, command: &str) -> Result<String> {
+        self.exchange(command).with_context(|| command.to_owned())
+    }
+
+    fn exchange(&mut self, command: &str) -> Result<String> {
+        let mut request = Vec::new();
+        Template::plain(command)?.write(&mut request);
+        self.0.write_all(&request)?;
+        let deadline = Instant::now() + PATIENCE;
+        let (mut counter, mut reply, mut buffer) = (ReplyCounter::default(), Vec::new(), [0; 4096]);
+        loop {
+            let length = self.0.read(&mut buffer)?;
+            ensure!(length > 0, "the server closed the connection");
+            reply.extend_from_slice(&buffer[..length]);
+            if counter.feed(&buffer[..length])? > 0 {
+                return Ok(String::from_utf8_lossy(&reply).into_owned());
+            }
+            ensure!(Instant::now() < deadline, "the reply did not end in time");
+        }
+    }
+
+    pub fn key_count(&mut self) -> Result<u64> {
+        let reply = self.call("DBSIZE")?;
+        reply.trim_start_matches(':').trim_end().parse().context("DBSIZE gave no number")
+    }
+
+    pub fn info_number(&mut self, name: &str) -> Result<u64> {
+        let info = self.call("INFO")?;
+        field(&info, name).and_then(|value| value.parse().ok()).with_context(|| format!("INFO has no {name}"))
+    }
+}
+
+/// The value on a `name: value` line, as `INFO` and the files of `/proc` write them.
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines()
+        .filter_map(|line| line.split_once(':'))
+        .find(|(key, _)| key.trim() == name)
+        .map(|(_, value)| value.trim())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_is_found_by_its_whole_name() {
+        let text = "# Stats\r\nevicted_keys_total:1\r\nevicted_keys:2\r\nmodel name\t: A: B\n";
+        assert_eq!(field(text, "evicted_keys"), Some("2"));
+        assert_eq!(field(text, "model name"), Some("A: B"));
+        assert_eq!(field(text, "keys"), None);
+    }
+}

@@ -1,0 +1,251 @@
+//! The load generator: one thread that keeps a batch of commands in flight on each of many connections.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use hdrhistogram::Histogram;
+use mio::event::Source;
+use mio::{Events, Interest, Poll, Registry, Token};
+
+use crate::replies::ReplyCounter;
+use crate::template::Template;
+
+/// How long any one step may take before the server is taken to be stuck.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Large enough for few reads of a big value, small enough to stay in the CPU's cache.
+const READ_BUFFER: usize = 256 * 1024;
+
+/// Where a server listens. There is no way to name another machine.
+pub enum Address {
+    Loopback(u16),
+    Unix(PathBuf),
+}
+
+/// A blocking connection to a port of this machine.
+pub fn connect_loopback(port: u16) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, port).into(), PATIENCE)?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+trait Socket: Read + Write + Source {}
+impl<T: Read + Write + Source> Socket for T {}
+
+fn connect(address: &Address) -> io::Result<Box<dyn Socket>> {
+    Ok(match address {
+        Address::Loopback(port) => {
+            let stream = connect_loopback(*port)?;
+            stream.set_nonblocking(true)?;
+            Box::new(mio::net::TcpStream::from_std(stream))
+        }
+        Address::Unix(path) => {
+            let stream = UnixStream::connect(path)?;
+            stream.set_nonblocking(true)?;
+            Box::new(mio::net::UnixStream::from_std(stream))
+        }
+    })
+}
+
+struct Connection {
+    socket: Box<dyn Socket>,
+    token: Token,
+    interest: Interest,
+    batch: Vec<u8>,
+    written: usize,
+    began: Instant,
+    awaited: u64,
+    counter: ReplyCounter,
+}
+
+impl Connection {
+    /// Encodes requests until the batch has `depth` commands, and returns how many it has.
+    fn prepare(&mut self, template: &mut Template, depth: u64) -> u64 {
+        self.batch.clear();
+        self.written = 0;
+        while self.awaited < depth {
+            self.awaited += template.write(&mut self.batch);
+        }
+        self.began = Instant::now();
+        self.awaited
+    }
+
+    /// Writes as much of the batch as the socket takes.
+    fn send(&mut self, registry: &Registry) -> Result<()> {
+        // Room to write is asked about only when it is lacking, or each read by the server would pay to wake us.
+        let mut interest = Interest::READABLE;
+        while self.written < self.batch.len() {
+            match self.socket.write(&self.batch[self.written..]) {
+                Ok(length) => self.written += length,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    interest |= Interest::WRITABLE;
+                    break;
+                }
+                Err(error) => return Err(error).context("writing to the server"),
+            }
+        }
+        if interest != self.interest {
+            self.interest = interest;
+            registry.reregister(&mut self.socket, self.token, interest)?;
+        }
+        Ok(())
+    }
+
+    /// Reads what has arrived, and tells whether that ended the batch.
+    fn receive(&mut self, buffer: &mut [u8], deadline: Instant) -> Result<bool> {
+        loop {
+            let length = match self.socket.read(buffer) {
+                Ok(0) => bail!("the server closed a connection"),
+                Ok(length) => length,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
+                Err(error) => return Err(error).context("reading from the server"),
+            };
+            let replies = self.counter.feed(&buffer[..length])?;
+            self.awaited = self.awaited.checked_sub(replies).context("more replies than commands")?;
+            if replies > 0 && self.awaited == 0 {
+                return Ok(true);
+            }
+            ensure!(Instant::now() < deadline, "a reply did not end in time");
+        }
+    }
+}
+
+/// What one run did. Every command in it was answered without an error.
+pub struct Run {
+    pub commands: u64,
+    pub elapsed: Duration,
+    /// Nanoseconds from sending a batch to reading its last reply.
+    pub round_trips: Histogram<u64>,
+}
+
+pub struct Load {
+    poll: Poll,
+    connections: Vec<Connection>,
+    depth: u64,
+}
+
+impl Load {
+    pub fn connect(address: &Address, connections: usize, depth: u64) -> Result<Load> {
+        let mut load = Load { poll: Poll::new()?, connections: Vec::new(), depth };
+        for token in (0..connections).map(Token) {
+            let mut socket = connect(address).context("connecting to the server")?;
+            load.poll.registry().register(&mut socket, token, Interest::READABLE)?;
+            load.connections.push(Connection {
+                socket,
+                token,
+                interest: Interest::READABLE,
+                batch: Vec::new(),
+                written: 0,
+                began: Instant::now(),
+                awaited: 0,
+                counter: ReplyCounter::default(),
+            });
+        }
+        Ok(load)
+    }
+
+    /// Sends batches until `commands` are sent or `time` is up, then waits for the replies that are still due.
+    pub fn run(&mut self, template: &mut Template, commands: u64, time: Duration) -> Result<Run> {
+        let mut events = Events::with_capacity(self.connections.len());
+        let mut buffer = vec![0; READ_BUFFER];
+        let mut round_trips = Histogram::new(3)?;
+        let start = Instant::now();
+        let (stop, deadline) = (start + time, start + time + PATIENCE);
+        let (mut sent, mut in_flight) = (0, 0);
+        for connection in &mut self.connections {
+            if sent < commands {
+                sent += connection.prepare(template, self.depth.min(commands - sent));
+                connection.send(self.poll.registry())?;
+                in_flight += 1;
+            }
+        }
+        while in_flight > 0 {
+            let left = deadline.checked_duration_since(Instant::now()).context("the server stopped answering")?;
+            match self.poll.poll(&mut events, Some(left)) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                polled => polled?,
+            }
+            for event in &events {
+                let connection = &mut self.connections[event.token().0];
+                if connection.receive(&mut buffer, deadline)? {
+                    let now = Instant::now();
+                    round_trips.record((now - connection.began).as_nanos() as u64)?;
+                    if sent < commands && now < stop {
+                        sent += connection.prepare(template, self.depth.min(commands - sent));
+                    } else {
+                        in_flight -= 1;
+                    }
+                }
+                connection.send(self.poll.registry())?;
+            }
+        }
+        Ok(Run { commands: sent, elapsed: start.elapsed(), round_trips })
+    }
+}
+
+/// Sends all of `commands` commands, over one connection so that its buffers hardly show in the server's memory.
+pub fn send_all(address: &Address, template: &mut Template, commands: u64) -> Result<()> {
+    let run = Load::connect(address, 1, 64)?.run(template, commands, PATIENCE)?;
+    ensure!(run.commands >= commands, "only {} of {commands} commands were answered in time", run.commands);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::thread::{self, JoinHandle};
+
+    use super::*;
+    use crate::template::Sizes;
+
+    /// Answers each `request_length` bytes with `reply`, at most `limit` times, and returns how often it did.
+    fn mock(request_length: usize, reply: Vec<u8>, limit: usize) -> (Address, JoinHandle<usize>) {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let address = Address::Loopback(listener.local_addr().unwrap().port());
+        let server = thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            let mut request = vec![0; request_length];
+            (0..limit)
+                .take_while(|_| stream.read_exact(&mut request).and_then(|()| stream.write_all(&reply)).is_ok())
+                .count()
+        });
+        (address, server)
+    }
+
+    const PING: usize = b"*1\r\n$4\r\nPING\r\n".len();
+
+    #[test]
+    fn exactly_the_asked_number_of_commands_is_sent() {
+        let (address, server) = mock(PING, b"+PONG\r\n".to_vec(), 1000);
+        let run =
+            Load::connect(&address, 1, 16).unwrap().run(&mut Template::plain("PING").unwrap(), 37, PATIENCE).unwrap();
+        assert_eq!((run.commands, run.round_trips.len(), server.join().unwrap()), (37, 3, 37));
+    }
+
+    #[test]
+    fn a_batch_larger_than_the_socket_buffers_completes() {
+        let mut template = Template::new("ECHO {value}", 1, Sizes::Fixed(1 << 20)).unwrap();
+        let mut request = Vec::new();
+        template.write(&mut request);
+        let (address, server) = mock(request.len(), request[b"*2\r\n$4\r\nECHO\r\n".len()..].to_vec(), 1000);
+        send_all(&address, &mut template, 40).unwrap();
+        assert_eq!(server.join().unwrap(), 40);
+    }
+
+    #[test]
+    fn an_error_reply_fails_the_run() {
+        let (address, _) = mock(PING, b"-ERR no\r\n".to_vec(), 1000);
+        let error = send_all(&address, &mut Template::plain("PING").unwrap(), 5).unwrap_err();
+        assert_eq!(error.to_string(), "error reply: ERR no");
+    }
+
+    #[test]
+    fn a_server_that_hangs_up_fails_the_run() {
+        let (address, _) = mock(PING, b"+PONG\r\n".to_vec(), 2);
+        assert!(send_all(&address, &mut Template::plain("PING").unwrap(), 5).is_err());
+    }
+}

@@ -1,0 +1,117 @@
+//! What is measured. Each kind has a file that begins with its table, where a measure is one line.
+
+mod bytes;
+mod speed;
+mod wait;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use crate::load::send_all;
+use crate::machine::Cores;
+use crate::report::{Layout, Reading};
+use crate::server::{Binary, Server, Settings};
+use crate::template::{Sizes, Template};
+
+const KB: usize = 1 << 10;
+const MB: usize = 1 << 20;
+
+const SMALL: Sizes = Sizes::Fixed(32);
+const MIXED: Sizes = Sizes::Between(16, 4 * KB);
+const LRU: &str = "allkeys-lru";
+const LFU: &str = "allkeys-lfu";
+
+/// Writes the keys that `key:{key}` draws from.
+const STRINGS: &str = "SET key:{next} {value}";
+
+/// Below this, what an empty server and its connections use would leave no room for keys.
+const LEAST_MAXMEMORY: u64 = 16 * MB as u64;
+
+pub trait Measure {
+    fn name(&self) -> &'static str;
+
+    /// One line for `--list`.
+    fn describe(&self) -> String;
+
+    /// Takes one reading from a server of its own.
+    fn take(&self, trial: &Trial) -> Result<Reading>;
+}
+
+/// Measures that share a table.
+pub struct Kind {
+    pub name: &'static str,
+    pub layout: Layout,
+    pub measures: Vec<&'static dyn Measure>,
+}
+
+impl Kind {
+    fn new(name: &'static str, layout: Layout, table: &'static [impl Measure]) -> Kind {
+        Kind { name, layout, measures: table.iter().map(|measure| measure as &dyn Measure).collect() }
+    }
+}
+
+pub fn all() -> Vec<Kind> {
+    vec![
+        Kind::new("speed", speed::LAYOUT, speed::TABLE),
+        Kind::new("bytes", bytes::LAYOUT, bytes::TABLE),
+        Kind::new("wait", wait::LAYOUT, wait::TABLE),
+    ]
+}
+
+/// One server's turn at a measure.
+pub struct Trial<'a> {
+    pub binary: &'a Binary,
+    pub cores: &'a Cores,
+    pub time: Duration,
+    pub scale_down: u64,
+}
+
+impl Trial<'_> {
+    fn start(&self, settings: &Settings) -> Result<Server> {
+        Server::start(self.binary, settings, self.cores)
+    }
+
+    fn count(&self, full_size: u64) -> u64 {
+        full_size.div_ceil(self.scale_down)
+    }
+
+    fn maxmemory(&self, full_size: usize) -> u64 {
+        self.count(full_size as u64).max(LEAST_MAXMEMORY)
+    }
+}
+
+/// Sends `template` until the server has `keys` keys, and fails if any is missing.
+fn fill(server: &Server, template: &mut Template, keys: u64) -> Result<()> {
+    let mut client = server.client()?;
+    send_all(&server.tcp(), template, keys.saturating_sub(client.key_count()?))?;
+    let held = client.key_count()?;
+    ensure!(held == keys, "the server holds {held} keys of the {keys} written");
+    Ok(())
+}
+
+/// Writes new keys, numbered from `first`, whose values alone come to `bytes`. Fails unless some keys were evicted.
+/// Returns the first unused number.
+fn overflow(server: &Server, sizes: Sizes, bytes: u64, first: u64) -> Result<u64> {
+    let keys = bytes / sizes.mean();
+    send_all(&server.tcp(), &mut Template::new(STRINGS, 1, sizes)?.starting_at(first), keys)?;
+    ensure!(server.client()?.info_number("evicted_keys")? > 0, "the server evicted nothing from a full cache");
+    Ok(first + keys)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn no_two_measures_of_a_kind_share_a_name() {
+        for kind in all() {
+            let mut names = HashSet::new();
+            for measure in kind.measures {
+                assert!(names.insert(measure.name()), "{}/{}", kind.name, measure.name());
+            }
+        }
+    }
+}
