@@ -1,1 +1,19 @@
+//! Redis's wire protocol and text syntax: bytes to commands, replies to bytes, numbers, globs and quoting.
 
+#![forbid(unsafe_code)]
+
+mod args;
+mod glob;
+mod long_double;
+mod number;
+mod reply;
+mod request;
+mod words;
+
+pub use args::{Arena, Args, OwnedArgs, Request};
+pub use glob::glob_matches;
+pub use long_double::LongDouble;
+pub use number::parse_i64;
+pub use reply::{Protocol, Reply, SharedBytes};
+pub use request::{Frame, Limits, Progress, ProtocolError, parse};
+pub use words::{quote, split_words};

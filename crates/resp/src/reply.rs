@@ -1,0 +1,388 @@
+//! Replies to bytes.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+
+/// Replies are kept in pieces of about this size, so that a long one is never copied to grow and is freed as it is sent.
+const PIECE: usize = 64 * 1024;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protocol {
+    #[default]
+    Resp2,
+    Resp3,
+}
+
+/// Bytes that a reply sends from where they are.
+pub trait SharedBytes: Send + Sync {
+    fn bytes(&self) -> &[u8];
+
+    /// The memory that stays allocated only for the sake of replies.
+    fn kept_for_replies(&self) -> usize;
+}
+
+enum Piece {
+    Own(Vec<u8>),
+    Shared(Arc<dyn SharedBytes>),
+}
+
+impl Piece {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Piece::Own(bytes) => bytes,
+            Piece::Shared(shared) => shared.bytes(),
+        }
+    }
+
+    fn own_memory(&self) -> usize {
+        size_of::<Piece>() + if let Piece::Own(bytes) = self { bytes.capacity() } else { 0 }
+    }
+}
+
+/// A connection's unsent replies. The writing methods choose the spelling that its protocol needs.
+pub struct Reply {
+    pub protocol: Protocol,
+    sealed: VecDeque<Piece>,
+    sealed_len: usize,
+    sealed_memory: usize,
+    tail: Vec<u8>,
+    /// How much of the first piece, or of the tail if there is none, has been sent.
+    sent: usize,
+    ceiling: usize,
+    overflowed: bool,
+}
+
+impl Default for Reply {
+    fn default() -> Self {
+        Reply {
+            protocol: Protocol::default(),
+            sealed: VecDeque::new(),
+            sealed_len: 0,
+            sealed_memory: 0,
+            tail: Vec::new(),
+            sent: 0,
+            ceiling: usize::MAX,
+            overflowed: false,
+        }
+    }
+}
+
+impl Reply {
+    #[inline]
+    pub fn ok(&mut self) {
+        self.tail.extend_from_slice(b"+OK\r\n");
+    }
+
+    pub fn status(&mut self, text: &str) {
+        self.line(b'+', text.as_bytes());
+    }
+
+    /// `text` starts with the error's code, such as `ERR`.
+    pub fn error(&mut self, text: &[u8]) {
+        self.line(b'-', text);
+    }
+
+    #[inline]
+    pub fn integer(&mut self, value: i64) {
+        match usize::try_from(value) {
+            Ok(value) => self.header(b':', value),
+            Err(_) => self.line(b':', itoa::Buffer::new().format(value).as_bytes()),
+        }
+    }
+
+    /// An integer that is a length or a number of things.
+    #[inline]
+    pub fn count(&mut self, value: usize) {
+        self.header(b':', value);
+    }
+
+    #[inline]
+    pub fn bulk(&mut self, bytes: &[u8]) {
+        self.header(b'$', bytes.len());
+        if self.tail.len() + bytes.len() < PIECE {
+            self.tail.extend_from_slice(bytes);
+        } else {
+            self.spill(bytes);
+        }
+        self.tail.extend_from_slice(b"\r\n");
+    }
+
+    /// A bulk string that is not copied.
+    pub fn shared_bulk(&mut self, shared: Arc<dyn SharedBytes>) {
+        self.header(b'$', shared.bytes().len());
+        self.seal_tail();
+        self.push(Piece::Shared(shared));
+        self.tail.extend_from_slice(b"\r\n");
+    }
+
+    /// Text for people to read, which RESP3 marks as such.
+    pub fn text(&mut self, text: &[u8]) {
+        if self.protocol == Protocol::Resp2 {
+            return self.bulk(text);
+        }
+        self.header(b'=', text.len() + 4);
+        self.tail.extend_from_slice(b"txt:");
+        self.spill(text);
+        self.tail.extend_from_slice(b"\r\n");
+    }
+
+    pub fn double(&mut self, value: f64) {
+        let text = if value.is_nan() { "nan".into() } else { value.to_string() };
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(text.as_bytes()),
+            Protocol::Resp3 => self.line(b',', text.as_bytes()),
+        }
+    }
+
+    #[inline]
+    pub fn null(&mut self) {
+        self.tail.extend_from_slice(self.either(b"$-1\r\n".as_slice(), b"_\r\n"));
+    }
+
+    pub fn null_array(&mut self) {
+        self.tail.extend_from_slice(self.either(b"*-1\r\n".as_slice(), b"_\r\n"));
+    }
+
+    /// Announces an array; its `len` elements follow.
+    #[inline]
+    pub fn array(&mut self, len: usize) {
+        self.header(b'*', len);
+    }
+
+    pub fn set(&mut self, len: usize) {
+        self.header(self.either(b'*', b'~'), len);
+    }
+
+    /// Announces a map; a key and a value follow for each of its `pairs`.
+    pub fn map(&mut self, pairs: usize) {
+        self.header(self.either(b'*', b'%'), self.either(pairs * 2, pairs));
+    }
+
+    /// An empty reply with this one's protocol and ceiling, for elements whose number is not yet known.
+    pub fn draft(&self) -> Reply {
+        Reply { protocol: self.protocol, ceiling: self.ceiling, ..Reply::default() }
+    }
+
+    /// Moves a draft's contents to the end of this reply.
+    pub fn append(&mut self, draft: Reply) {
+        self.overflowed |= draft.overflowed;
+        if !draft.sealed.is_empty() {
+            self.seal_tail();
+            draft.sealed.into_iter().for_each(|piece| self.push(piece));
+        }
+        self.spill(&draft.tail);
+    }
+
+    fn either<T>(&self, resp2: T, resp3: T) -> T {
+        if self.protocol == Protocol::Resp2 { resp2 } else { resp3 }
+    }
+
+    #[inline]
+    fn header(&mut self, marker: u8, number: usize) {
+        let digit = |value: usize| b'0' + value as u8;
+        match number {
+            0..10 => self.tail.extend_from_slice(&[marker, digit(number), b'\r', b'\n']),
+            10..100 => self.tail.extend_from_slice(&[marker, digit(number / 10), digit(number % 10), b'\r', b'\n']),
+            _ => self.long_header(marker, number),
+        }
+    }
+
+    fn long_header(&mut self, marker: u8, number: usize) {
+        self.tail.push(marker);
+        self.tail.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+        self.tail.extend_from_slice(b"\r\n");
+    }
+
+    /// A line may quote what a client sent, so line breaks in it become spaces.
+    fn line(&mut self, marker: u8, text: &[u8]) {
+        self.tail.push(marker);
+        self.tail.extend(text.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }));
+        self.tail.extend_from_slice(b"\r\n");
+    }
+
+    fn spill(&mut self, mut bytes: &[u8]) {
+        while self.tail.len() + bytes.len() >= PIECE && !self.overflowed {
+            let (fitting, rest) = bytes.split_at(PIECE.saturating_sub(self.tail.len()));
+            self.tail.reserve_exact(fitting.len());
+            self.tail.extend_from_slice(fitting);
+            self.seal_tail();
+            self.tail.reserve_exact(PIECE);
+            bytes = rest;
+        }
+        if self.overflowed {
+            self.tail.clear();
+        } else {
+            self.tail.extend_from_slice(bytes);
+        }
+    }
+
+    fn seal_tail(&mut self) {
+        let tail = mem::take(&mut self.tail);
+        self.push(Piece::Own(tail));
+    }
+
+    fn push(&mut self, piece: Piece) {
+        self.overflowed |= self.sealed_memory + piece.own_memory() > self.ceiling;
+        if !self.overflowed && !piece.bytes().is_empty() {
+            self.sealed_len += piece.bytes().len();
+            self.sealed_memory += piece.own_memory();
+            self.sealed.push_back(piece);
+        }
+    }
+}
+
+/// The sending side.
+impl Reply {
+    /// Bytes not yet sent.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.sealed_len + self.tail.len() - self.sent
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The unsent bytes, in order.
+    #[inline]
+    pub fn unsent(&self) -> impl Iterator<Item = &[u8]> {
+        let mut skip = self.sent;
+        self.sealed.iter().map(Piece::bytes).chain([&self.tail[..]]).map(move |bytes| &bytes[mem::take(&mut skip)..])
+    }
+
+    /// The unsent bytes, if they lie together.
+    #[inline]
+    pub fn contiguous(&self) -> Option<&[u8]> {
+        self.sealed.is_empty().then(|| &self.tail[self.sent..])
+    }
+
+    /// Forgets the first `count` unsent bytes.
+    #[inline]
+    pub fn consume(&mut self, count: usize) {
+        self.sent += count;
+        while let Some(piece) = self.sealed.pop_front_if(|piece| piece.bytes().len() <= self.sent) {
+            self.sent -= piece.bytes().len();
+            self.sealed_len -= piece.bytes().len();
+            self.sealed_memory -= piece.own_memory();
+        }
+        if self.sealed.is_empty() && self.sent == self.tail.len() {
+            self.sealed.shrink_to_fit();
+            self.tail.clear();
+            self.sent = 0;
+        }
+    }
+
+    /// Swaps the buffer of an empty reply, so that idle connections need hold none.
+    #[inline]
+    pub fn replace_buffer(&mut self, buffer: Vec<u8>) -> Vec<u8> {
+        assert!(self.is_empty() && buffer.is_empty());
+        mem::replace(&mut self.tail, buffer)
+    }
+
+    /// Bytes allocated for this reply alone.
+    #[inline]
+    pub fn memory(&self) -> usize {
+        self.sealed_memory + self.tail.capacity()
+    }
+
+    /// Bytes of shared values that nothing but replies keeps alive.
+    pub fn kept_memory(&self) -> usize {
+        let kept = |piece: &Piece| if let Piece::Shared(shared) = piece { shared.kept_for_replies() } else { 0 };
+        self.sealed.iter().map(kept).sum()
+    }
+
+    /// The number of full pieces, and the bytes in the one being filled.
+    pub fn shape(&self) -> (usize, usize) {
+        (self.sealed.len(), self.tail.len())
+    }
+
+    /// Sets the most memory that unsent replies may take.
+    #[inline]
+    pub fn set_ceiling(&mut self, bytes: usize) {
+        self.ceiling = bytes;
+    }
+
+    /// Whether a reply was cut short at the ceiling. The connection can then only be closed.
+    #[inline]
+    pub fn overflowed(&self) -> bool {
+        self.overflowed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl SharedBytes for Vec<u8> {
+        fn bytes(&self) -> &[u8] {
+            self
+        }
+
+        fn kept_for_replies(&self) -> usize {
+            self.len()
+        }
+    }
+
+    fn drain(reply: &mut Reply, step: usize) -> Vec<u8> {
+        let mut sent = Vec::new();
+        while !reply.is_empty() {
+            let before = sent.len();
+            sent.extend(reply.unsent().flatten().take(step));
+            reply.consume(sent.len() - before);
+        }
+        sent
+    }
+
+    #[test]
+    fn each_protocol_has_its_own_spelling() {
+        for (protocol, expected) in [
+            (Protocol::Resp2, "*2\r\n*100\r\n$-1\r\n*-1\r\n$3\r\n1.5\r\n$2\r\nhi\r\n:-12\r\n"),
+            (Protocol::Resp3, "%1\r\n~100\r\n_\r\n_\r\n,1.5\r\n=6\r\ntxt:hi\r\n:-12\r\n"),
+        ] {
+            let mut reply = Reply { protocol, ..Reply::default() };
+            reply.map(1);
+            reply.set(100);
+            reply.null();
+            reply.null_array();
+            reply.double(1.5);
+            reply.text(b"hi");
+            reply.integer(-12);
+            assert_eq!(drain(&mut reply, 7), expected.as_bytes());
+        }
+    }
+
+    #[test]
+    fn an_error_cannot_forge_a_second_reply() {
+        let mut reply = Reply::default();
+        reply.error(b"ERR unknown 'a\r\n+OK'");
+        assert_eq!(drain(&mut reply, 100), b"-ERR unknown 'a  +OK'\r\n");
+    }
+
+    #[test]
+    fn long_shared_and_drafted_parts_keep_their_order() {
+        let long: Vec<u8> = (0..3 * PIECE + 5).map(|i| i as u8).collect();
+        let mut reply = Reply::default();
+        reply.ok();
+        reply.consume(2);
+        let mut draft = reply.draft();
+        draft.bulk(&long);
+        draft.shared_bulk(Arc::new(b"abc".to_vec()));
+        reply.append(draft);
+        reply.ok();
+        assert_eq!(reply.kept_memory(), 3);
+        let header = format!("K\r\n${}\r\n", long.len());
+        assert_eq!(drain(&mut reply, 9999), [header.as_bytes(), &long, b"\r\n$3\r\nabc\r\n+OK\r\n"].concat());
+        assert!(reply.memory() <= PIECE);
+    }
+
+    #[test]
+    fn a_reply_stops_growing_at_its_ceiling() {
+        let mut reply = Reply::default();
+        reply.set_ceiling(4 * PIECE);
+        (0..10_000).for_each(|_| reply.bulk(&[0; 1000]));
+        assert!(reply.overflowed());
+        assert!(reply.memory() <= 6 * PIECE);
+    }
+}

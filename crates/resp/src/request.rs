@@ -1,0 +1,281 @@
+//! Bytes to commands.
+
+use crate::args::{Arena, Request, Span, append};
+use crate::{parse_i64, split_words};
+
+/// The longest inline command or length line.
+const MAX_LINE: usize = 64 * 1024;
+/// What a connection may send before it has authenticated: enough for `HELLO 3 AUTH user password SETNAME name`.
+const GUEST_MAX_ARGS: usize = 10;
+const GUEST_MAX_BULK: usize = 16 * 1024;
+
+/// How large a command may be.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_bulk: usize,
+    pub authenticated: bool,
+}
+
+/// Input that is not Redis's protocol. The stream cannot be followed past it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProtocolError {
+    #[error("too big inline request")]
+    InlineTooLong,
+    #[error("unbalanced quotes in request")]
+    UnbalancedQuotes,
+    #[error("too big mbulk count string")]
+    CountTooLong,
+    #[error("invalid multibulk length")]
+    BadCount,
+    #[error("unauthenticated multibulk length")]
+    GuestCount,
+    #[error("too big bulk count string")]
+    LengthTooLong,
+    #[error("expected '$', got '{}'", char::from(*.0))]
+    NotBulk(u8),
+    #[error("invalid bulk length")]
+    BadLength,
+    #[error("unauthenticated bulk length")]
+    GuestLength,
+}
+
+/// What the input holds at some position.
+#[derive(Clone, Copy, Debug)]
+pub enum Frame {
+    /// A command, and the position after it.
+    Command(Request, usize),
+    /// An empty line or array, which gets no reply, and the position after it.
+    Blank(usize),
+    /// The start of a command.
+    Partial(Progress),
+}
+
+/// How much of a partial command has been checked, so that one that arrives in many pieces is not reread each time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    /// From the start of the command to its first incomplete argument.
+    checked: usize,
+    missing_args: usize,
+    wanted: usize,
+}
+
+impl Progress {
+    /// The least that the whole command is known to take.
+    pub fn wanted(&self) -> usize {
+        self.wanted
+    }
+
+    /// Looks at what has arrived of `command` since the last call. False means that [`parse`] would still find it
+    /// partial.
+    #[inline]
+    pub fn advance(&mut self, command: &[u8], limits: Limits) -> bool {
+        if command.len() < self.wanted {
+            return false;
+        }
+        while self.missing_args > 0 {
+            match argument(command, self.checked, limits) {
+                Ok(span) => self.checked = span.end as usize + 2,
+                Err(Stop::Bad(_)) => break,
+                Err(Stop::Wants(end)) => {
+                    self.wanted = end;
+                    return false;
+                }
+            }
+            self.missing_args -= 1;
+        }
+        *self = Progress::default();
+        true
+    }
+}
+
+enum Stop {
+    /// The input must reach this position before more can be said.
+    Wants(usize),
+    Bad(ProtocolError),
+}
+
+/// Parses the command at `start`. `input` must be shorter than 4 GiB. Nothing is reserved for a declared length.
+#[inline]
+pub fn parse(input: &[u8], start: usize, limits: Limits, arena: &mut Arena) -> Result<Frame, ProtocolError> {
+    if input.get(start) != Some(&b'*') {
+        return inline(input, start, arena);
+    }
+    let first = arena.spans.len();
+    let stopped = |stop, checked, missing_args| match stop {
+        Stop::Wants(end) => Ok(Frame::Partial(Progress { checked, missing_args, wanted: end - start })),
+        Stop::Bad(error) => Err(error),
+    };
+    let (count, mut at) = match short_number(input, start, b'*').map_or_else(|| count_line(input, start), Ok) {
+        Ok((0, end)) => return Ok(Frame::Blank(end)),
+        Ok((count, _)) if count > GUEST_MAX_ARGS && !limits.authenticated => return Err(ProtocolError::GuestCount),
+        Ok(line) => line,
+        Err(stop) => return stopped(stop, 0, 0),
+    };
+    for index in 0..count {
+        match argument(input, at, limits) {
+            Ok(span) => {
+                arena.spans.push(span);
+                at = span.end as usize + 2;
+            }
+            Err(stop) => {
+                arena.spans.truncate(first);
+                return stopped(stop, at - start, count - index);
+            }
+        }
+    }
+    let spans = Span { start: first as u32, end: arena.spans.len() as u32 };
+    Ok(Frame::Command(Request { spans, inline: false }, at))
+}
+
+/// Reads `marker`, one or two digits and the line's end, which is how nearly every length is spelt.
+#[inline(always)]
+fn short_number(input: &[u8], at: usize, marker: u8) -> Option<(usize, usize)> {
+    let digit = |byte: u8| usize::from(byte - b'0');
+    match *input.get(at..)?.first_chunk()? {
+        [first, ones @ b'0'..=b'9', b'\r', _, _] if first == marker => Some((digit(ones), at + 4)),
+        [first, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _] if first == marker => {
+            Some((digit(tens) * 10 + digit(ones), at + 5))
+        }
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn argument(input: &[u8], at: usize, limits: Limits) -> Result<Span, Stop> {
+    let (length, start) = match short_number(input, at, b'$') {
+        Some(line) => line,
+        None => length_line(input, at, limits)?,
+    };
+    let end = start + length;
+    if end + 2 > input.len() {
+        return Err(Stop::Wants(end + 2));
+    }
+    Ok(Span { start: start as u32, end: end as u32 })
+}
+
+/// The line at `at` without its ending, and the position after it.
+fn line(input: &[u8], at: usize, too_long: ProtocolError) -> Result<(&[u8], usize), Stop> {
+    let rest = &input[at..];
+    match rest.iter().position(|&byte| byte == b'\r') {
+        Some(length) if length + 2 <= rest.len() => Ok((&rest[..length], at + length + 2)),
+        None if rest.len() > MAX_LINE => Err(Stop::Bad(too_long)),
+        _ => Err(Stop::Wants(input.len() + 1)),
+    }
+}
+
+fn count_line(input: &[u8], at: usize) -> Result<(usize, usize), Stop> {
+    let (line, end) = line(input, at, ProtocolError::CountTooLong)?;
+    match parse_i64(&line[1..]) {
+        Some(count) if count <= i64::from(i32::MAX) => Ok((count.max(0) as usize, end)),
+        _ => Err(Stop::Bad(ProtocolError::BadCount)),
+    }
+}
+
+fn length_line(input: &[u8], at: usize, limits: Limits) -> Result<(usize, usize), Stop> {
+    let (line, end) = line(input, at, ProtocolError::LengthTooLong)?;
+    let [b'$', digits @ ..] = line else {
+        return Err(Stop::Bad(ProtocolError::NotBulk(input[at])));
+    };
+    match parse_i64(digits).and_then(|length| usize::try_from(length).ok()).filter(|&n| n <= limits.max_bulk) {
+        None => Err(Stop::Bad(ProtocolError::BadLength)),
+        Some(length) if length > GUEST_MAX_BULK && !limits.authenticated => Err(Stop::Bad(ProtocolError::GuestLength)),
+        Some(length) => Ok((length, end)),
+    }
+}
+
+fn inline(input: &[u8], start: usize, arena: &mut Arena) -> Result<Frame, ProtocolError> {
+    let rest = &input[start..];
+    let Some(length) = memchr::memchr(b'\n', rest) else {
+        let progress = Progress { wanted: rest.len() + 1, ..Progress::default() };
+        return if rest.len() > MAX_LINE { Err(ProtocolError::InlineTooLong) } else { Ok(Frame::Partial(progress)) };
+    };
+    let words = split_words(&rest[..length]).ok_or(ProtocolError::UnbalancedQuotes)?;
+    let (first, end) = (arena.spans.len() as u32, start + length + 1);
+    if words.is_empty() {
+        return Ok(Frame::Blank(end));
+    }
+    words.iter().for_each(|word| append(&mut arena.words, &mut arena.spans, word));
+    let spans = Span { start: first, end: arena.spans.len() as u32 };
+    Ok(Frame::Command(Request { spans, inline: true }, end))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const USER: Limits = Limits { max_bulk: 1 << 20, authenticated: true };
+    type Commands = Vec<Vec<Vec<u8>>>;
+
+    /// Reads `stream` as a connection would that receives `step` bytes at a time.
+    fn read(stream: &[u8], step: usize, limits: Limits) -> (Commands, Option<ProtocolError>) {
+        let (mut commands, mut arena, mut progress, mut at) = (Vec::new(), Arena::default(), Progress::default(), 0);
+        for received in (0..stream.len()).step_by(step).map(|sent| &stream[..stream.len().min(sent + step)]) {
+            while progress.advance(&received[at..], limits) {
+                match parse(received, at, limits, &mut arena) {
+                    Ok(Frame::Command(request, end)) => {
+                        commands.push(arena.args(request, received).iter().map(<[u8]>::to_vec).collect());
+                        at = end;
+                    }
+                    Ok(Frame::Blank(end)) => at = end,
+                    Ok(Frame::Partial(partial)) => progress = partial,
+                    Err(error) => return (commands, Some(error)),
+                }
+            }
+        }
+        (commands, None)
+    }
+
+    #[test]
+    fn inline_commands_and_blank_frames_mix_with_arrays() {
+        let (commands, error) = read(b"GET 'a b'\n\r\n*0\r\n*-1\r\n*1\r\n$4\r\nPING\r\n", 3, USER);
+        assert_eq!(commands, [vec![b"GET".to_vec(), b"a b".to_vec()], vec![b"PING".to_vec()]]);
+        assert_eq!(error, None);
+    }
+
+    #[test]
+    fn malformed_frames_name_their_fault() {
+        let guest = Limits { authenticated: false, ..USER };
+        let endless = |start: &str| format!("{start}{}", "1".repeat(MAX_LINE + 1));
+        for (stream, limits, expected) in [
+            ("*x\r\n", USER, ProtocolError::BadCount),
+            ("*2147483648\r\n", USER, ProtocolError::BadCount),
+            ("*1\r\n+OK\r\n", USER, ProtocolError::NotBulk(b'+')),
+            ("*1\r\n$-1\r\n", USER, ProtocolError::BadLength),
+            ("*1\r\n$01\r\na\r\n", USER, ProtocolError::BadLength),
+            ("*1\r\n$1048577\r\n", USER, ProtocolError::BadLength),
+            ("GET \"a\n", USER, ProtocolError::UnbalancedQuotes),
+            ("*11\r\n", guest, ProtocolError::GuestCount),
+            ("*1\r\n$16385\r\n", guest, ProtocolError::GuestLength),
+            (&endless(""), USER, ProtocolError::InlineTooLong),
+            (&endless("*"), USER, ProtocolError::CountTooLong),
+            (&endless("*1\r\n$"), USER, ProtocolError::LengthTooLong),
+        ] {
+            assert_eq!(read(stream.as_bytes(), 4096, limits).1, Some(expected));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn commands_survive_any_split(commands in vec(vec(vec(any::<u8>(), 0..120), 1..12), 0..6), step in 1..200usize) {
+            let mut stream = Vec::new();
+            for command in &commands {
+                stream.extend(format!("*{}\r\n", command.len()).bytes());
+                for word in command {
+                    stream.extend([format!("${}\r\n", word.len()).as_bytes(), word, b"\r\n"].concat());
+                }
+            }
+            prop_assert_eq!(read(&stream, step, USER), (commands, None));
+        }
+
+        #[test]
+        fn noise_reads_the_same_however_it_is_split(stream in "(\\*[0-3]|\\$[0-3]|\r\n|\r\n|[-a\" \r\n]){0,30}") {
+            prop_assert_eq!(read(stream.as_bytes(), 1, USER), read(stream.as_bytes(), 1000, USER));
+        }
+    }
+}
