@@ -1,0 +1,148 @@
+//! Commands that work on a key of any type.
+
+use std::collections::BTreeSet;
+
+use super::{Draw, Session, attempt};
+use crate::differential::session::Both;
+use crate::support::{Args, Value, args};
+
+/// A walk over a few hundred keys that takes more pages than this is going in circles.
+const MAX_PAGES: usize = 100_000;
+
+pub fn step(session: &mut Session, draw: &mut Draw) {
+    let key = draw.key();
+    let command = match draw.below(24) {
+        0 => args!["TYPE", key],
+        1..6 => {
+            let first = args![draw.pick(&["EXISTS", "EXISTS", "TOUCH", "DEL", "UNLINK"]), key];
+            draw.extend(first, 0..=3, |draw| args![draw.key()])
+        }
+        6..9 => args![draw.pick(&["RENAME", "RENAMENX"]), key, draw.key()],
+        9..12 => {
+            let copy = args!["COPY", key, draw.key()];
+            draw.extend(
+                copy,
+                0..=2,
+                |draw| if draw.one_in(2) { args!["REPLACE"] } else { args!["DB", draw.database()] },
+            )
+        }
+        12 | 13 => args!["MOVE", key, draw.database()],
+        14 => args!["KEYS", draw.pattern()],
+        15 => {
+            let scan = args!["SCAN", draw.pick(&["0", "0", "x", "1.5", "18446744073709551616"])];
+            draw.extend(scan, 0..=2, |draw| args!["COUNT", draw.pick(&["0", "-1", "x", "5"])])
+        }
+        16 => args!["OBJECT", draw.pick(&["ENCODING", "REFCOUNT", "IDLETIME", "FREQ"]), key],
+        17 => {
+            if draw.one_in(3) {
+                args!["RANDOMKEY"]
+            } else {
+                args!["DUMP", key]
+            }
+        }
+        18 | 19 => restore(draw, &key),
+        // The scenes need replies, which a transaction holds back.
+        _ if session.in_transaction() => return,
+        20 => return walk(session, draw),
+        21 => return random_key_exists(session),
+        22 => return encoding_of_a_fresh_string(session, draw),
+        _ => return restore_crosswise(session, draw, &key),
+    };
+    attempt(session, draw, command);
+}
+
+/// Lifetimes that overflow are left out: Redis accepts them, and Plimsoll does not.
+fn restore(draw: &mut Draw, key: &[u8]) -> Args {
+    let mut payload = rdb::dump_string(&draw.value());
+    let at = draw.below(payload.len());
+    match draw.below(12) {
+        0 => payload[at] ^= 0x10,
+        1 => payload.truncate(at.min(9)),
+        // A zero checksum is not verified, so these get as far as the decoder.
+        2 => payload = [draw.pick::<&[u8]>(&[b"\x63\x01a", b"\x00\x3fa", b"\x00\xc4"]), b"\x0b\x00", &[0; 8]].concat(),
+        _ => {}
+    }
+    let rest = match draw.below(8) {
+        0 => args![if draw.one_in(2) { draw.not_integer() } else { b"-1".to_vec() }, payload],
+        1 => args![draw.pick(&[0, 1_000_000_000_000_i64]), payload, "ABSTTL"],
+        2 => args![draw.distant_deadline_ms(), payload, "ABSTTL"],
+        3 | 4 => args![draw.long_lifetime_ms(), payload],
+        _ => args![0, payload],
+    };
+    draw.extend([args!["RESTORE", key], rest].concat(), 0..=2, |draw| match draw.below(6) {
+        0 => args!["IDLETIME", draw.pick(&["0", "1000", "-1", "x"])],
+        1 => args!["FREQ", draw.pick(&["0", "255", "256", "-1", "x"])],
+        _ => args!["REPLACE"],
+    })
+}
+
+fn restore_crosswise(session: &mut Session, draw: &mut Draw, key: &[u8]) {
+    if let Both { redis: Value::Bulk(from_redis), plimsoll: Value::Bulk(from_plimsoll) } =
+        session.ask(args!["DUMP", key])
+    {
+        let target = draw.key();
+        let restore = |payload: &[u8]| args!["RESTORE", target, 0, payload, "REPLACE"];
+        session.send_each(Both { redis: restore(&from_plimsoll), plimsoll: restore(&from_redis) });
+        session.send(args!["GET", target]);
+    }
+}
+
+fn walk(session: &mut Session, draw: &mut Draw) {
+    let options = draw.extend(Vec::new(), 0..=3, |draw| match draw.below(5) {
+        0 | 1 => args!["MATCH", draw.pattern()],
+        2 | 3 => args!["COUNT", draw.pick(&[1, 7, 1000])],
+        _ => args!["TYPE", draw.pick(&["string", "STRING", "list"])],
+    });
+    let (mut redis, mut plimsoll) = (Walk::default(), Walk::default());
+    for _ in 0..MAX_PAGES {
+        let pages = session.ask_each(Both { redis: redis.next(&options), plimsoll: plimsoll.next(&options) });
+        redis.take(&pages.redis);
+        plimsoll.take(&pages.plimsoll);
+        if redis.ended && plimsoll.ended {
+            let found = |walk: Walk| Value::Array(walk.keys.into_iter().collect());
+            return session.require_equal("a whole SCAN", &Both { redis: found(redis), plimsoll: found(plimsoll) });
+        }
+    }
+    session.fail("SCAN does not end");
+}
+
+/// One server's progress through a `SCAN`. Its pages are ignored once it has ended, while the other catches up.
+#[derive(Default)]
+struct Walk {
+    cursor: u64,
+    keys: BTreeSet<Value>,
+    ended: bool,
+}
+
+impl Walk {
+    fn next(&self, options: &[Vec<u8>]) -> Args {
+        [&args!["SCAN", self.cursor], options].concat()
+    }
+
+    fn take(&mut self, page: &Value) {
+        if !self.ended {
+            self.cursor = page.items()[0].text().parse().expect("a cursor is a number");
+            self.keys.extend(page.items()[1].items().iter().cloned());
+            self.ended = self.cursor == 0;
+        }
+    }
+}
+
+fn random_key_exists(session: &mut Session) {
+    if let Value::Bulk(key) = session.ask(args!["RANDOMKEY"]).plimsoll
+        && session.ask(args!["EXISTS", key]).redis != Value::Int(1)
+    {
+        session.fail("RANDOMKEY gave a key that does not exist");
+    }
+}
+
+/// Lengths just under 45 are left out, where the answer of Redis 8 depends on the key's length too.
+fn encoding_of_a_fresh_string(session: &mut Session, draw: &mut Draw) {
+    let value = draw.value();
+    if !(25..45).contains(&value.len()) {
+        session.send(args!["DEL", "fresh"]);
+        session.send(args!["SET", "fresh", value]);
+        let encodings = session.ask(args!["OBJECT", "ENCODING", "fresh"]);
+        session.require_equal("the encoding of a fresh string", &encodings);
+    }
+}

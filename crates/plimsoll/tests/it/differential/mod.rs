@@ -1,0 +1,80 @@
+//! Sends the same bytes to Plimsoll and to a real Redis, and expects the same replies.
+//!
+//! `PLIMSOLL_SEEDS=500` runs that many random sequences in each configuration, and `PLIMSOLL_SEED=17` runs just that
+//! one. A new command joins by getting an arm in its file under `families`, and an entry in `compare` only if its
+//! replies cannot be equal.
+
+mod command_table;
+mod compare;
+mod draw;
+mod families;
+mod frames;
+mod session;
+
+use std::ops::Range;
+
+use draw::Draw;
+use session::Session;
+
+use crate::support::{Value, args};
+
+const DEFAULT_SEEDS: u64 = 25;
+const STEPS_PER_SEED: usize = 2500;
+const DATABASES: usize = 16;
+
+#[test]
+fn random_commands_agree_in_resp2_on_one_thread() {
+    run_sequences(2, 1);
+}
+
+#[test]
+fn random_commands_agree_in_resp3_on_one_thread() {
+    run_sequences(3, 1);
+}
+
+#[test]
+fn random_commands_agree_in_resp2_on_four_threads() {
+    run_sequences(2, 4);
+}
+
+#[test]
+fn random_commands_agree_in_resp3_on_four_threads() {
+    run_sequences(3, 4);
+}
+
+fn seeds() -> Range<u64> {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    match number("PLIMSOLL_SEED") {
+        Some(seed) => seed..seed + 1,
+        None => 0..number("PLIMSOLL_SEEDS").unwrap_or(DEFAULT_SEEDS),
+    }
+}
+
+fn run_sequences(protocol: u32, threads: u32) {
+    for seed in seeds() {
+        // Each configuration gets sequences of its own, which covers more for the same time.
+        let mut draw = Draw::new(seed << 16 | u64::from(threads << 8 | protocol));
+        let mut session = Session::start(seed, protocol, threads);
+        for _ in 0..STEPS_PER_SEED {
+            families::step(&mut session, &mut draw);
+            if draw.one_in(6) {
+                session.flush();
+            }
+        }
+        compare_keyspaces(&mut session);
+    }
+}
+
+fn compare_keyspaces(session: &mut Session) {
+    session.send(args!["DISCARD"]);
+    for database in 0..DATABASES {
+        session.send(args!["SELECT", database]);
+        session.send(args!["DBSIZE"]);
+        for key in session.ask(args!["KEYS", "*"]).redis.items().iter().map(Value::bytes) {
+            for command in ["TYPE", "GET", "DUMP", "PEXPIRETIME"] {
+                session.send(args![command, key]);
+            }
+        }
+    }
+    session.flush();
+}

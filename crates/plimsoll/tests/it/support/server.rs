@@ -1,0 +1,147 @@
+//! A server process that lasts as long as a test needs it.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use super::client::PATIENCE;
+use super::port::Port;
+use super::{Client, redis_program, words};
+
+const LOG: &str = "output.log";
+const POLL: Duration = Duration::from_millis(2);
+
+/// A server on loopback that saves nothing and works in a temporary directory. Dropping it kills it, and a failing
+/// test prints the end of its log.
+#[derive(Debug)]
+pub struct Server {
+    process: Child,
+    port: Port,
+    dir: TempDir,
+}
+
+impl Server {
+    #[track_caller]
+    pub fn plimsoll(flags: &[&str]) -> Self {
+        Self::start(Path::new(env!("CARGO_BIN_EXE_plimsoll")), flags)
+    }
+
+    #[track_caller]
+    pub fn redis(flags: &[&str]) -> Self {
+        Self::start(&redis_program("redis-server"), flags)
+    }
+
+    #[track_caller]
+    fn start(program: &Path, flags: &[&str]) -> Self {
+        match Self::try_start(program, flags) {
+            Ok(server) => server,
+            Err(log) => panic!("{} {flags:?} exited without serving:\n{log}", program.display()),
+        }
+    }
+
+    /// Waits until `program` answers, or gives its log if it exits first. `flags` may begin with a configuration file.
+    pub fn try_start(program: &Path, flags: &[&str]) -> Result<Self, String> {
+        let mut server = Self::spawn(program, flags);
+        let deadline = Instant::now() + PATIENCE;
+        while server.process.try_wait().unwrap().is_none() {
+            if server.answers() {
+                return Ok(server);
+            }
+            assert!(Instant::now() < deadline, "{} neither serves nor exits", program.display());
+            thread::sleep(POLL);
+        }
+        Err(server.log())
+    }
+
+    fn spawn(program: &Path, flags: &[&str]) -> Self {
+        let (config_file, flags) =
+            flags.split_at(flags.first().map_or(0, |first| usize::from(!first.starts_with('-'))));
+        let dir = TempDir::new().unwrap();
+        let log = File::create(dir.path().join(LOG)).unwrap();
+
+        // A child that is being spawned holds copies of all our sockets, so it could keep a probed port busy.
+        static SPAWNING: Mutex<()> = Mutex::new(());
+        let _spawning = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
+        let port = Port::claim();
+        let process = Command::new(program)
+            .args(config_file)
+            .args(["--port", &port.number.to_string(), "--bind", "127.0.0.1", "--dir"])
+            .arg(dir.path())
+            .args(["--save", ""])
+            .args(flags)
+            .current_dir(dir.path())
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn()
+            .expect("the server's program runs");
+        Self { process, port, dir }
+    }
+
+    /// Any reply will do, since the server may want a password.
+    fn answers(&self) -> bool {
+        Client::tcp(self.port())
+            .and_then(|mut client| client.send([words("PING")]).and_then(|_| client.try_read()))
+            .is_ok_and(|reply| reply.is_some())
+    }
+
+    #[track_caller]
+    pub fn client(&self) -> Client {
+        Client::tcp(self.port()).expect("the server accepts a connection")
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port.number
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// The working directory, which relative paths in flags start from.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// All that the server has written to its standard output and standard error.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.dir().join(LOG)).unwrap_or_default()).into_owned()
+    }
+
+    /// Resident memory in bytes, by the kernel's count.
+    pub fn rss(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let field = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).expect("the server is running");
+        field.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
+    }
+
+    #[track_caller]
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            if let Some(status) = self.process.try_wait().unwrap() {
+                return status;
+            }
+            assert!(Instant::now() < deadline, "the server is still running");
+            thread::sleep(POLL);
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // Both fail only if the process is already gone.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        if thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("The log of port {} ends:\n{}", self.port(), lines[lines.len().saturating_sub(8)..].join("\n"));
+        }
+    }
+}
