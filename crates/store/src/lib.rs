@@ -1,1 +1,25 @@
+//! One shard of the keyspace: its tables, its heap, its expiry index and what they cost.
+//!
+//! Nothing here knows of the protocol or of locks, and nothing reads a clock: the time is passed in.
 
+mod blob;
+mod bucket;
+mod entries;
+mod entry;
+mod heap;
+mod key;
+mod pages;
+mod recency;
+mod segment;
+mod shard;
+mod table;
+mod time;
+
+pub use blob::Blob;
+pub use entries::{Entry, Record, Value};
+pub use entry::{Lease, Lifetime};
+pub use key::{Db, Hash, Hasher, Key, MAX_SHARDS, Position};
+pub use pages::Pool;
+pub use recency::{Recency, Stamp, TickLog};
+pub use shard::{Census, Place, Sample, Shard, Usage, Walk};
+pub use time::UnixMillis;

@@ -1,0 +1,211 @@
+//! The 16 bits in each entry that say how recently, or how often, its key was used.
+
+use crate::time::UnixMillis;
+
+/// Under LRU, the low 15 bits of a tick, or for an old key [`COARSE`] and 15 higher bits. Under LFU, a decay period
+/// in the high byte and Redis's logarithmic counter in the low one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp(pub(crate) u16);
+
+const COARSE: u16 = 0x8000;
+const MASK: u64 = 0x7fff;
+/// A coarse stamp counts in steps of 256 ticks.
+const COARSE_SHIFT: u32 = 8;
+/// Ages are clamped here, in coarse steps. That is over 72 days when only time moves the clock.
+const MAX_COARSE_AGE: u64 = 0x6000;
+/// A greater age is really a stamp from a worker whose clock is a little ahead.
+const AHEAD: u64 = 0x7800;
+/// The counter of a new key, which keeps it from being the first to go.
+const NEW_COUNT: u8 = 5;
+
+/// The present, as stamps tell it.
+#[derive(Clone, Copy, Debug)]
+pub enum Recency {
+    Lru { tick: u64 },
+    Lfu { period: u64, log_factor: u32 },
+}
+
+impl Recency {
+    /// Where the LRU clock starts, so that a restored key can be older than the server.
+    pub const FIRST_TICK: u64 = (MASK + 1) << COARSE_SHIFT;
+
+    /// Changes whenever every stamp is due to be passed through [`Self::aged`], well before any would wrap.
+    pub fn era(self) -> u64 {
+        match self {
+            Recency::Lru { tick } => tick >> 13,
+            Recency::Lfu { period, .. } => period >> 6,
+        }
+    }
+
+    #[inline]
+    pub fn fresh(self) -> Stamp {
+        match self {
+            Recency::Lru { tick } => Stamp((tick & MASK) as u16),
+            Recency::Lfu { .. } => self.with_count(NEW_COUNT),
+        }
+    }
+
+    #[inline]
+    pub fn touched(self, stamp: Stamp, random: &mut fastrand::Rng) -> Stamp {
+        let Recency::Lfu { log_factor, .. } = self else { return self.fresh() };
+        let count = self.count(stamp);
+        let odds = u64::from(count.saturating_sub(NEW_COUNT)) * u64::from(log_factor);
+        self.with_count(count.saturating_add(u8::from(random.u64(..=odds) == 0)))
+    }
+
+    /// The greater this is, the sooner the key should go.
+    #[inline]
+    pub fn coldness(self, stamp: Stamp) -> u64 {
+        match self {
+            Recency::Lru { tick } => age(tick, stamp),
+            Recency::Lfu { .. } => u64::from(u8::MAX - self.count(stamp)),
+        }
+    }
+
+    /// The same use, spelt so that it stays true for another era.
+    pub fn aged(self, stamp: Stamp) -> Stamp {
+        match self {
+            Recency::Lru { tick } => self.with_tick(tick - age(tick, stamp)),
+            Recency::Lfu { .. } => self.with_count(self.count(stamp)),
+        }
+    }
+
+    /// Under LRU, the stamp of a key last used at tick `used`.
+    pub fn with_tick(self, used: u64) -> Stamp {
+        let Recency::Lru { tick } = self else { return self.fresh() };
+        if tick.saturating_sub(used) < 1 << 13 {
+            return Stamp((used & MASK) as u16);
+        }
+        let step = (used >> COARSE_SHIFT).max((tick >> COARSE_SHIFT) - MAX_COARSE_AGE);
+        Stamp(COARSE | (step & MASK) as u16)
+    }
+
+    /// Under LFU, the stamp of a key with this counter.
+    #[inline]
+    pub fn with_count(self, count: u8) -> Stamp {
+        let Recency::Lfu { period, .. } = self else { return self.fresh() };
+        Stamp(u16::from_be_bytes([period as u8, count]))
+    }
+
+    /// Under LFU, the counter less what it has decayed.
+    #[inline]
+    pub fn count(self, stamp: Stamp) -> u8 {
+        let Recency::Lfu { period, .. } = self else { return 0 };
+        let [then, count] = stamp.0.to_be_bytes();
+        match (period as u8).wrapping_sub(then) {
+            u8::MAX => count,
+            periods => count.saturating_sub(periods),
+        }
+    }
+}
+
+/// Ticks since the latest moment that the stamp can stand for.
+#[inline]
+fn age(tick: u64, stamp: Stamp) -> u64 {
+    let since = |now: u64| Some(now.wrapping_sub(stamp.0.into()) & MASK).filter(|&age| age < AHEAD).unwrap_or(0);
+    if stamp.0 & COARSE == 0 {
+        return since(tick);
+    }
+    let step = (tick >> COARSE_SHIFT) - since(tick >> COARSE_SHIFT);
+    tick.saturating_sub(((step + 1) << COARSE_SHIFT) - 1)
+}
+
+/// Maps the LRU clock's ticks to the seconds in which they fell.
+pub struct TickLog {
+    /// The first tick of each second in which the server was used. Older ones are thinned out.
+    marks: Vec<Mark>,
+}
+
+#[derive(Clone, Copy)]
+struct Mark {
+    tick: u64,
+    second: i64,
+    /// The last second that is lumped together with this one.
+    until: i64,
+}
+
+impl TickLog {
+    const THIN_AT: usize = 4096;
+
+    pub fn new(now: UnixMillis) -> TickLog {
+        TickLog { marks: vec![Mark { tick: Recency::FIRST_TICK, second: now.seconds(), until: now.seconds() }] }
+    }
+
+    /// Notes that `tick` is the first of a new second.
+    pub fn record(&mut self, tick: u64, now: UnixMillis) {
+        let second = now.seconds();
+        self.marks.push(Mark { tick, second, until: second });
+        if self.marks.len() >= Self::THIN_AT {
+            // An idle time stays within 1% of the truth.
+            self.marks.dedup_by(|later, earlier| {
+                let close = (later.until - earlier.second) * 100 < second - later.until;
+                if close {
+                    earlier.until = later.until;
+                }
+                close
+            });
+        }
+    }
+
+    /// The latest second in which `tick` can have fallen. Before the start, ticks are seconds.
+    pub fn second_of(&self, tick: u64) -> i64 {
+        match self.marks.partition_point(|mark| mark.tick <= tick) {
+            0 => self.marks[0].second - (self.marks[0].tick - tick) as i64,
+            after => self.marks[after - 1].until,
+        }
+    }
+
+    /// The last tick that had come by the end of `second`, given that the clock stands at `current`.
+    pub fn tick_at(&self, second: i64, current: u64) -> u64 {
+        match self.marks.partition_point(|mark| mark.second <= second) {
+            0 => self.marks[0].tick.saturating_sub(self.marks[0].second.abs_diff(second)),
+            after => self.marks.get(after).map_or(current, |next| next.tick - 1),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_age_never_wraps_and_is_never_overstated() {
+        let born = Recency::FIRST_TICK + 12_345;
+        let (mut stamp, mut era) = (Recency::Lru { tick: born }.fresh(), 0);
+        for elapsed in (0..20_000_000).step_by(1000) {
+            let now = Recency::Lru { tick: born + elapsed };
+            if std::mem::replace(&mut era, now.era()) != era {
+                stamp = now.aged(stamp);
+            }
+            let least = elapsed.min(MAX_COARSE_AGE << COARSE_SHIFT).saturating_sub(1 << COARSE_SHIFT);
+            assert!((least..=elapsed).contains(&now.coldness(stamp)), "after {elapsed} ticks");
+        }
+    }
+
+    #[test]
+    fn a_stamp_from_a_clock_that_is_ahead_is_new() {
+        let stamp = Recency::Lru { tick: Recency::FIRST_TICK + 3 }.fresh();
+        assert_eq!(Recency::Lru { tick: Recency::FIRST_TICK }.coldness(stamp), 0);
+    }
+
+    #[test]
+    fn the_counter_grows_with_the_logarithm_of_use_and_decays_with_time() {
+        let (now, mut random) = (Recency::Lfu { period: 250, log_factor: 10 }, fastrand::Rng::with_seed(1));
+        let stamp = (0..1000).fold(now.fresh(), |stamp, _| now.touched(stamp, &mut random));
+        assert!((15..25).contains(&now.count(stamp)));
+        assert_eq!(Recency::Lfu { period: 260, log_factor: 10 }.count(stamp), now.count(stamp) - 10);
+    }
+
+    #[test]
+    fn the_log_stays_small_and_close_to_the_truth() {
+        let mut log = TickLog::new(UnixMillis(0));
+        let last = 1_000_000;
+        (1..=last).for_each(|second| log.record(Recency::FIRST_TICK + 3 * second as u64, UnixMillis(second * 1000)));
+        assert!(log.marks.len() < TickLog::THIN_AT);
+        for idle in [0, 1, 59, 3600, 86_400, last] {
+            let told = last - log.second_of(Recency::FIRST_TICK + 3 * (last - idle) as u64 + 2);
+            assert!((idle - idle / 100..=idle).contains(&told), "{told} for {idle}");
+        }
+        assert_eq!(log.second_of(log.tick_at(-500, 0)), -500);
+    }
+}

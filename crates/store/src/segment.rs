@@ -1,0 +1,255 @@
+//! A small open-addressed hash table for one range of hash space, with its part of the expiry index.
+
+use std::sync::Arc;
+
+use crate::bucket::{Bucket, LANES, Lanes};
+use crate::entries::Entries;
+use crate::entry::{Lease, Lifetime};
+use crate::heap::Handle;
+use crate::key::{Hash, Position};
+use crate::pages::{Pool, Span, prefetch};
+use crate::time::UnixMillis;
+
+/// A full-sized segment has 256 buckets. Rebuilding one takes some tens of microseconds.
+pub(crate) const MAX_WIDTH: u8 = 8;
+/// The bound of a bucket that has no deadline.
+const UNBOUNDED: u32 = u32::MAX;
+/// How far ahead of a walk over buckets their entries are fetched.
+const LOOKAHEAD: usize = 3;
+
+/// A lane of a bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Spot {
+    pub bucket: u8,
+    pub lane: u8,
+}
+
+impl Spot {
+    #[inline]
+    pub fn new(bucket: usize, lane: usize) -> Spot {
+        Spot { bucket: bucket as u8, lane: lane as u8 }
+    }
+}
+
+/// The most keys that a segment of `1 << width` buckets takes: seven eighths of its lanes.
+pub(crate) const fn capacity(width: u8) -> usize {
+    (LANES << width) * 7 / 8
+}
+
+pub(crate) struct Segment {
+    buckets: Span,
+    /// How many leading bits of their position its keys share.
+    pub depth: u8,
+    /// How many further bits choose a key's home bucket.
+    pub width: u8,
+    /// False only if it holds no [`Lease::Long`].
+    pub may_hold_long_leases: bool,
+    pub len: u16,
+    pub volatile: u16,
+    pub leases: u16,
+    /// The first position in its range.
+    pub start: Position,
+    /// For each bucket, milliseconds from `base` to a time no later than any of its deadlines. Made on first use.
+    bounds: Option<Span>,
+    pub base: UnixMillis,
+}
+
+impl Segment {
+    pub fn new(pool: &Arc<Pool>, start: Position, depth: u8, width: u8, base: UnixMillis) -> Segment {
+        let buckets = pool.filled(size_of::<Bucket>() << width, 0);
+        let may_hold_long_leases = false;
+        Segment {
+            buckets,
+            depth,
+            width,
+            may_hold_long_leases,
+            len: 0,
+            volatile: 0,
+            leases: 0,
+            start,
+            bounds: None,
+            base,
+        }
+    }
+
+    #[inline]
+    pub fn memory(&self) -> usize {
+        self.buckets.len() + self.bounds.as_ref().map_or(0, |bounds| bounds.len())
+    }
+
+    #[inline]
+    pub fn bucket_count(&self) -> usize {
+        1 << self.width
+    }
+
+    #[inline(always)]
+    pub fn bucket(&self, index: usize) -> &Bucket {
+        bytemuck::from_bytes(&self.buckets[index * size_of::<Bucket>()..][..size_of::<Bucket>()])
+    }
+
+    #[inline(always)]
+    fn bucket_mut(&mut self, index: usize) -> &mut Bucket {
+        bytemuck::from_bytes_mut(&mut self.buckets[index * size_of::<Bucket>()..][..size_of::<Bucket>()])
+    }
+
+    /// Home buckets are in the order of positions, which is what lets a scan stop between any two.
+    #[inline(always)]
+    pub fn home(&self, position: Position) -> usize {
+        position.prefix(self.depth + self.width) & (self.bucket_count() - 1)
+    }
+
+    #[inline(always)]
+    pub fn after(&self, bucket: usize) -> usize {
+        (bucket + 1) & (self.bucket_count() - 1)
+    }
+
+    /// The first lane with this hash's tag whose entry is accepted.
+    #[inline(always)]
+    pub fn find(&self, hash: Hash, mut accept: impl FnMut(Handle) -> bool) -> Option<(Spot, Handle)> {
+        let home = self.home(hash.position());
+        let mut index = home;
+        loop {
+            let bucket = self.bucket(index);
+            for lane in bucket.matching(hash.tag()) {
+                if accept(bucket.handles[lane]) {
+                    return Some((Spot::new(index, lane), bucket.handles[lane]));
+                }
+            }
+            index = self.after(index);
+            if !bucket.was_passed() || index == home {
+                return None;
+            }
+        }
+    }
+
+    /// The handle at a spot that may be out of date.
+    pub fn handle_at(&self, spot: Spot) -> Option<Handle> {
+        let bucket = (usize::from(spot.bucket) < self.bucket_count()).then(|| self.bucket(spot.bucket.into()))?;
+        bucket.occupied().contains(spot.lane.into()).then(|| bucket.handles[usize::from(spot.lane)])
+    }
+
+    /// The segment must be below its capacity.
+    #[inline]
+    pub fn insert(&mut self, hash: Hash, handle: Handle, lifetime: Lifetime) -> Spot {
+        let mut index = self.home(hash.position());
+        loop {
+            let bucket = self.bucket_mut(index);
+            if let Some(lane) = bucket.vacant().next() {
+                bucket.set_tag(lane, hash.tag());
+                bucket.handles[lane] = handle;
+                self.len += 1;
+                if lifetime.deadline.is_some() {
+                    self.set_lifetime(Spot::new(index, lane), lifetime);
+                }
+                return Spot::new(index, lane);
+            }
+            bucket.count_passer(1);
+            index = self.after(index);
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, spot: Spot, hash: Hash) {
+        self.set_lifetime(spot, Lifetime::default());
+        self.bucket_mut(spot.bucket.into()).set_tag(spot.lane.into(), 0);
+        self.len -= 1;
+        let mut index = self.home(hash.position());
+        while index != usize::from(spot.bucket) {
+            self.bucket_mut(index).count_passer(-1);
+            index = self.after(index);
+        }
+    }
+
+    #[inline]
+    pub fn set_handle(&mut self, spot: Spot, handle: Handle) {
+        self.bucket_mut(spot.bucket.into()).handles[usize::from(spot.lane)] = handle;
+    }
+
+    #[inline]
+    pub fn set_lifetime(&mut self, spot: Spot, lifetime: Lifetime) {
+        let (index, lane) = (usize::from(spot.bucket), usize::from(spot.lane));
+        let bucket = self.bucket_mut(index);
+        let (was_volatile, was_lease) = (bucket.volatile().contains(lane), bucket.leased().contains(lane));
+        bucket.mark(lane, lifetime);
+        self.volatile = self.volatile - u16::from(was_volatile) + u16::from(lifetime.deadline.is_some());
+        self.leases = self.leases - u16::from(was_lease) + u16::from(lifetime.lease != Lease::None);
+        self.may_hold_long_leases |= lifetime.lease == Lease::Long;
+        if let Some(deadline) = lifetime.deadline {
+            let bound = self.bound_for(deadline);
+            let slot = &mut self.bounds_mut()[index];
+            *slot = bound.min(*slot);
+        }
+    }
+
+    #[inline]
+    fn bound_for(&self, time: UnixMillis) -> u32 {
+        time.since(self.base).clamp(0, i64::from(UNBOUNDED - 1)) as u32
+    }
+
+    #[inline]
+    fn bounds_mut(&mut self) -> &mut [u32] {
+        let make = || self.buckets.pool().filled(size_of::<u32>() << self.width, u8::MAX);
+        bytemuck::cast_slice_mut(self.bounds.get_or_insert_with(make))
+    }
+
+    #[inline]
+    pub fn prefetch_entries(&self, bucket: usize, lanes: impl Fn(&Bucket) -> Lanes, entries: &Entries) {
+        let bucket = self.bucket(bucket);
+        lanes(bucket).for_each(|lane| entries.heap.prefetch_head(bucket.handles[lane]));
+    }
+
+    /// Every key's spot and handle. Their entries are fetched a little ahead.
+    pub fn handles<'a>(&'a self, entries: &'a Entries) -> impl Iterator<Item = (Spot, Handle)> {
+        (0..self.bucket_count()).flat_map(move |index| {
+            self.prefetch_entries(self.after(index + LOOKAHEAD - 1), Bucket::occupied, entries);
+            let bucket = self.bucket(index);
+            bucket.occupied().map(move |lane| (Spot::new(index, lane), bucket.handles[lane]))
+        })
+    }
+
+    /// Reads the buckets that may hold a dead key, and tightens their bounds. `reap` must remove each dead key that
+    /// it is given. Returns a time no later than any remaining deadline, and no earlier than `now`.
+    pub fn sweep(
+        &mut self,
+        now: UnixMillis,
+        entries: &mut Entries,
+        mut reap: impl FnMut(&mut Segment, &mut Entries, Spot, Handle),
+    ) -> UnixMillis {
+        if self.volatile == 0 {
+            self.bounds = None;
+            return UnixMillis::NEVER;
+        }
+        // Before the bounds run out of range they are all counted afresh from the present.
+        let rebase = !(0..i64::from(UNBOUNDED / 2)).contains(&now.since(self.base));
+        if rebase {
+            self.base = now;
+        }
+        let reached = if rebase { UNBOUNDED - 1 } else { self.bound_for(now) };
+        let (mut due, mut count) = ([0u8; 1 << MAX_WIDTH], 0);
+        for (index, &bound) in self.bounds_mut().iter().enumerate() {
+            due[count] = index as u8;
+            count += usize::from(bound <= reached);
+        }
+        let due = &due[..count];
+        due.iter().for_each(|&index| prefetch(self.bucket(index.into())));
+        due.iter().take(LOOKAHEAD).for_each(|&index| self.prefetch_entries(index.into(), Bucket::volatile, entries));
+        for (turn, index) in due.iter().map(|&index| usize::from(index)).enumerate() {
+            if let Some(&ahead) = due.get(turn + LOOKAHEAD) {
+                self.prefetch_entries(ahead.into(), Bucket::volatile, entries);
+            }
+            let mut bound = UNBOUNDED;
+            for lane in self.bucket(index).volatile() {
+                let handle = self.bucket(index).handles[lane];
+                match entries.get(handle).deadline().expect("the lane is marked") {
+                    deadline if deadline < now => reap(self, entries, Spot::new(index, lane), handle),
+                    deadline => bound = bound.min(self.bound_for(deadline)),
+                }
+            }
+            self.bounds_mut()[index] = bound;
+        }
+        match self.bounds_mut().iter().copied().fold(UNBOUNDED, u32::min) {
+            UNBOUNDED => UnixMillis::NEVER,
+            least => self.base.plus(least.into()),
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! A shard: a table for each database in use, over one heap.
+
+mod sampling;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+
+use std::sync::Arc;
+
+pub use self::sampling::Sample;
+use self::upkeep::Garbage;
+pub use self::upkeep::Walk;
+use crate::entries::{Entries, Entry, Record};
+use crate::entry::Lifetime;
+use crate::heap::Handle;
+use crate::key::{Db, Hash, Hasher, Key, Position};
+use crate::pages::{Pool, prefetch};
+use crate::recency::Stamp;
+pub use crate::table::Census;
+use crate::table::{Slot, Table};
+use crate::time::UnixMillis;
+
+/// Where a key is. It holds until the shard is next changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    table: u16,
+    slot: Slot,
+    handle: Handle,
+}
+
+/// Bytes that a shard adds to the keyspace's accounts. Only the sum over all shards has meaning, since a large value
+/// can be shared between them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Entries, tables and large values, those of flushed databases that are not yet freed among them.
+    pub data: i64,
+    pub brief_leases: i64,
+    pub long_leases: i64,
+}
+
+pub struct Shard {
+    /// In order of database.
+    tables: Vec<Table>,
+    entries: Entries,
+    hasher: Hasher,
+    /// The memory of tables, and of heaps that are garbage.
+    overhead: usize,
+    due: UnixMillis,
+    garbage: Vec<Garbage>,
+}
+
+impl Shard {
+    /// The most data that a shard should be given: half of what its handles can address.
+    pub const CAPACITY: u64 = 2 << 30;
+
+    pub fn new(pool: Arc<Pool>, hasher: Hasher) -> Shard {
+        let entries = Entries::new(pool);
+        Shard { tables: Vec::new(), entries, hasher, overhead: 0, due: UnixMillis::NEVER, garbage: Vec::new() }
+    }
+
+    #[inline]
+    pub fn usage(&self) -> Usage {
+        Usage {
+            data: (self.entries.heap.live() + self.overhead) as i64 + self.entries.blob_bytes,
+            brief_leases: self.entries.brief_lease_bytes,
+            long_leases: self.entries.long_lease_bytes,
+        }
+    }
+
+    /// The part of the data that is tables.
+    pub fn table_bytes(&self) -> usize {
+        self.tables.iter().map(Table::memory).sum()
+    }
+
+    /// No key is dead until after this time.
+    #[inline]
+    pub fn due(&self) -> UnixMillis {
+        self.due
+    }
+
+    pub fn census(&self, db: Db) -> Census {
+        self.table(db).map(|table| table.census).unwrap_or_default()
+    }
+
+    /// The databases that have keys here.
+    pub fn databases(&self) -> impl Iterator<Item = (Db, Census)> {
+        self.tables.iter().filter(|table| table.census.keys > 0).map(|table| (table.db, table.census))
+    }
+
+    #[inline(always)]
+    fn table_number(&self, db: Db) -> Result<usize, usize> {
+        match self.tables.first() {
+            Some(first) if first.db == db => Ok(0),
+            _ => self.tables.binary_search_by_key(&db, |table| table.db),
+        }
+    }
+
+    #[inline(always)]
+    fn table(&self, db: Db) -> Option<&Table> {
+        self.tables.get(self.table_number(db).ok()?)
+    }
+
+    /// The first step towards a key that will be needed soon.
+    #[inline(always)]
+    pub fn prefetch_bucket(&self, db: Db, hash: Hash) {
+        if let Some(segment) = self.table(db).map(|table| table.segment_at(hash.position())) {
+            prefetch(segment.bucket(segment.home(hash.position())));
+        }
+    }
+
+    /// The second step, once the bucket has had time to arrive.
+    #[inline(always)]
+    pub fn prefetch_entry(&self, db: Db, hash: Hash) {
+        if let Some((_, handle)) = self.table(db).and_then(|table| table.find(hash, |_| true)) {
+            self.entries.heap.prefetch(handle, 2);
+        }
+    }
+
+    /// Finds a key, dead or alive.
+    #[inline(always)]
+    pub fn find(&self, db: Db, key: Key<'_>) -> Option<Place> {
+        let table = self.table_number(db).ok()?;
+        let (slot, handle) = self.tables[table].find(key.hash, |handle| self.entries.get(handle).key() == key.bytes)?;
+        Some(Place { table: table as u16, slot, handle })
+    }
+
+    #[inline(always)]
+    pub fn entry(&self, place: Place) -> Entry<'_> {
+        self.entries.get(place.handle)
+    }
+
+    pub fn db_of(&self, place: Place) -> Db {
+        self.tables[usize::from(place.table)].db
+    }
+
+    #[inline]
+    pub fn set_stamp(&mut self, place: Place, stamp: Stamp) {
+        self.entries.set_stamp(place.handle, stamp);
+    }
+
+    /// Adds a key that is not there.
+    #[inline]
+    pub fn insert(&mut self, db: Db, key: Key<'_>, record: Record<'_>) -> Place {
+        let table = self.table_number(db).unwrap_or_else(|number| {
+            self.tables.reserve_exact(1);
+            self.tables.insert(number, Table::new(db, &self.entries));
+            self.overhead += self.tables[number].memory();
+            number
+        });
+        let handle = self.entries.put(None, key.bytes, record);
+        let slot = self
+            .change(table, |table, entries, hasher| table.insert(key.hash, handle, record.lifetime, entries, hasher));
+        Place { table: table as u16, slot, handle }
+    }
+
+    /// Gives the `key` that is at `place` a new record.
+    #[inline(always)]
+    pub fn replace(&mut self, place: Place, key: &[u8], record: Record<'_>) {
+        let old = self.entry(place).lifetime();
+        let handle = self.entries.put(Some(place.handle), key, record);
+        self.rewritten(place, handle, old, record.lifetime);
+    }
+
+    pub fn set_lifetime(&mut self, place: Place, lifetime: Lifetime) -> Place {
+        let old = self.entry(place).lifetime();
+        let handle = self.entries.set_lifetime(place.handle, lifetime);
+        self.rewritten(place, handle, old, lifetime)
+    }
+
+    /// The value for changing in place, padded with zeros to `len` bytes if it is shorter.
+    pub fn edit(&mut self, place: Place, len: usize) -> &mut [u8] {
+        let handle = self.entries.prepare_edit(place.handle, len);
+        self.tables[usize::from(place.table)].set_handle(place.slot, handle);
+        self.entries.value_mut(handle)
+    }
+
+    #[inline(always)]
+    fn rewritten(&mut self, place: Place, handle: Handle, old: Lifetime, new: Lifetime) -> Place {
+        if handle != place.handle {
+            self.tables[usize::from(place.table)].set_handle(place.slot, handle);
+        }
+        if old != new {
+            self.change(place.table.into(), |table, _, _| table.set_lifetime(place.slot, old, new));
+        }
+        Place { handle, ..place }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, place: Place, hash: Hash) {
+        self.change(place.table.into(), |table, entries, hasher| {
+            table.remove(place.slot, place.handle, hash, entries, hasher);
+        });
+    }
+
+    /// Changes a table, and keeps the shard's totals true.
+    #[inline(always)]
+    fn change<T>(&mut self, table: usize, change: impl FnOnce(&mut Table, &mut Entries, &Hasher) -> T) -> T {
+        let table = &mut self.tables[table];
+        self.overhead -= table.memory();
+        let result = change(table, &mut self.entries, &self.hasher);
+        self.overhead += table.memory();
+        self.due = self.due.min(table.due);
+        result
+    }
+
+    /// Shows a few keys from position `from` on, dead ones too, and returns where to go on. However the shard changes
+    /// between calls, a key that is there throughout is shown exactly once.
+    pub fn scan<'a>(&'a self, db: Db, from: Position, visit: impl FnMut(Entry<'a>)) -> Option<Position> {
+        self.table(db)?.scan(from, &self.entries, &self.hasher, visit)
+    }
+
+    pub fn swap_databases(&mut self, a: Db, b: Db) {
+        for table in self.tables.iter_mut().filter(|table| table.db == a || table.db == b) {
+            table.db = if table.db == a { b } else { a };
+        }
+        self.tables.sort_by_key(|table| table.db);
+    }
+}

@@ -1,0 +1,102 @@
+//! Picking keys without being told their names: for eviction, and for `RANDOMKEY`.
+
+use super::{Place, Shard};
+use crate::bucket::Bucket;
+use crate::entries::Entry;
+use crate::key::Db;
+use crate::pages::prefetch;
+use crate::segment::Spot;
+use crate::table::{Slot, Table};
+
+/// The most buckets that one call looks at, where few keys qualify.
+const MAX_BUCKETS: usize = 1024;
+
+/// Which keys may be picked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub volatile_only: bool,
+    pub leases_too: bool,
+}
+
+impl Sample {
+    fn among(self, keys: usize, volatile: usize, leases: usize) -> usize {
+        (if self.volatile_only { volatile } else { keys }) - if self.leases_too { 0 } else { leases }
+    }
+
+    fn in_table(self, table: &Table) -> usize {
+        self.among(table.census.keys, table.census.volatile, table.census.leases)
+    }
+
+    #[inline]
+    fn lanes(self, bucket: &Bucket) -> crate::bucket::Lanes {
+        let lanes = if self.volatile_only { bucket.volatile() } else { bucket.occupied() };
+        if self.leases_too { lanes } else { lanes.without(bucket.leased()) }
+    }
+}
+
+impl Shard {
+    /// Shows about `wanted` keys of one database, and returns how many keys of the shard qualify.
+    ///
+    /// A hand sweeps round each table, so every key is shown once before any is shown again. The order of hashes has
+    /// nothing to do with use, which makes that as fair as random choice and kinder to the processor's cache.
+    pub fn sample(
+        &mut self,
+        sample: Sample,
+        wanted: usize,
+        random: &mut fastrand::Rng,
+        mut visit: impl FnMut(Place, Entry<'_>),
+    ) -> usize {
+        let total = self.tables.iter().map(|table| sample.in_table(table)).sum();
+        if total == 0 {
+            return 0;
+        }
+        let mut skip = random.usize(..total);
+        let holds_pick = |table: &Table| skip.checked_sub(sample.in_table(table)).map(|rest| skip = rest).is_none();
+        let number = self.tables.iter().position(holds_pick).expect("the pick is below the total");
+        let (table, entries) = (&mut self.tables[number], &self.entries);
+
+        let (wanted, mut shown, mut buckets) = (wanted.min(sample.in_table(table)), 0, 0);
+        while shown < wanted && buckets < MAX_BUCKETS {
+            let segment_number = table.number_at(table.hand);
+            let segment = &table.segments[segment_number];
+            buckets += 1;
+            if sample.among(segment.len.into(), segment.volatile.into(), segment.leases.into()) == 0 {
+                table.hand = table.hand.after_prefix(segment.depth).unwrap_or_default();
+                continue;
+            }
+            let index = segment.home(table.hand);
+            prefetch(segment.bucket(segment.after(index + 4)));
+            segment.prefetch_entries(segment.after(index + 2), |bucket| sample.lanes(bucket), entries);
+            let bucket = segment.bucket(index);
+            for lane in sample.lanes(bucket) {
+                let slot = Slot { segment: segment_number as u32, spot: Spot::new(index, lane) };
+                let handle = bucket.handles[lane];
+                visit(Place { table: number as u16, slot, handle }, entries.get(handle));
+                shown += 1;
+            }
+            table.hand = table.hand.after_prefix(segment.depth + segment.width).unwrap_or_default();
+        }
+        total
+    }
+
+    /// The entry at a place that was sampled before the shard last changed, if there still is one.
+    pub fn revisit(&self, place: Place) -> Option<Entry<'_>> {
+        let segment = self.tables.get(usize::from(place.table))?.segments.get(place.slot.segment as usize)?;
+        (segment.handle_at(place.slot.spot)? == place.handle).then(|| self.entry(place))
+    }
+
+    /// A key of the database, dead or alive.
+    pub fn random(&self, db: Db, random: &mut fastrand::Rng) -> Option<Place> {
+        let number = self.table_number(db).ok()?;
+        let table = Some(&self.tables[number]).filter(|table| table.census.keys > 0)?;
+        // Sparse segments are merged, so a try seldom misses.
+        std::iter::repeat_with(|| {
+            let segment = random.usize(..table.segments.len());
+            let bucket = random.usize(..table.segments[segment].bucket_count());
+            let spot = Spot::new(bucket, random.usize(..crate::bucket::LANES));
+            let handle = table.segments[segment].handle_at(spot)?;
+            Some(Place { table: number as u16, slot: Slot { segment: segment as u32, spot }, handle })
+        })
+        .find_map(|place| place)
+    }
+}

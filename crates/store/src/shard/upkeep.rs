@@ -1,0 +1,179 @@
+//! A shard's background work. Every call does one step of some tens of microseconds.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::{Place, Shard};
+use crate::blob::Blob;
+use crate::entries::{Entries, Entry};
+use crate::entry::{Lease, Lifetime};
+use crate::key::{Db, Position};
+use crate::pages::Span;
+use crate::recency::Recency;
+use crate::table::{Slot, Table};
+use crate::time::UnixMillis;
+
+/// Spans or blobs dropped in one step.
+const DROPS: usize = 64;
+/// Entries moved in one step of compaction. Their buckets are fetched together.
+const MOVES: usize = 64;
+
+/// What a flush left to be freed.
+pub(super) enum Garbage {
+    /// A table whose entries are still in the shard's heap, among other databases'.
+    Entries(Table),
+    /// The parts of a shard that was flushed whole.
+    Table(Table),
+    Chunks(Box<dyn Iterator<Item = (Span, usize)> + Send>),
+    Blobs(slab::IntoIter<Arc<Blob>>),
+}
+
+/// How far a pass over all of a shard's segments has come.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Walk {
+    db: Db,
+    position: Position,
+}
+
+impl Shard {
+    /// Removes some keys that are dead at `now`, showing each to `dying` first. Once [`Self::due`] is no longer before
+    /// `cutoff`, which must not be after `now`, all that were dead at the cutoff are gone.
+    pub fn expire(&mut self, cutoff: UnixMillis, now: UnixMillis, mut dying: impl FnMut(Db, Entry<'_>)) {
+        if let Some(number) = self.tables.iter().position(|table| table.due < cutoff) {
+            self.change(number, |table, entries, hasher| {
+                let db = table.db;
+                table.expire(cutoff, now, entries, hasher, |entry| dying(db, entry));
+            });
+        }
+        self.recount_due();
+    }
+
+    fn recount_due(&mut self) {
+        self.due = self.tables.iter().map(|table| table.due).min().unwrap_or(UnixMillis::NEVER);
+    }
+
+    /// Empties one database, or all. The memory is freed by [`Self::collect`].
+    pub fn flush(&mut self, db: Option<Db>) {
+        let alone = self.databases().all(|(other, _)| db.is_none_or(|db| db == other));
+        if alone && !self.tables.is_empty() {
+            let empty = Entries::new(self.entries.heap.pool().clone());
+            let old = mem::replace(&mut self.entries, empty);
+            self.entries.blob_bytes = old.blob_bytes;
+            self.overhead += old.heap.live();
+            let stranded =
+                |garbage| if let Garbage::Entries(table) = garbage { Garbage::Table(table) } else { garbage };
+            self.garbage = mem::take(&mut self.garbage).into_iter().map(stranded).collect();
+            self.garbage
+                .extend([Garbage::Chunks(Box::new(old.heap.into_chunks())), Garbage::Blobs(old.blobs.into_iter())]);
+            self.garbage.extend(self.tables.drain(..).map(Garbage::Table));
+        } else if let Some(Ok(number)) = db.map(|db| self.table_number(db)) {
+            self.garbage.push(Garbage::Entries(self.tables.remove(number)));
+        }
+        self.recount_due();
+    }
+
+    pub fn has_garbage(&self) -> bool {
+        !self.garbage.is_empty()
+    }
+
+    /// Flushed keys whose memory is not yet freed.
+    pub fn garbage_keys(&self) -> usize {
+        let keys = |garbage: &Garbage| match garbage {
+            Garbage::Entries(table) | Garbage::Table(table) => table.census.keys,
+            _ => 0,
+        };
+        self.garbage.iter().map(keys).sum()
+    }
+
+    /// Frees some of what flushes left.
+    pub fn collect(&mut self) {
+        let Some(garbage) = self.garbage.last_mut() else { return };
+        let owns_entries = matches!(garbage, Garbage::Entries(_));
+        let more = match garbage {
+            Garbage::Entries(table) | Garbage::Table(table) => {
+                self.overhead -= table.memory();
+                for _ in 0..if owns_entries { 1 } else { DROPS } {
+                    let Some(segment) = table.pop_segment() else { break };
+                    table.census.keys -= usize::from(segment.len);
+                    if owns_entries {
+                        let handles: Vec<_> = segment.handles(&self.entries).collect();
+                        handles.into_iter().for_each(|(_, handle)| self.entries.remove(handle));
+                    }
+                }
+                let more = !table.segments.is_empty();
+                self.overhead += if more { table.memory() } else { 0 };
+                more
+            }
+            Garbage::Chunks(chunks) => chunks.take(DROPS).map(|(_, live)| self.overhead -= live).count() == DROPS,
+            Garbage::Blobs(blobs) => {
+                blobs.take(DROPS).map(|(_, blob)| self.entries.blob_bytes -= blob.release() as i64).count() == DROPS
+            }
+        };
+        if !more {
+            self.garbage.pop();
+        }
+    }
+
+    /// Moves some entries out of the most wasteful chunk, unless less than `least`/1024 of it is waste. False means
+    /// that there was nothing to do.
+    pub fn compact(&mut self, least: usize) -> bool {
+        // The entries of a flushed table could not be moved, as no bucket that is searched refers to them.
+        if self.has_garbage() {
+            self.collect();
+            return true;
+        }
+        if !self.entries.heap.start_draining(least) {
+            return false;
+        }
+        let hashed = |handle| (handle, self.hasher.key(self.entries.get(handle).key()).hash);
+        let moving: Vec<_> = self.entries.heap.to_drain().take(MOVES).map(hashed).collect();
+        let busiest = (0..self.tables.len()).max_by_key(|&number| self.tables[number].census.keys).unwrap_or(0);
+        moving.iter().for_each(|&(_, hash)| self.prefetch_bucket(self.tables[busiest].db, hash));
+        for (from, hash) in moving {
+            let find = |number: usize| Some((number, self.tables[number].find(hash, |handle| handle == from)?.0));
+            let (number, slot) = [busiest].into_iter().chain(0..self.tables.len()).find_map(find).expect("a referrer");
+            self.tables[number].set_handle(slot, self.entries.heap.relocate(from));
+        }
+        self.entries.heap.finish_draining();
+        true
+    }
+
+    /// The table and segment where a walk stands, and the walk's next stop.
+    fn stop(&self, walk: Walk) -> Option<(usize, usize, Option<Walk>)> {
+        let (number, position) =
+            self.table_number(walk.db).map_or_else(|next| (next, Position(0)), |n| (n, walk.position));
+        let table = self.tables.get(number)?;
+        let next = match position.after_prefix(table.segment_at(position).depth) {
+            Some(position) => Some(Walk { db: table.db, position }),
+            None => table.db.checked_add(1).map(|db| Walk { db, position: Position(0) }),
+        };
+        Some((number, table.number_at(position), next))
+    }
+
+    /// Respells one segment's stamps for a new era.
+    pub fn age(&mut self, walk: Walk, recency: Recency) -> Option<Walk> {
+        let (table, segment, next) = self.stop(walk)?;
+        let aged = |(_, handle)| (handle, recency.aged(self.entries.get(handle).stamp()));
+        let stamps: Vec<_> = self.tables[table].segments[segment].handles(&self.entries).map(aged).collect();
+        stamps.into_iter().for_each(|(handle, stamp)| self.entries.set_stamp(handle, stamp));
+        next
+    }
+
+    /// In one segment, makes ordinary keys of the long leases that end after `horizon`, and brief leases of the rest.
+    /// Adds the number of the former to `revoked`.
+    pub fn review_leases(&mut self, walk: Walk, horizon: UnixMillis, revoked: &mut u64) -> Option<Walk> {
+        let (table, number, next) = self.stop(walk).filter(|_| self.entries.long_lease_bytes > 0)?;
+        let segment = &mut self.tables[table].segments[number];
+        if mem::take(&mut segment.may_hold_long_leases) {
+            let is_long = |&(_, handle): &_| self.entries.get(handle).lifetime().lease == Lease::Long;
+            for (spot, handle) in segment.handles(&self.entries).filter(is_long).collect::<Vec<_>>() {
+                let place = Place { table: table as u16, slot: Slot { segment: number as u32, spot }, handle };
+                let deadline = self.entry(place).deadline();
+                let lease = if deadline > Some(horizon) { Lease::None } else { Lease::Brief };
+                *revoked += u64::from(lease == Lease::None);
+                self.set_lifetime(place, Lifetime { deadline, lease });
+            }
+        }
+        next
+    }
+}
