@@ -1,1 +1,32 @@
+//! Runs Redis's commands on a sharded keyspace. It knows connections as buffers, and nothing of sockets.
+//!
+//! One [`Engine`] is shared by all workers. Each worker has an [`Executor`], to which it gives the [`Connection`]s
+//! that have input.
 
+#![forbid(unsafe_code)]
+
+mod client;
+mod clock;
+mod command;
+mod commands;
+mod context;
+mod engine;
+mod error;
+mod executor;
+mod keyspace;
+mod locks;
+mod memory;
+mod stats;
+#[cfg(test)]
+mod testing;
+
+pub use client::{Connection, Peer, Status};
+pub use engine::{Engine, Host, Machine};
+pub use executor::Executor;
+pub use keyspace::{Cause, Effect, Journal};
+pub use stats::Counter;
+pub use store::UnixMillis;
+
+/// The version of Redis whose commands clients may count on.
+pub const REDIS_VERSION: &str = "7.4.0";
+pub const PLIMSOLL_VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -39,6 +39,13 @@ pub enum ProtocolError {
     GuestLength,
 }
 
+impl ProtocolError {
+    /// The text of the error reply, which may quote a byte that is not UTF-8.
+    pub fn reply(self) -> Vec<u8> {
+        format!("ERR Protocol error: {self}").chars().map(|latin1| latin1 as u8).collect()
+    }
+}
+
 /// What the input holds at some position.
 #[derive(Clone, Copy, Debug)]
 pub enum Frame {

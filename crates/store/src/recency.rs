@@ -133,7 +133,8 @@ impl TickLog {
 
     /// Notes that `tick` is the first of a new second.
     pub fn record(&mut self, tick: u64, now: UnixMillis) {
-        let second = now.seconds();
+        // The marks stay in order even if the wall clock is set back.
+        let second = self.marks.last().map_or(0, |last| last.until).max(now.seconds());
         self.marks.push(Mark { tick, second, until: second });
         if self.marks.len() >= Self::THIN_AT {
             // An idle time stays within 1% of the truth.

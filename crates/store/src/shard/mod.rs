@@ -155,10 +155,10 @@ impl Shard {
 
     /// Gives the `key` that is at `place` a new record.
     #[inline(always)]
-    pub fn replace(&mut self, place: Place, key: &[u8], record: Record<'_>) {
+    pub fn replace(&mut self, place: Place, key: &[u8], record: Record<'_>) -> Place {
         let old = self.entry(place).lifetime();
         let handle = self.entries.put(Some(place.handle), key, record);
-        self.rewritten(place, handle, old, record.lifetime);
+        self.rewritten(place, handle, old, record.lifetime)
     }
 
     pub fn set_lifetime(&mut self, place: Place, lifetime: Lifetime) -> Place {
@@ -168,10 +168,10 @@ impl Shard {
     }
 
     /// The value for changing in place, padded with zeros to `len` bytes if it is shorter.
-    pub fn edit(&mut self, place: Place, len: usize) -> &mut [u8] {
+    pub fn edit(&mut self, place: Place, len: usize) -> (Place, &mut [u8]) {
         let handle = self.entries.prepare_edit(place.handle, len);
         self.tables[usize::from(place.table)].set_handle(place.slot, handle);
-        self.entries.value_mut(handle)
+        (Place { handle, ..place }, self.entries.value_mut(handle))
     }
 
     #[inline(always)]

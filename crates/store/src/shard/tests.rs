@@ -32,8 +32,8 @@ impl Rig {
         let record = Record { value: Value::Bytes(&value), lifetime, stamp: Stamp(0), edited: false };
         match self.find(db, name) {
             Some(place) => self.shard.replace(place, name, record),
-            None => drop(self.shard.insert(db, self.hasher.key(name), record)),
-        }
+            None => self.shard.insert(db, self.hasher.key(name), record),
+        };
         self.model.insert((db, name.to_vec()), (value, lifetime));
     }
 
@@ -139,7 +139,7 @@ impl Rig {
                 let (value, _) = self.model.get_mut(&(db, name)).unwrap();
                 value.resize(value.len().max(size + 1), 0);
                 value[size] = 0xee;
-                self.shard.edit(place, size + 1)[size] = 0xee;
+                self.shard.edit(place, size + 1).1[size] = 0xee;
             }
             (22_000..40_000, _) => self.remove(db, &name),
             _ => self.set(db, &name, vec![random.u8(..); size], lifetime),
@@ -214,7 +214,7 @@ fn a_shared_value_counts_once_and_is_copied_to_be_changed() {
     let record = Record { value: Value::Blob(&blob), lifetime: Lifetime::default(), stamp: Stamp(0), edited: false };
     let twin = rig.shard.insert(0, rig.hasher.key(b"twin"), record);
     assert!(rig.shard.usage().data < alone + 100);
-    rig.shard.edit(twin, 0)[0] = 9;
+    rig.shard.edit(twin, 0).1[0] = 9;
     rig.remove(0, &name(0));
     assert_eq!((blob.bytes()[0], rig.pool.frozen()), (0, blob.memory()));
     drop(blob);

@@ -1,0 +1,276 @@
+//! A connection's life as its worker sees it, and the limits on what it may hold.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use resp::Reply;
+use store::UnixMillis;
+use tracing::warn;
+
+use super::{Client, Connection, Input, Peer, Replies, Session, Status};
+use crate::executor::Executor;
+use crate::memory::Trouble;
+use crate::stats::Counter;
+
+/// What any connection takes, however idle.
+const BASE_MEMORY: usize = size_of::<Connection>() + size_of::<Client>();
+/// A connection that holds no more than this is never paused for the clients' account.
+const MODEST: usize = 16 * 1024;
+/// Positions in a command are 32 bits, so whatever `client-query-buffer-limit` says, input stops here.
+const MAX_INPUT: u64 = 3 << 30;
+/// As in Redis, for a connection that has not authenticated.
+const MAX_GUEST_INPUT: u64 = 1 << 20;
+/// How long pausing gets to bring the clients' account under its limit before the largest are closed.
+const PATIENCE_MILLIS: i64 = 200;
+/// A worker keeps this many emptied buffers for reuse, of up to this size each.
+const SPARE_BUFFERS: usize = 128;
+const MAX_SPARE_BYTES: usize = 2 << 20;
+
+#[derive(Default)]
+pub(crate) struct Tenancy {
+    /// Since when its unsent replies have been over the soft limit.
+    over_soft_limit: Option<UnixMillis>,
+    /// Large values that only its replies keep, when it was last patrolled.
+    kept: usize,
+}
+
+/// Empty buffers. The last one used is the next, so it is still in the processor's cache.
+#[derive(Default)]
+pub(crate) struct Spares {
+    buffers: Vec<Vec<u8>>,
+    bytes: usize,
+}
+
+impl Spares {
+    #[inline]
+    pub fn take(&mut self) -> Vec<u8> {
+        self.buffers.pop().inspect(|buffer| self.bytes -= buffer.capacity()).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn put(&mut self, buffer: Vec<u8>) {
+        if self.buffers.len() < SPARE_BUFFERS && self.bytes + buffer.capacity() <= MAX_SPARE_BYTES {
+            self.bytes += buffer.capacity();
+            self.buffers.push(buffer);
+        }
+    }
+}
+
+impl Executor {
+    pub fn connect(&mut self, peer: Peer) -> Connection {
+        self.keys.refresh();
+        self.count(Counter::Connections, 1);
+        let client = self.engine.clients.register(peer, self.keys.now);
+        client.gauges.active_at.set(self.keys.now.0 as usize);
+        let session = Session {
+            client,
+            db: 0,
+            authenticated: self.keys.settings.requirepass.is_none(),
+            replies: Replies::On,
+            quitting: false,
+            transaction: None,
+            watches: None,
+            job: None,
+            unfinished: None,
+            claim: None,
+            last_command: None,
+            commands: 0,
+        };
+        let (input, reply, tenancy) = (Input::default(), Reply::default(), Tenancy::default());
+        let mut connection =
+            Connection { input, reply, session, status: Status::Idle, ended: false, tenancy, booked: 0 };
+        self.review(&mut connection);
+        connection
+    }
+
+    pub fn disconnect(&mut self, connection: Connection) {
+        self.engine.clients.unregister(&connection.session.client);
+        self.client_memory -= connection.booked as i64;
+        if let Some(watches) = connection.session.watches {
+            self.keys.unwatch(*watches);
+        }
+        self.chores.stir(self.keys.now);
+    }
+
+    /// Takes bytes that have arrived.
+    #[inline]
+    pub fn receive(&mut self, connection: &mut Connection, bytes: &[u8]) {
+        self.count(Counter::Reads, 1);
+        self.count(Counter::InputBytes, bytes.len() as u64);
+        let received = &connection.session.client.gauges.received;
+        received.set(received.get() + bytes.len());
+        if matches!(connection.status, Status::Closing | Status::Closed) {
+            return;
+        }
+        let queued = connection.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
+        let held = (connection.input.len() + queued + bytes.len()) as u64;
+        if held > MAX_GUEST_INPUT {
+            self.keys.refresh_settings();
+            let known = self.keys.is_authenticated(&connection.session);
+            let limit =
+                if known { self.keys.settings.client_query_buffer_limit.min(MAX_INPUT) } else { MAX_GUEST_INPUT };
+            if held > limit {
+                let why = format!("it has sent over {limit} bytes that have not run (client-query-buffer-limit)");
+                return self.expel(connection, Counter::QueryLimitDisconnections, &why);
+            }
+        }
+        if connection.input.memory() == 0 {
+            connection.input.replace_buffer(self.input_spares.take());
+        }
+        connection.input.push(bytes);
+        if connection.status == Status::Idle {
+            connection.status = Status::Runnable;
+        }
+    }
+
+    /// Notes that the socket has taken `count` bytes of the connection's replies.
+    #[inline]
+    pub fn sent(&mut self, connection: &mut Connection, count: usize) {
+        self.count(Counter::Writes, 1);
+        self.count(Counter::OutputBytes, count as u64);
+        let gauges = &connection.session.client.gauges;
+        gauges.sent.set(gauges.sent.get() + count);
+        gauges.active_at.set(self.keys.now.0 as usize);
+        connection.reply.consume(count);
+    }
+
+    /// Brings a connection's status and account up to date, after its turn and the sending that follows.
+    #[inline]
+    pub fn review(&mut self, connection: &mut Connection) {
+        let Connection { input, reply, session, tenancy, .. } = connection;
+        if input.len() == 0 && input.memory() > 0 {
+            self.input_spares.put(input.replace_buffer(Vec::new()));
+        }
+        if reply.is_empty() && reply.memory() > 0 {
+            self.reply_spares.put(reply.replace_buffer(Vec::new()));
+            *tenancy = Tenancy::default();
+        }
+        let memory = BASE_MEMORY + input.memory() + reply.memory() + session.memory();
+        self.client_memory += memory as i64 - connection.booked as i64;
+        connection.booked = memory;
+        session.publish(reply);
+        let gauges = &session.client.gauges;
+        gauges.input_bytes.set(input.len());
+        gauges.input_capacity.set(input.memory());
+        gauges.memory.set(memory + tenancy.kept);
+
+        if session.client.killed.load(Relaxed) || connection.status == Status::Closing && reply.is_empty() {
+            connection.status = Status::Closed;
+        }
+    }
+
+    /// Closes a connection whose replies have outgrown their limits.
+    #[inline]
+    pub(crate) fn check_output(&mut self, connection: &mut Connection) {
+        let (limit, unsent) = (self.keys.settings.client_output_buffer_limit.normal, connection.reply.len() as u64);
+        if limit.hard | limit.soft == 0 && !connection.reply.overflowed() {
+            return;
+        }
+        let since = &mut connection.tenancy.over_soft_limit;
+        *since = (limit.soft > 0 && unsent >= limit.soft).then(|| since.unwrap_or(self.keys.now));
+        let lasted = since
+            .is_some_and(|since| self.keys.now.since(since).max(0) as u64 > limit.soft_seconds.saturating_mul(1000));
+        let overflowed = connection.reply.overflowed();
+        if lasted
+            || limit.hard > 0 && (unsent >= limit.hard || overflowed && limit.hard <= self.keys.limits.clients as u64)
+        {
+            self.expel(connection, Counter::OutputLimitDisconnections, "its replies passed client-output-buffer-limit");
+        } else if overflowed {
+            self.expel(
+                connection,
+                Counter::EvictedClients,
+                "one reply passed the memory for clients (maxmemory-clients)",
+            );
+        }
+    }
+
+    /// The most memory that one connection's replies may grow to in this turn.
+    #[inline]
+    pub(crate) fn reply_ceiling(&self, session: &Session) -> usize {
+        let hard = self.keys.settings.client_output_buffer_limit.normal.hard as usize;
+        let limit =
+            if session.client.no_evict.load(Relaxed) { self.keys.limits.spare } else { self.keys.limits.clients };
+        // A piece is allocated whole, so the ceiling on memory leaves room above the limit on bytes.
+        if hard == 0 { limit } else { limit.min(hard.saturating_add(2 * super::REPLY_FLOOR)) }
+    }
+
+    fn expel(&mut self, connection: &mut Connection, counter: Counter, why: &str) {
+        if connection.status != Status::Closed {
+            connection.status = Status::Closed;
+            self.log_closing(&connection.session.client, counter, why);
+        }
+    }
+
+    fn log_closing(&mut self, client: &Client, counter: Counter, why: &str) {
+        self.count(counter, 1);
+        let name = resp::quote(&client.labels.lock().name);
+        warn!("Closing client id={} addr={} name={name}: {why}", client.id, client.peer.address);
+    }
+
+    #[inline]
+    fn clients_are_full(&self) -> bool {
+        self.engine.client_memory() as i64 + self.client_memory > self.keys.limits.clients as i64
+    }
+
+    /// Whether more should be read from the socket. While the clients' account is full, those that hold much wait.
+    #[inline]
+    pub fn may_read(&self, connection: &Connection) -> bool {
+        connection.booked + connection.tenancy.kept <= MODEST
+            || !self.clients_are_full()
+            || connection.session.client.no_evict.load(Relaxed) && connection.booked < self.keys.limits.spare
+    }
+
+    /// Whether a connection needs [`Self::patrol`] even if nothing happens on its socket.
+    #[inline]
+    pub fn needs_patrol(&self, connection: &Connection) -> bool {
+        !connection.reply.is_empty()
+    }
+
+    /// Whether every connection needs it.
+    pub fn has_idle_timeout(&self) -> bool {
+        self.keys.settings.timeout > 0
+    }
+
+    /// Applies the limits that run out with time.
+    pub fn patrol(&mut self, connection: &mut Connection) {
+        connection.tenancy.kept = connection.reply.kept_memory();
+        self.check_output(connection);
+        let timeout = i64::from(self.keys.settings.timeout) * 1000;
+        let is_waiting = connection.status == Status::Parked || connection.wants_turn();
+        if timeout > 0 && !is_waiting && self.keys.now.since(connection.active_at()) > timeout {
+            connection.status = Status::Closed;
+        }
+    }
+
+    /// Closes the largest clients if pausing has not brought their account under its limit. Returns whether it is over.
+    pub(crate) fn police_clients(&mut self) -> bool {
+        let (since, now) = (&self.engine.clients.full_since, self.keys.now);
+        if !self.clients_are_full() {
+            if since.load(Relaxed) != 0 {
+                since.store(0, Relaxed);
+            }
+            return false;
+        }
+        self.engine.accounts.notices.report(Trouble::ClientsFull, now, &self.keys.settings, &self.keys.limits);
+        let (then, limit) = (since.load(Relaxed), self.keys.limits.clients);
+        let is_dire = self.engine.client_memory() > self.keys.limits.spare.max(limit) / 2 * 3;
+        let is_time = then != 0 && (is_dire && now.0 > then || now.0.abs_diff(then) as i64 >= PATIENCE_MILLIS);
+        if (then == 0 || is_time) && since.compare_exchange(then, now.0, Relaxed, Relaxed).is_ok() && is_time {
+            let mut sizes: Vec<_> =
+                self.engine.clients.all().into_iter().map(|client| (client.gauges.memory.get(), client)).collect();
+            sizes.sort_by_key(|(memory, _)| usize::MAX - memory);
+            // Clients that are being closed already are not listed, and their memory is as good as free.
+            let mut held = self.engine.client_memory().min(sizes.iter().map(|(memory, _)| memory).sum());
+            for (memory, client) in sizes.iter().filter(|(_, client)| !client.no_evict.load(Relaxed)) {
+                if held <= limit {
+                    break;
+                }
+                held = held.saturating_sub(*memory);
+                let why =
+                    format!("it holds {memory} bytes, and clients are over their limit of {limit} (maxmemory-clients)");
+                self.log_closing(client, Counter::EvictedClients, &why);
+                self.engine.kill(client);
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,178 @@
+//! A connection's buffers and state.
+
+mod input;
+mod limits;
+mod registry;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use resp::{OwnedArgs, Protocol, Reply};
+use store::{Db, UnixMillis};
+
+pub(crate) use self::input::Input;
+pub(crate) use self::limits::Spares;
+use self::limits::Tenancy;
+pub use self::registry::Peer;
+pub(crate) use self::registry::{Client, Clients, Pause};
+use crate::command::{Command, Flags};
+use crate::context::Job;
+use crate::keyspace::{Claim, Watches};
+
+/// A connection's commands are not executed while it has this many bytes of replies unsent.
+pub(crate) const REPLY_FLOOR: usize = 64 * 1024;
+
+/// What a connection is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// More input.
+    Idle,
+    /// Another turn, once its replies are under the floor.
+    Runnable,
+    /// A busy shard, or the end of a pause. It should be given a turn now and then.
+    Parked,
+    /// Its replies to be sent, after which it is closed.
+    Closing,
+    /// Nothing: it is closed at once.
+    Closed,
+}
+
+/// `CLIENT REPLY`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Replies {
+    On,
+    Off,
+    /// Off for the next command only.
+    Skip,
+}
+
+/// Commands queued by `MULTI`.
+#[derive(Default)]
+pub(crate) struct Transaction {
+    pub queue: Vec<(&'static Command, OwnedArgs)>,
+    /// Bytes of all the queued commands, and of those that may add data.
+    pub bytes: usize,
+    pub written_bytes: usize,
+    /// A command could not be queued.
+    pub doomed: bool,
+}
+
+impl Transaction {
+    pub fn has(&self, flags: Flags) -> bool {
+        self.queue.iter().any(|(command, _)| command.is(flags))
+    }
+}
+
+/// A command whose job outlasted its turn.
+pub(crate) struct Unfinished {
+    pub command: &'static Command,
+    pub args: OwnedArgs,
+    pub took: Duration,
+    /// It was sent under `CLIENT REPLY OFF` or `SKIP`.
+    pub muted: bool,
+}
+
+/// What a connection's commands have made of it.
+pub(crate) struct Session {
+    pub client: Arc<Client>,
+    pub db: Db,
+    pub authenticated: bool,
+    pub replies: Replies,
+    /// Set by a command to close the connection once its reply is sent.
+    pub quitting: bool,
+    pub transaction: Option<Box<Transaction>>,
+    pub watches: Option<Box<Watches>>,
+    pub job: Option<Box<dyn Job>>,
+    pub unfinished: Option<Box<Unfinished>>,
+    pub claim: Option<Claim>,
+    pub last_command: Option<&'static Command>,
+    pub commands: usize,
+}
+
+impl Session {
+    pub fn no_touch(&self) -> bool {
+        self.client.no_touch.load(Relaxed)
+    }
+
+    #[inline]
+    fn memory(&self) -> usize {
+        let queue = |queued: &Transaction| queued.bytes + queued.queue.capacity() * size_of::<(&Command, OwnedArgs)>();
+        self.transaction.as_deref().map_or(0, queue)
+            + self.watches.as_ref().map_or(0, |watches| watches.memory())
+            + self.job.as_ref().map_or(0, |job| job.memory())
+    }
+
+    /// Lets other connections see this one's state.
+    #[inline]
+    pub fn publish(&self, reply: &Reply) {
+        let (gauges, transaction) = (&self.client.gauges, self.transaction.as_deref());
+        gauges.last_command.set(self.last_command.map_or(0, |command| command.id + 1));
+        gauges.commands.set(self.commands);
+        gauges.db.set(self.db.into());
+        gauges.protocol.set(if reply.protocol == Protocol::Resp2 { 2 } else { 3 });
+        gauges.queued.set(transaction.map_or(0, |transaction| transaction.queue.len() + 1));
+        gauges.queued_bytes.set(transaction.map_or(0, |transaction| transaction.bytes));
+        gauges.watches.set(self.watches.as_ref().map_or(0, |watches| watches.keys().len()));
+        gauges.reply_pieces.set(reply.shape().0);
+        gauges.reply_tail.set(reply.shape().1);
+        gauges.reply_bytes.set(reply.len());
+    }
+}
+
+pub struct Connection {
+    pub(crate) input: Input,
+    pub(crate) reply: Reply,
+    pub(crate) session: Session,
+    pub(crate) status: Status,
+    /// The peer will send no more. What it has sent still runs.
+    pub(crate) ended: bool,
+    tenancy: Tenancy,
+    /// Bytes in the clients' account for this connection.
+    booked: usize,
+}
+
+impl Connection {
+    #[inline]
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Whether giving it a turn now can get anything done.
+    #[inline]
+    pub fn wants_turn(&self) -> bool {
+        self.status == Status::Runnable && self.reply.len() < REPLY_FLOOR
+    }
+
+    #[inline]
+    pub fn reply(&self) -> &Reply {
+        &self.reply
+    }
+
+    /// Notes that the peer has shut its side down.
+    pub fn end_input(&mut self) {
+        self.ended = true;
+        self.wake();
+    }
+
+    #[inline]
+    pub fn wake(&mut self) {
+        if matches!(self.status, Status::Idle | Status::Parked) {
+            self.status = Status::Runnable;
+        }
+    }
+
+    pub fn abort(&mut self) {
+        self.status = Status::Closed;
+    }
+
+    /// Notes which worker serves it, and under which token.
+    pub fn settle_at(&self, worker: usize, token: usize) {
+        self.session.client.worker.set(worker);
+        self.session.client.token.set(token);
+    }
+
+    fn active_at(&self) -> UnixMillis {
+        UnixMillis(self.session.client.gauges.active_at.get() as i64)
+    }
+}

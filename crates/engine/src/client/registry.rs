@@ -1,0 +1,153 @@
+//! What every worker can see of every connection.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+
+use parking_lot::Mutex;
+use store::UnixMillis;
+
+use crate::engine::Engine;
+
+/// Who is at the other end of a connection.
+#[derive(Clone, Debug, Default)]
+pub struct Peer {
+    pub address: String,
+    pub local_address: String,
+    pub descriptor: i32,
+    pub is_unix: bool,
+    /// On a Unix socket or the loopback interface.
+    pub is_local: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Labels {
+    pub name: Vec<u8>,
+    pub lib_name: Vec<u8>,
+    pub lib_version: Vec<u8>,
+}
+
+/// A figure that a connection's worker writes at the end of each turn, and anybody reads.
+#[derive(Default)]
+pub(crate) struct Gauge(AtomicUsize);
+
+impl Gauge {
+    #[inline]
+    pub fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn set(&self, value: usize) {
+        self.0.store(value, Relaxed);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Gauges {
+    /// Unix milliseconds of the last command or bytes received.
+    pub active_at: Gauge,
+    /// One more than the id of the last command, or zero.
+    pub last_command: Gauge,
+    pub db: Gauge,
+    /// 2 or 3.
+    pub protocol: Gauge,
+    /// One more than the number of queued commands inside `MULTI`, and otherwise zero.
+    pub queued: Gauge,
+    pub queued_bytes: Gauge,
+    pub watches: Gauge,
+    pub input_bytes: Gauge,
+    pub input_capacity: Gauge,
+    /// Unsent replies: bytes in the piece being filled, full pieces, and bytes in all.
+    pub reply_tail: Gauge,
+    pub reply_pieces: Gauge,
+    pub reply_bytes: Gauge,
+    pub memory: Gauge,
+    pub commands: Gauge,
+    pub received: Gauge,
+    pub sent: Gauge,
+}
+
+#[derive(Default)]
+pub(crate) struct Client {
+    pub id: u64,
+    pub peer: Peer,
+    pub created: UnixMillis,
+    /// The worker that serves it, and its token there.
+    pub worker: Gauge,
+    pub token: Gauge,
+    pub labels: Mutex<Labels>,
+    pub gauges: Gauges,
+    pub no_evict: AtomicBool,
+    pub no_touch: AtomicBool,
+    pub read_only: AtomicBool,
+    pub killed: AtomicBool,
+}
+
+/// Which commands `CLIENT PAUSE` holds back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pause {
+    Nothing,
+    Writes,
+    All,
+}
+
+#[derive(Default)]
+pub(crate) struct Clients {
+    by_id: Mutex<BTreeMap<u64, Arc<Client>>>,
+    last_id: AtomicU64,
+    writes_paused_until: AtomicI64,
+    all_paused_until: AtomicI64,
+    /// When the clients' account went over its limit, or zero if it is within it.
+    pub full_since: AtomicI64,
+}
+
+impl Clients {
+    pub(super) fn register(&self, peer: Peer, created: UnixMillis) -> Arc<Client> {
+        let client =
+            Arc::new(Client { id: self.last_id.fetch_add(1, Relaxed) + 1, peer, created, ..Client::default() });
+        self.by_id.lock().insert(client.id, client.clone());
+        client
+    }
+
+    pub(super) fn unregister(&self, client: &Client) {
+        self.by_id.lock().remove(&client.id);
+    }
+
+    /// In order of id.
+    pub fn all(&self) -> Vec<Arc<Client>> {
+        self.by_id.lock().values().cloned().collect()
+    }
+
+    /// A pause is only ever lengthened by another.
+    pub fn pause(&self, what: Pause, until: UnixMillis) {
+        let deadline = if what == Pause::All { &self.all_paused_until } else { &self.writes_paused_until };
+        deadline.fetch_max(until.0, Relaxed);
+    }
+
+    pub fn unpause(&self) {
+        self.all_paused_until.store(0, Relaxed);
+        self.writes_paused_until.store(0, Relaxed);
+    }
+
+    #[inline]
+    pub fn paused(&self, now: UnixMillis) -> Pause {
+        if now.0 < self.all_paused_until.load(Relaxed) {
+            Pause::All
+        } else if now.0 < self.writes_paused_until.load(Relaxed) {
+            Pause::Writes
+        } else {
+            Pause::Nothing
+        }
+    }
+}
+
+impl Engine {
+    /// Has a connection closed by its worker, with its replies unsent. It is no longer listed from now on.
+    pub(crate) fn kill(&self, client: &Client) {
+        client.killed.store(true, Relaxed);
+        self.clients.unregister(client);
+        self.host.poke(client.worker.get(), client.token.get());
+    }
+}

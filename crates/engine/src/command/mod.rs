@@ -1,0 +1,194 @@
+//! How a command is declared. Dispatch, locking and `COMMAND` all come from the declaration.
+
+mod table;
+
+use bitflags::bitflags;
+use resp::Args;
+
+pub(crate) use self::table::{TABLE, Table};
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+
+/// It is given all of the command's words, whose number agrees with the declared arity.
+pub(crate) type Handler = fn(&mut Context<'_>, Args<'_>) -> Outcome;
+
+bitflags! {
+    /// Redis's command flags, in the order in which `COMMAND` lists them, and then Plimsoll's own.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) struct Flags: u32 {
+        const WRITE = 1;
+        const READONLY = 1 << 1;
+        const DENYOOM = 1 << 2;
+        const ADMIN = 1 << 3;
+        const NOSCRIPT = 1 << 4;
+        const LOADING = 1 << 5;
+        const STALE = 1 << 6;
+        const SKIP_MONITOR = 1 << 7;
+        const SKIP_SLOWLOG = 1 << 8;
+        const FAST = 1 << 9;
+        const NO_AUTH = 1 << 10;
+        const NO_MULTI = 1 << 11;
+        const ALLOW_BUSY = 1 << 12;
+
+        /// Its time depends only on the size of its arguments, so a run of such calls can be timed as one.
+        const STEADY = 1 << 16;
+        /// It runs at once inside `MULTI`.
+        const UNQUEUED = 1 << 17;
+        /// Its arguments may hold a password, and are kept out of the slow log.
+        const SECRET = 1 << 18;
+    }
+
+    /// ACL categories, in the order in which `COMMAND` lists them. Those that follow from flags need no declaring.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) struct Categories: u32 {
+        const KEYSPACE = 1;
+        const READ = 1 << 1;
+        const WRITE = 1 << 2;
+        const STRING = 1 << 3;
+        const BITMAP = 1 << 4;
+        const ADMIN = 1 << 5;
+        const FAST = 1 << 6;
+        const SLOW = 1 << 7;
+        const DANGEROUS = 1 << 8;
+        const CONNECTION = 1 << 9;
+        const TRANSACTION = 1 << 10;
+    }
+
+    /// What a command does with a key, in the terms and order of Redis's key specifications.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) struct KeyUse: u16 {
+        const RO = 1;
+        const RW = 1 << 1;
+        const OW = 1 << 2;
+        const RM = 1 << 3;
+        const ACCESS = 1 << 4;
+        const UPDATE = 1 << 5;
+        const INSERT = 1 << 6;
+        const DELETE = 1 << 7;
+        const VARIABLE_FLAGS = 1 << 8;
+    }
+}
+
+/// Joins flags of one type in a constant: `flags!(Flags: WRITE FAST)`.
+macro_rules! flags {
+    ($kind:ident: $($flag:ident)*) => { $crate::command::$kind::empty()$(.union($crate::command::$kind::$flag))* };
+}
+pub(crate) use flags;
+
+/// Where some of a command's keys stand among its words.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KeySpec {
+    pub first: usize,
+    /// The distance from one key to the next, as far as the words go. Zero if there is only one.
+    pub step: usize,
+    pub usage: KeyUse,
+}
+
+impl KeySpec {
+    pub const fn at(first: usize, usage: KeyUse) -> KeySpec {
+        KeySpec { first, step: 0, usage }
+    }
+
+    pub const fn from(first: usize, step: usize, usage: KeyUse) -> KeySpec {
+        KeySpec { first, step, usage }
+    }
+
+    pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        args.skip(self.first).iter().step_by(if self.step == 0 { usize::MAX } else { self.step })
+    }
+}
+
+/// What must be locked while a command runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Nothing,
+    /// The shard of its only key, which stands at this position.
+    Key(usize),
+    Keys,
+    /// Every shard.
+    Everything,
+    /// Nothing, as its job visits one shard at a time. Inside a transaction, every shard.
+    Roaming,
+    /// Whatever the queued commands and the watches need.
+    Transaction,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Command {
+    /// In lower case. A subcommand's is spelt `config|get`.
+    pub name: &'static str,
+    /// The number of words, the name included. A negative number is a minimum.
+    pub arity: i32,
+    pub flags: Flags,
+    pub categories: Categories,
+    pub keys: &'static [KeySpec],
+    pub scope: Scope,
+    pub handler: Handler,
+    pub subcommands: &'static [Command],
+    /// What follows the name, as in `key seconds [NX|XX]`.
+    pub syntax: &'static str,
+    pub summary: &'static str,
+    /// The family of the file that declares it. The table fills in this and the id.
+    pub group: &'static str,
+    pub id: usize,
+}
+
+impl Command {
+    pub const fn new(name: &'static str, arity: i32, handler: Handler) -> Command {
+        Command {
+            name,
+            arity,
+            flags: Flags::empty(),
+            categories: Categories::empty(),
+            keys: &[],
+            scope: Scope::Nothing,
+            handler,
+            subcommands: &[],
+            syntax: "",
+            summary: "",
+            group: "",
+            id: 0,
+        }
+    }
+
+    /// A command that is nothing without one of its subcommands.
+    pub const fn container(name: &'static str, subcommands: &'static [Command]) -> Command {
+        Command { subcommands, ..Command::new(name, -2, |_, _| Err(Error::Syntax)) }
+    }
+
+    pub const fn flags(self, flags: Flags) -> Command {
+        Command { flags, ..self }
+    }
+
+    pub const fn categories(self, categories: Categories) -> Command {
+        Command { categories, ..self }
+    }
+
+    pub const fn keys(self, keys: &'static [KeySpec]) -> Command {
+        let scope = if let [KeySpec { first, step: 0, .. }] = keys { Scope::Key(*first) } else { Scope::Keys };
+        Command { keys, scope, ..self }
+    }
+
+    pub const fn scope(self, scope: Scope) -> Command {
+        Command { scope, ..self }
+    }
+
+    pub const fn docs(self, syntax: &'static str, summary: &'static str) -> Command {
+        Command { syntax, summary, ..self }
+    }
+
+    #[inline(always)]
+    pub fn is(&self, flags: Flags) -> bool {
+        self.flags.intersects(flags)
+    }
+
+    #[inline(always)]
+    pub fn accepts(&self, words: usize) -> bool {
+        let least = self.arity.unsigned_abs() as usize;
+        words == least || self.arity < 0 && words > least
+    }
+
+    pub fn keys_in<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.keys.iter().flat_map(move |spec| spec.keys(args))
+    }
+}

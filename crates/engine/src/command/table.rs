@@ -1,0 +1,98 @@
+//! Finding a command by its name.
+
+use std::sync::LazyLock;
+
+use resp::Args;
+
+use super::{Categories, Command, Flags};
+use crate::commands::FAMILIES;
+
+const SLOT_BITS: u32 = 10;
+
+pub(crate) static TABLE: LazyLock<Table> = LazyLock::new(Table::new);
+
+pub(crate) struct Table {
+    /// Without subcommands, in order of name.
+    pub commands: &'static [Command],
+    /// With subcommands, in order of id.
+    pub all: Vec<&'static Command>,
+    /// An open-addressed hash table, keyed by the last eight letters of a name.
+    slots: Box<[(u64, Option<&'static Command>); 1 << SLOT_BITS]>,
+}
+
+#[inline(always)]
+fn fold(name: &[u8]) -> u64 {
+    name.iter().fold(0, |word, byte| word << 8 | u64::from(byte.to_ascii_lowercase()))
+}
+
+#[inline(always)]
+fn home(word: u64) -> usize {
+    (word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize
+}
+
+/// Fills in what a declaration leaves to be derived.
+fn complete(declared: &Command, group: &'static str, next_id: &mut usize) -> Command {
+    let mut categories = declared.categories;
+    for (flag, implied) in [
+        (Flags::WRITE, Categories::WRITE),
+        (Flags::READONLY, Categories::READ),
+        (Flags::ADMIN, Categories::ADMIN | Categories::DANGEROUS),
+        (Flags::FAST, Categories::FAST),
+    ] {
+        categories |= if declared.is(flag) { implied } else { Categories::empty() };
+    }
+    categories.set(Categories::SLOW, !declared.is(Flags::FAST));
+    let subcommands = declared.subcommands.iter().map(|sub| complete(sub, group, next_id)).collect::<Vec<_>>().leak();
+    *next_id += 1;
+    Command { categories, subcommands, group, id: *next_id - 1, ..declared.clone() }
+}
+
+impl Table {
+    fn new() -> Table {
+        let mut next_id = 0;
+        let declared =
+            FAMILIES.iter().flat_map(|(group, commands)| commands.iter().map(move |command| (*group, command)));
+        let commands =
+            declared.map(|(group, command)| complete(command, group, &mut next_id)).collect::<Vec<_>>().leak();
+        commands.sort_by_key(|command| command.name);
+        let commands = &*commands;
+        let mut all: Vec<_> = commands.iter().flat_map(|command| command.subcommands.iter().chain([command])).collect();
+        all.sort_by_key(|command| command.id);
+
+        let mut slots = Box::new([(0, None); 1 << SLOT_BITS]);
+        for command in commands {
+            let word = fold(command.name.as_bytes());
+            let free = (home(word)..).map(|slot| slot % slots.len()).find(|&slot| slots[slot].1.is_none());
+            slots[free.expect("there are more slots than commands")] = (word, Some(command));
+        }
+        Table { commands, all, slots }
+    }
+
+    /// The command of that name, in any letter case.
+    #[inline(always)]
+    pub fn named(&self, name: &[u8]) -> Option<&'static Command> {
+        let word = fold(name);
+        let mut slot = home(word);
+        loop {
+            let (found, command) = self.slots[slot % self.slots.len()];
+            let spelt = command?.name.as_bytes();
+            if found == word && spelt.len() == name.len() && (name.len() <= 8 || spelt.eq_ignore_ascii_case(name)) {
+                return command;
+            }
+            slot += 1;
+        }
+    }
+
+    /// The command or subcommand that these words call.
+    #[inline(always)]
+    pub fn resolve(&self, args: Args<'_>) -> Option<&'static Command> {
+        let command = self.named(args.get(0)?)?;
+        if command.subcommands.is_empty() || args.len() == 1 { Some(command) } else { command.subcommand(&args[1]) }
+    }
+}
+
+impl Command {
+    pub fn subcommand(&self, name: &[u8]) -> Option<&'static Command> {
+        self.subcommands.iter().find(|sub| sub.name.as_bytes()[self.name.len() + 1..].eq_ignore_ascii_case(name))
+    }
+}

@@ -1,0 +1,51 @@
+//! The handlers, by family. Each file declares its commands beside them.
+
+mod arguments;
+mod bitfield;
+mod bitmaps;
+mod client;
+mod configure;
+mod connection;
+mod counters;
+mod databases;
+mod dump;
+mod expire;
+mod info;
+mod introspect;
+mod keys;
+mod latency;
+mod lcs;
+mod memory;
+mod object;
+mod process;
+mod scan;
+mod strings;
+mod substrings;
+mod transactions;
+
+use crate::command::Command;
+
+/// Each file's commands, with the group that `COMMAND DOCS` puts them in.
+pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
+    ("string", strings::COMMANDS),
+    ("string", substrings::COMMANDS),
+    ("string", counters::COMMANDS),
+    ("string", lcs::COMMANDS),
+    ("bitmap", bitmaps::COMMANDS),
+    ("bitmap", bitfield::COMMANDS),
+    ("generic", keys::COMMANDS),
+    ("generic", expire::COMMANDS),
+    ("generic", scan::COMMANDS),
+    ("generic", object::COMMANDS),
+    ("generic", dump::COMMANDS),
+    ("server", databases::COMMANDS),
+    ("transactions", transactions::COMMANDS),
+    ("connection", connection::COMMANDS),
+    ("connection", client::COMMANDS),
+    ("server", configure::COMMANDS),
+    ("server", introspect::COMMANDS),
+    ("server", info::COMMANDS),
+    ("server", latency::COMMANDS),
+    ("server", memory::COMMANDS),
+    ("server", process::COMMANDS),
+];

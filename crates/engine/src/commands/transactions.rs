@@ -1,0 +1,81 @@
+//! `MULTI`, `EXEC` and `WATCH`.
+
+use resp::Args;
+
+use crate::command::{Command, KeySpec, Scope, flags};
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+use crate::executor::call_queued;
+
+pub(super) const COMMANDS: &[Command] = &[
+    Command::new("multi", 1, multi)
+        .flags(flags!(Flags: NOSCRIPT LOADING STALE FAST ALLOW_BUSY UNQUEUED))
+        .categories(flags!(Categories: TRANSACTION))
+        .docs("", "Starts to queue commands for EXEC."),
+    Command::new("exec", 1, exec)
+        .flags(flags!(Flags: NOSCRIPT LOADING STALE SKIP_SLOWLOG UNQUEUED))
+        .categories(flags!(Categories: TRANSACTION))
+        .scope(Scope::Transaction)
+        .docs("", "Runs the queued commands as one, unless a watched key has changed."),
+    Command::new("discard", 1, discard)
+        .flags(flags!(Flags: NOSCRIPT LOADING STALE FAST ALLOW_BUSY UNQUEUED))
+        .categories(flags!(Categories: TRANSACTION))
+        .docs("", "Drops the queued commands and the watches."),
+    Command::new("watch", -2, watch)
+        .flags(flags!(Flags: NOSCRIPT LOADING STALE FAST ALLOW_BUSY UNQUEUED))
+        .categories(flags!(Categories: TRANSACTION))
+        .keys(&[KeySpec::from(1, 1, flags!(KeyUse: RO))])
+        .docs("key [key ...]", "Makes the next EXEC depend on these keys staying as they are."),
+    Command::new("unwatch", 1, unwatch)
+        .flags(flags!(Flags: NOSCRIPT LOADING STALE FAST ALLOW_BUSY))
+        .categories(flags!(Categories: TRANSACTION))
+        .docs("", "Drops the watches."),
+];
+
+fn multi(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    if cx.session.transaction.is_some() {
+        return Err(Error::Said("ERR MULTI calls can not be nested"));
+    }
+    cx.session.transaction = Some(Box::default());
+    cx.reply.ok();
+    Ok(())
+}
+
+fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let transaction = cx.session.transaction.take().ok_or(Error::Said("ERR EXEC without MULTI"))?;
+    let is_broken = cx.session.watches.as_ref().is_some_and(|watches| cx.keys.is_broken(watches));
+    cx.end_transaction();
+    if transaction.doomed {
+        return Err(Error::Said("EXECABORT Transaction discarded because of previous errors."));
+    }
+    if is_broken {
+        cx.reply.null_array();
+    } else {
+        cx.reply.array(transaction.queue.len());
+        call_queued(cx, &transaction.queue);
+    }
+    Ok(())
+}
+
+fn discard(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if cx.session.transaction.is_none() {
+        return Err(Error::Said("ERR DISCARD without MULTI"));
+    }
+    unwatch(cx, args)
+}
+
+fn watch(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if cx.session.transaction.is_some() {
+        return Err(Error::Said("ERR WATCH inside MULTI is not allowed"));
+    }
+    let watches = cx.session.watches.get_or_insert_default();
+    args.skip(1).iter().for_each(|key| cx.keys.watch(watches, key));
+    cx.reply.ok();
+    Ok(())
+}
+
+fn unwatch(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.end_transaction();
+    cx.reply.ok();
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! What all workers share.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
+use config::Settings;
+use parking_lot::Mutex;
+use store::{Hasher, MAX_SHARDS, Pool, UnixMillis};
+
+use crate::client::Clients;
+use crate::clock::Clock;
+use crate::error::Outcome;
+use crate::keyspace::{Journal, Shard};
+use crate::locks::Apart;
+use crate::memory::Accounts;
+use crate::stats::Stats;
+
+/// Enough that two workers seldom want the same one.
+const SHARDS_PER_WORKER: usize = 16;
+
+/// What the engine needs of the process around it.
+pub trait Host: Send + Sync {
+    fn now(&self) -> UnixMillis;
+
+    /// Resident bytes, as the kernel counts them.
+    fn resident(&self) -> usize;
+
+    /// Makes a worker look at one of its connections.
+    fn poke(&self, worker: usize, token: usize);
+
+    /// Follows `CONFIG SET`. An error keeps the old settings.
+    fn apply(&self, old: &Settings, new: &Settings) -> Result<(), String>;
+
+    /// Gives memory that is free outside the keyspace back to the kernel.
+    fn purge(&self);
+
+    fn shut_down(&self);
+}
+
+/// Facts found at start-up.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// The host's memory.
+    pub memory: u64,
+    /// The memory that the process may use: its cgroup's limit, or else the host's.
+    pub process_bound: u64,
+    /// What the process had allocated before it held any data.
+    pub startup_memory: usize,
+    pub io_backend: &'static str,
+}
+
+pub struct Engine {
+    pub(crate) shards: Box<[Apart<Mutex<Shard>>]>,
+    pub(crate) token: Apart<Mutex<()>>,
+    /// For each shard, a time until which it has nothing to reclaim. It is written under the shard's lock.
+    dues: Box<[AtomicI64]>,
+    pub(crate) hasher: Hasher,
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) accounts: Accounts,
+    pub(crate) clock: Clock,
+    pub(crate) clients: Clients,
+    pub(crate) stats: Stats,
+    pub(crate) journal: Option<Box<dyn Journal>>,
+    /// The number of the next commit to the journal.
+    pub(crate) commits: Apart<AtomicU64>,
+    settings: Mutex<Arc<Settings>>,
+    settings_version: AtomicU64,
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) machine: Machine,
+    pub(crate) started: UnixMillis,
+    /// Forty hexadecimal digits that name this run.
+    pub(crate) run_id: String,
+}
+
+impl Engine {
+    /// The engine lasts as long as the process.
+    pub fn start(
+        settings: Settings,
+        machine: Machine,
+        host: Arc<dyn Host>,
+        journal: Option<Box<dyn Journal>>,
+    ) -> &'static Engine {
+        let for_memory = machine.process_bound.div_ceil(store::Shard::CAPACITY) as usize;
+        let count = (settings.threads * SHARDS_PER_WORKER).max(for_memory).next_power_of_two().min(MAX_SHARDS);
+        let (pool, hasher, started) = (Arc::new(Pool::default()), Hasher::default(), host.now());
+        let shard =
+            |_| Apart(Mutex::new(Shard::new(store::Shard::new(pool.clone(), hasher.clone()), journal.is_some())));
+        Box::leak(Box::new(Engine {
+            shards: (0..count).map(shard).collect(),
+            token: Apart::default(),
+            dues: (0..count).map(|_| UnixMillis::NEVER.0.into()).collect(),
+            hasher,
+            pool,
+            accounts: Accounts::default(),
+            clock: Clock::new(started),
+            clients: Clients::default(),
+            stats: Stats::new(settings.threads, started),
+            journal,
+            commits: Apart::default(),
+            settings: Mutex::new(Arc::new(settings)),
+            settings_version: AtomicU64::new(0),
+            host,
+            machine,
+            started,
+            run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
+        }))
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.lock().clone()
+    }
+
+    /// Changes whenever the settings do, so that workers can keep their own copies.
+    #[inline]
+    pub(crate) fn settings_version(&self) -> u64 {
+        self.settings_version.load(Acquire)
+    }
+
+    pub(crate) fn change_settings(&self, change: impl FnOnce(&Settings) -> Outcome<Settings>) -> Outcome {
+        let mut settings = self.settings.lock();
+        *settings = Arc::new(change(&settings)?);
+        self.settings_version.fetch_add(1, Release);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn set_due(&self, shard: usize, due: UnixMillis) {
+        self.dues[shard].store(due.0, Relaxed);
+    }
+
+    /// Each shard's number and due time, starting with shard `first`.
+    pub(crate) fn dues(&self, first: usize) -> impl Iterator<Item = (usize, UnixMillis)> {
+        (first..self.dues.len()).chain(0..first).map(|shard| (shard, UnixMillis(self.dues[shard].load(Relaxed))))
+    }
+}

@@ -1,0 +1,55 @@
+//! Why a command was not carried out.
+
+pub(crate) type Outcome<T = ()> = Result<T, Error>;
+
+/// A handler that returns one has changed nothing and replied nothing.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("ERR syntax error")]
+    Syntax,
+    #[error("ERR value is not an integer or out of range")]
+    NotInteger,
+    #[error("ERR wrong number of arguments for '{0}' command")]
+    Arity(&'static str),
+    #[error("ERR no such key")]
+    NoSuchKey,
+    #[error("ERR DB index is out of range")]
+    NoSuchDb,
+    #[error("NOAUTH Authentication required.")]
+    NoAuth,
+    #[error("OOM command not allowed when used memory > 'maxmemory'.")]
+    OutOfMemory,
+    /// Never sent: the executor makes this much room and runs the command again.
+    #[error("OOM {0} more bytes are needed")]
+    NeedsRoom(usize),
+    /// An error of one command's own, with its code.
+    #[error("{0}")]
+    Said(&'static str),
+    /// The same, where it quotes the client's bytes.
+    #[error("{}", String::from_utf8_lossy(.0))]
+    Quoting(Box<[u8]>),
+}
+
+impl Error {
+    /// An error made of these parts, the first of which starts with its code.
+    pub fn quoting(parts: &[&[u8]]) -> Error {
+        Error::Quoting(parts.concat().into())
+    }
+
+    /// An `ERR` with this text.
+    pub fn other(text: impl std::fmt::Display) -> Error {
+        Error::Quoting(format!("ERR {text}").into_bytes().into())
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        match self {
+            Error::Quoting(bytes) => bytes.into(),
+            other => other.to_string().into_bytes(),
+        }
+    }
+}
+
+/// As much of a client's word as an error quotes: up to `most` bytes, and like Redis not past a NUL.
+pub(crate) fn excerpt(word: &[u8], most: usize) -> &[u8] {
+    &word[..word.iter().take(most).take_while(|&&byte| byte != 0).count()]
+}

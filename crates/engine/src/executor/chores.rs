@@ -1,0 +1,191 @@
+//! Background work, in slices between rounds of turns.
+//!
+//! It is looked for at each tenth of a second, on the same beat in all workers, so that they share one sweep. A worker
+//! that has had nothing to do for a while sleeps until the next deadline.
+
+use std::time::{Duration, Instant};
+
+use store::UnixMillis;
+
+use super::{Executor, SLICE};
+use crate::client::{Pause, Spares};
+use crate::context::Step;
+
+const BEAT_MILLIS: i64 = 100;
+/// The longest sleep, which bounds the harm of a change to the wall clock.
+const MAX_SLEEP_MILLIS: i64 = 60_000;
+/// How soon work that met a busy shard is tried again.
+const RETRY: Duration = Duration::from_millis(1);
+/// Slack is given back once it has gone unused for this many beats. Sooner would undo what steady churn reuses.
+const SLACK_BEATS: u32 = 10;
+/// The least share of waste, in 1/1024ths, for which a chunk is compacted: at leisure, and at the limit.
+const WORTH_COMPACTING: usize = 32;
+const WORTH_COMPACTING_AT_LIMIT: usize = 12;
+
+#[derive(Default)]
+pub(crate) struct Chores {
+    /// The start of the latest beat, and when to look for work next.
+    beat: UnixMillis,
+    next_beat: UnixMillis,
+    /// Beats still to be taken before a long sleep.
+    wakeful: u32,
+    busy: bool,
+    /// The era for which all stamps have been respelt.
+    era: u64,
+    /// The least slack at any of the last few beats, and their number.
+    least_slack: i64,
+    slack_beats: u32,
+    /// Compaction goes on until slack is down to this.
+    slack_target: Option<i64>,
+    /// Compaction at the limit found nothing worth doing in this beat.
+    futile: bool,
+    rested: Option<Instant>,
+}
+
+fn beat_of(time: UnixMillis) -> UnixMillis {
+    UnixMillis(time.0 - time.0.rem_euclid(BEAT_MILLIS))
+}
+
+impl Chores {
+    /// Notes that something has happened that may leave work behind.
+    #[inline]
+    pub fn stir(&mut self, now: UnixMillis) {
+        self.wakeful = 2 * SLACK_BEATS + 1;
+        if self.next_beat.since(now) > BEAT_MILLIS {
+            self.next_beat = beat_of(now).plus(BEAT_MILLIS);
+        }
+    }
+}
+
+impl Executor {
+    /// Does a slice of whatever background work there is. Returns how long the worker may sleep.
+    pub fn do_chores(&mut self, after_sleep: bool) -> Duration {
+        if after_sleep {
+            self.keys.refresh();
+        }
+        let now = self.keys.now;
+        if now >= self.chores.next_beat || self.keys.is_over_limit() && !self.chores.futile {
+            self.take_beat();
+        }
+        let step = if self.chores.busy { self.work() } else { Step::Done };
+        self.publish();
+        self.engine.observe_accounts(&self.keys.limits, now);
+        let clients_are_full = self.police_clients();
+        match step {
+            Step::More => Duration::ZERO,
+            Step::Blocked => RETRY,
+            Step::Done => {
+                let most = if clients_are_full { BEAT_MILLIS / 10 } else { MAX_SLEEP_MILLIS };
+                Duration::from_millis(self.chores.next_beat.since(now).clamp(1, most) as u64)
+            }
+        }
+    }
+
+    fn take_beat(&mut self) {
+        let (chores, now) = (&mut self.chores, self.keys.now);
+        chores.busy = true;
+        if now < chores.next_beat {
+            return;
+        }
+        (chores.beat, chores.next_beat, chores.futile) = (beat_of(now), beat_of(now).plus(BEAT_MILLIS), false);
+        chores.wakeful = chores.wakeful.saturating_sub(1);
+        self.engine.stats.take_reading(chores.beat);
+
+        let slack = self.keys.slack();
+        chores.least_slack = if chores.slack_beats == 0 { slack } else { chores.least_slack.min(slack) };
+        chores.slack_beats = (chores.slack_beats + 1) % SLACK_BEATS;
+        let unused = chores.least_slack - self.keys.tolerated_slack();
+        if chores.slack_beats == 0 && unused > 0 {
+            chores.slack_target = Some(slack - unused);
+        }
+        if chores.wakeful == SLACK_BEATS {
+            (self.input_spares, self.reply_spares) = (Spares::default(), Spares::default());
+            self.engine.host.purge();
+        }
+    }
+
+    fn work(&mut self) -> Step {
+        // Under load, chores get as much time as commands took, within bounds, so that expiry keeps up with writes.
+        let began = Instant::now();
+        let allowed = self.chores.rested.map_or(SLICE, |rested| (began - rested).clamp(SLICE, 3 * SLICE));
+        let (mut step, mut now) = (Step::More, began);
+        while step == Step::More && now - began < allowed {
+            step = self.step();
+            now = Instant::now();
+        }
+        self.meter.spike("background-work", now - began, &self.keys);
+        self.chores.rested = (step == Step::More).then_some(now);
+        if step == Step::Done {
+            self.chores.busy = false;
+            self.chores.futile |= self.keys.is_over_limit();
+            if self.chores.wakeful == 0 {
+                let due = self.keys.next_due().min(self.keys.now.plus(MAX_SLEEP_MILLIS));
+                self.chores.next_beat = beat_of(due.max(self.keys.now)).plus(BEAT_MILLIS);
+            }
+        }
+        step
+    }
+
+    /// One step of the most pressing kind of work that is not blocked.
+    fn step(&mut self) -> Step {
+        const CHORES: [fn(&mut Executor) -> Step; 6] = [
+            Executor::sweep,
+            |executor| if executor.keys.pause == Pause::Nothing { executor.keys.shed_excess() } else { Step::Done },
+            |executor| executor.keys.review_leases(),
+            |executor| if executor.keys.forget_watches() { Step::Done } else { Step::Blocked },
+            Executor::age,
+            Executor::compact,
+        ];
+        let mut result = Step::Done;
+        for chore in CHORES {
+            match chore(self) {
+                Step::More => return Step::More,
+                Step::Blocked => result = Step::Blocked,
+                Step::Done => {}
+            }
+        }
+        result
+    }
+
+    fn sweep(&mut self) -> Step {
+        let cutoff = self.chores.beat.min(self.keys.now);
+        let step = if self.keys.pause == Pause::Nothing { self.keys.reclaim(cutoff) } else { self.keys.collect() };
+        if step == Step::More {
+            self.chores.stir(self.keys.now);
+        }
+        step
+    }
+
+    fn age(&mut self) -> Step {
+        let era = self.keys.recency.era();
+        let step = if self.chores.era == era { Step::Done } else { self.keys.age() };
+        if step == Step::Done {
+            self.chores.era = era;
+        }
+        step
+    }
+
+    fn compact(&mut self) -> Step {
+        if self.keys.is_too_resident() && !self.chores.futile {
+            let step = self.keys.tighten(WORTH_COMPACTING_AT_LIMIT);
+            self.chores.futile = step == Step::Done;
+            return step;
+        }
+        let is_wanted = self.chores.slack_target.is_some_and(|target| self.keys.slack() > target);
+        let step = if is_wanted { self.keys.tighten(WORTH_COMPACTING) } else { Step::Done };
+        if step == Step::Done {
+            self.chores.slack_target = None;
+        }
+        step
+    }
+
+    /// Makes writers pay for the slack that they cause at the limit, so that they cannot outrun compaction.
+    #[inline]
+    pub(super) fn keep_within_limit(&mut self) {
+        if self.keys.is_too_resident() && !self.chores.futile {
+            let began = Instant::now();
+            while self.keys.is_too_resident() && self.compact() == Step::More && began.elapsed() < SLICE {}
+            self.chores.busy = true;
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! One command's way to its handler: checks, room, locks, the call, and the clock.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use resp::{Args, OwnedArgs};
+use store::{Hash, Key};
+
+use super::SLICE;
+use crate::client::{Pause, Replies, Session, Unfinished};
+use crate::command::{Command, Flags, Scope, TABLE};
+use crate::context::{Context, Step};
+use crate::error::{Error, excerpt};
+use crate::keyspace::{Claim, Room};
+use crate::locks::ShardSet;
+
+/// How much of a client's words an error quotes.
+const QUOTED: usize = 128;
+
+pub(super) struct Call<'a> {
+    pub command: Option<&'static Command>,
+    pub args: Args<'a>,
+    /// Of the key, if the command has just one.
+    pub hash: Hash,
+    /// What it took to send.
+    pub bytes: usize,
+}
+
+/// Why a connection's turn ends early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Halt {
+    /// The command has not run, and is tried again in the next turn.
+    Retry,
+    /// The command has not run, and is tried again shortly.
+    Park,
+    /// The command has run or started its job, and others should have a turn.
+    Yield,
+    Quit,
+}
+
+impl Context<'_> {
+    #[inline(always)]
+    pub(super) fn dispatch(&mut self, call: &Call<'_>, turn_began: Instant) -> Option<Halt> {
+        let is_plain = self.session.replies == Replies::On
+            && self.session.transaction.is_none()
+            && self.keys.is_authenticated(self.session)
+            && self.keys.pause == Pause::Nothing;
+        match call.command {
+            Some(command) if is_plain && command.accepts(call.args.len()) => self.call(command, call, turn_began),
+            _ if self.session.replies == Replies::On => self.screen(call, turn_began),
+            _ => self.muted(call, turn_began),
+        }
+    }
+
+    /// Runs a command under `CLIENT REPLY OFF` or `SKIP`.
+    #[cold]
+    fn muted(&mut self, call: &Call<'_>, turn_began: Instant) -> Option<Halt> {
+        let (mode, mut draft) = (self.session.replies, self.reply.draft());
+        let halt = self.with_reply(&mut draft, |cx| cx.screen(call, turn_began));
+        if let Some(unfinished) = &mut self.session.unfinished {
+            unfinished.muted = true;
+        }
+        self.reply.protocol = draft.protocol;
+        let skips_again = call.command.is_some_and(|command| command.name == "client|reply");
+        if self.session.replies == Replies::On {
+            self.reply.append(draft);
+        } else if mode == Replies::Skip && !skips_again && !matches!(halt, Some(Halt::Retry | Halt::Park)) {
+            self.session.replies = Replies::On;
+        }
+        halt
+    }
+
+    fn with_reply<T>(&mut self, reply: &mut resp::Reply, work: impl FnOnce(&mut Context<'_>) -> T) -> T {
+        work(&mut Context { engine: self.engine, keys: self.keys, reply, session: self.session, meter: self.meter })
+    }
+
+    /// Refuses, holds back or queues a command, or else calls it.
+    #[inline(never)]
+    fn screen(&mut self, call: &Call<'_>, turn_began: Instant) -> Option<Halt> {
+        let Some(command) = call.command else {
+            // A web page can make a browser send an HTTP request here, with commands in its body.
+            if [&b"post"[..], b"host:"].iter().any(|word| call.args[0].eq_ignore_ascii_case(word)) {
+                return Some(Halt::Quit);
+            }
+            self.session.last_command = None;
+            return self.reject(None, unknown(call.args));
+        };
+        self.session.last_command = Some(command);
+        if !command.accepts(call.args.len()) {
+            return self.reject(Some(command), Error::Arity(command.name));
+        }
+        if !self.keys.is_authenticated(self.session) && !command.is(Flags::NO_AUTH) {
+            return self.reject(Some(command), Error::NoAuth);
+        }
+        let runs_queue = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
+        let writes = || command.is(Flags::WRITE) || runs_queue.is_some_and(|queued| queued.has(Flags::WRITE));
+        if self.keys.pause == Pause::All || self.keys.pause == Pause::Writes && writes() {
+            return Some(Halt::Park);
+        }
+        if let Some(bytes) = runs_queue.filter(|queued| !queued.doomed).map(|queued| queued.written_bytes) {
+            let room =
+                if bytes == 0 { Room::Made } else { self.keys.admit_transaction(bytes, &mut self.session.claim) };
+            if room != Room::Made {
+                return self.without_room(command, room);
+            }
+        }
+        if self.session.transaction.is_none() || command.is(Flags::UNQUEUED) {
+            return self.call(command, call, turn_began);
+        }
+        if command.is(Flags::NO_MULTI) {
+            return self.reject(Some(command), Error::Said("ERR Command not allowed inside a transaction"));
+        }
+        if command.is(Flags::DENYOOM) && self.keys.is_exhausted() {
+            return self.reject(Some(command), Error::OutOfMemory);
+        }
+        let (transaction, args) = (self.session.transaction.as_mut()?, OwnedArgs::from(call.args));
+        transaction.bytes += args.memory();
+        transaction.written_bytes += if command.is(Flags::DENYOOM) { call.bytes } else { 0 };
+        transaction.queue.push((command, args));
+        self.reply.status("QUEUED");
+        None
+    }
+
+    #[cold]
+    fn reject(&mut self, command: Option<&Command>, mut error: Error) -> Option<Halt> {
+        if command.is_some_and(|command| command.scope == Scope::Transaction) {
+            self.end_transaction();
+            let text = error.into_bytes();
+            let reason = text.strip_prefix(b"ERR ").unwrap_or(&text);
+            error = Error::quoting(&[b"EXECABORT Transaction discarded because of: ", reason]);
+        } else if let Some(transaction) = &mut self.session.transaction {
+            transaction.doomed = true;
+        }
+        self.session.claim = None;
+        self.meter.fail(command, false, error, self.reply);
+        None
+    }
+
+    #[cold]
+    fn without_room(&mut self, command: &Command, room: Room) -> Option<Halt> {
+        match room {
+            Room::Made | Room::Coming => Some(Halt::Retry),
+            Room::Blocked => Some(Halt::Park),
+            Room::Refused => self.reject(Some(command), Error::OutOfMemory),
+        }
+    }
+
+    #[inline(always)]
+    fn call(&mut self, command: &'static Command, call: &Call<'_>, turn_began: Instant) -> Option<Halt> {
+        self.session.last_command = Some(command);
+        if command.is(Flags::DENYOOM) {
+            let room = self.keys.admit(call.bytes, self.session.claim.as_ref());
+            if room != Room::Made {
+                return self.without_room(command, room);
+            }
+        }
+        let locked = match command.scope {
+            Scope::Key(position) => self.keys.lock_key(Key { bytes: &call.args[position], hash: call.hash }),
+            Scope::Nothing | Scope::Roaming => true,
+            _ => self.lock_several(command, call.args),
+        };
+        if !locked {
+            self.keys.end_grant();
+            return Some(Halt::Park);
+        }
+        let in_run = self.meter.begin(command, call.bytes);
+        let outcome = (command.handler)(self, call.args);
+        self.keys.unlock();
+        if let Err(error) = outcome {
+            if let Error::NeedsRoom(bytes) = error {
+                self.meter.retract(in_run);
+                self.session.claim = Some(Claim::new(self.engine, bytes));
+                return Some(Halt::Retry);
+            }
+            self.meter.fail(Some(command), true, error, self.reply);
+        }
+        self.session.commands += 1;
+        self.session.claim = None;
+        if in_run { None } else { self.finish_alone(command, call.args, turn_began) }
+    }
+
+    /// Ends a call that is timed alone. Only such a call can start a job or change the session.
+    fn finish_alone(&mut self, command: &'static Command, args: Args<'_>, turn_began: Instant) -> Option<Halt> {
+        self.work_on_job(SLICE);
+        let took = self.meter.lap();
+        if self.session.job.is_some() {
+            self.session.unfinished = Some(Box::new(Unfinished { command, args: args.into(), took, muted: false }));
+            return Some(Halt::Yield);
+        }
+        self.meter.record(command, args, took, self.keys, &self.session.client);
+        if !command.is(Flags::READONLY | Flags::WRITE) {
+            self.after_administration();
+            self.meter.adopt_settings(self.keys);
+        }
+        if self.session.quitting {
+            return Some(Halt::Quit);
+        }
+        (self.meter.mark() - turn_began > SLICE).then_some(Halt::Yield)
+    }
+
+    /// Takes up whatever a command has changed of the settings or the session.
+    fn after_administration(&mut self) {
+        self.keys.refresh_settings();
+        self.keys.act_for(self.session.db, self.session.no_touch());
+    }
+
+    /// Gives an unfinished command another slice.
+    pub(super) fn resume(&mut self) -> Option<Halt> {
+        let mut unfinished = self.session.unfinished.take().expect("a job has its command");
+        let step = if unfinished.muted {
+            self.with_reply(&mut self.reply.draft(), |cx| cx.work_on_job(SLICE))
+        } else {
+            self.work_on_job(SLICE)
+        };
+        unfinished.took += self.meter.lap();
+        if step == Step::Done {
+            let Unfinished { command, args, took, .. } = *unfinished;
+            self.meter.record(command, args.args(), took, self.keys, &self.session.client);
+            return None;
+        }
+        self.session.unfinished = Some(unfinished);
+        Some(if step == Step::Blocked { Halt::Park } else { Halt::Yield })
+    }
+
+    fn work_on_job(&mut self, time: Duration) -> Step {
+        let Some(mut job) = self.session.job.take() else { return Step::Done };
+        let mut step = job.step(self);
+        while step == Step::More && self.meter.mark().elapsed() < time {
+            step = job.step(self);
+        }
+        self.session.job = (step != Step::Done).then_some(job);
+        step
+    }
+
+    fn lock_several(&mut self, command: &Command, args: Args<'_>) -> bool {
+        let (hasher, count, session) = (&self.engine.hasher, self.keys.shard_count(), &*self.session);
+        self.keys.lock_shards(|| {
+            let mut wanted = ShardSet::default();
+            let mut add = |name: &[u8]| wanted.insert(hasher.key(name).hash.shard(count));
+            let needs_all = |command: &Command| matches!(command.scope, Scope::Everything | Scope::Roaming);
+            match &session.transaction {
+                _ if needs_all(command) => return ShardSet::all(count),
+                Some(transaction) if command.scope == Scope::Transaction => {
+                    if transaction.queue.iter().any(|(command, _)| needs_all(command)) {
+                        return ShardSet::all(count);
+                    }
+                    transaction
+                        .queue
+                        .iter()
+                        .flat_map(|(command, args)| command.keys_in(args.args()))
+                        .for_each(&mut add);
+                    session.watches.iter().flat_map(|watches| watches.keys()).for_each(add);
+                }
+                _ => command.keys_in(args).for_each(add),
+            }
+            wanted
+        })
+    }
+
+    /// Forgets the queued commands and the watches.
+    pub fn end_transaction(&mut self) {
+        let Session { transaction, watches, .. } = self.session;
+        *transaction = None;
+        if let Some(watches) = watches.take() {
+            self.keys.unwatch(*watches);
+        }
+    }
+}
+
+/// Runs a transaction's commands, whose shards are locked, and returns when the last has replied.
+pub(crate) fn call_queued(cx: &mut Context<'_>, queue: &[(&'static Command, OwnedArgs)]) {
+    let outer = cx.meter.mark();
+    let was_in_transaction = mem::replace(&mut cx.keys.in_transaction, true);
+    for (command, args) in queue {
+        let in_run = cx.meter.begin(command, args.memory());
+        if let Err(error) = (command.handler)(cx, args.args()) {
+            cx.meter.fail(Some(command), true, error, cx.reply);
+        }
+        cx.keys.end_grant();
+        cx.session.commands += 1;
+        if !in_run {
+            cx.work_on_job(Duration::MAX);
+            let took = cx.meter.lap();
+            cx.meter.record(command, args.args(), took, cx.keys, &cx.session.client);
+            cx.after_administration();
+        }
+    }
+    cx.keys.in_transaction = was_in_transaction;
+    cx.meter.stop();
+    cx.meter.rewind(outer);
+}
+
+fn unknown(args: Args<'_>) -> Error {
+    if let Some(container) = TABLE.named(&args[0]) {
+        let name = container.name.to_uppercase();
+        return Error::quoting(&[
+            b"ERR unknown subcommand '",
+            excerpt(&args[1], QUOTED),
+            b"'. Try ",
+            name.as_bytes(),
+            b" HELP.",
+        ]);
+    }
+    let mut quoted = Vec::new();
+    for word in args.skip(1).iter() {
+        if quoted.len() >= QUOTED {
+            break;
+        }
+        quoted.extend([b"'", excerpt(word, QUOTED - quoted.len()), b"' "].concat());
+    }
+    let preamble: &[u8] = if quoted.is_empty() { b"'" } else { b"', with args beginning with: " };
+    Error::quoting(&[b"ERR unknown command '", excerpt(&args[0], QUOTED), preamble, &quoted])
+}

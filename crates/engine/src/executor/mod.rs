@@ -1,0 +1,64 @@
+//! One worker's share of the engine: it gives connections their turns, and does chores between them.
+
+mod batch;
+mod chores;
+mod dispatch;
+
+use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use self::batch::Batch;
+use self::chores::Chores;
+pub(crate) use self::dispatch::call_queued;
+use crate::client::Spares;
+use crate::command::{TABLE, Table};
+use crate::engine::Engine;
+use crate::keyspace::Keyspace;
+use crate::stats::{Counter, Meter};
+
+/// How long one piece of long work may keep a worker from its other connections.
+pub(crate) const SLICE: Duration = Duration::from_micros(250);
+
+pub struct Executor {
+    pub(crate) engine: &'static Engine,
+    pub(crate) keys: Keyspace,
+    pub(crate) meter: Meter,
+    pub(crate) chores: Chores,
+    table: &'static Table,
+    batch: Batch,
+    pub(crate) input_spares: Spares,
+    pub(crate) reply_spares: Spares,
+    /// The change to the clients' account that has not been published.
+    pub(crate) client_memory: i64,
+}
+
+impl Executor {
+    /// There is one for each `worker` below the `threads` setting.
+    pub fn new(engine: &'static Engine, worker: usize) -> Executor {
+        Executor {
+            engine,
+            keys: Keyspace::new(engine),
+            meter: Meter::new(engine, worker),
+            chores: Chores::default(),
+            table: &TABLE,
+            batch: Batch::default(),
+            input_spares: Spares::default(),
+            reply_spares: Spares::default(),
+            client_memory: 0,
+        }
+    }
+
+    #[inline]
+    pub fn count(&mut self, counter: Counter, count: u64) {
+        self.keys.books.counters[counter] += count;
+    }
+
+    /// Lets other workers see what this one has done.
+    fn publish(&mut self) {
+        self.meter.publish(&mut self.keys);
+        if self.client_memory != 0 {
+            self.engine.accounts.clients.0.fetch_add(mem::take(&mut self.client_memory), Relaxed);
+        }
+    }
+}

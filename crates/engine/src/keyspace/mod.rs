@@ -1,0 +1,328 @@
+//! One worker's way into the keyspace. Every read and write passes through here, which keeps the accounts and emits
+//! the effects.
+
+mod effect;
+mod eviction;
+mod room;
+mod shard;
+mod slot;
+mod upkeep;
+mod watch;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use config::{EvictionPolicy, Settings};
+use parking_lot::Mutex;
+use store::{Census, Db, Entry, Hash, Key, Recency, Stamp, UnixMillis, Usage};
+
+pub use self::effect::{Cause, Effect, Journal};
+use self::eviction::Victims;
+pub(crate) use self::room::{Claim, Room};
+use self::shard::Books;
+pub(crate) use self::shard::Shard;
+pub(crate) use self::slot::{Expiry, Slot};
+pub(crate) use self::watch::Watches;
+use crate::client::{Pause, Session};
+use crate::context::Step;
+use crate::engine::Engine;
+use crate::locks::{Apart, Held, ShardSet};
+use crate::memory::Limits;
+use crate::stats::Counter;
+
+pub(crate) struct Keyspace {
+    engine: &'static Engine,
+    held: Held<Apart<Mutex<Shard>>, Apart<Mutex<()>>>,
+    pub books: Books,
+    /// The database that commands act on.
+    pub db: Db,
+    /// Read once for each batch, so it stands still during a command or transaction.
+    pub now: UnixMillis,
+    refreshed: Instant,
+    pub recency: Recency,
+    pub settings: Arc<Settings>,
+    settings_version: u64,
+    pub limits: Limits,
+    pub pause: Pause,
+    pub random: fastrand::Rng,
+    /// Whether a read counts as a use of the key.
+    pub reads_touch: bool,
+    pub in_transaction: bool,
+    /// The address, length and hash of the running command's first key.
+    first_key: (usize, usize, Hash),
+    /// The growth that the running command has been allowed.
+    granted: usize,
+    /// Bytes that may be inserted before the LRU clock ticks.
+    until_tick: isize,
+    victims: Victims,
+    /// The shard at which background work goes on.
+    hand: usize,
+    unwatched: Vec<Watches>,
+}
+
+impl Keyspace {
+    pub fn new(engine: &'static Engine) -> Keyspace {
+        let (settings_version, settings, now) = (engine.settings_version(), engine.settings(), engine.host.now());
+        Keyspace {
+            engine,
+            held: Held::new(&engine.shards, &engine.token, settings.threads == 1),
+            books: Books::new(engine),
+            db: 0,
+            now,
+            refreshed: Instant::now(),
+            recency: engine.clock.recency(&settings, now),
+            limits: Limits::new(&settings, engine),
+            pause: Pause::Nothing,
+            settings,
+            settings_version,
+            random: fastrand::Rng::new(),
+            reads_touch: true,
+            in_transaction: false,
+            first_key: (0, 0, Hash::default()),
+            granted: 0,
+            until_tick: 0,
+            victims: Victims::default(),
+            hand: fastrand::usize(..engine.shards.len()),
+            unwatched: Vec::new(),
+        }
+    }
+
+    /// Catches up with the time and the settings.
+    pub fn refresh(&mut self) {
+        self.now = self.engine.host.now();
+        self.engine.clock.observe(self.now);
+        self.refresh_settings();
+        self.recency = self.engine.clock.recency(&self.settings, self.now);
+    }
+
+    /// Does so again in a long round of turns, once the time that it knows may be a millisecond old.
+    #[inline]
+    pub fn catch_up(&mut self, instant: Instant) {
+        if instant - self.refreshed >= Duration::from_micros(500) {
+            self.refreshed = instant;
+            self.refresh();
+        }
+    }
+
+    pub fn refresh_settings(&mut self) {
+        self.pause = self.engine.clients.paused(self.now);
+        let version = self.engine.settings_version();
+        if version != self.settings_version {
+            (self.settings_version, self.settings) = (version, self.engine.settings());
+            self.limits = Limits::new(&self.settings, self.engine);
+            self.recency = self.engine.clock.recency(&self.settings, self.now);
+            self.victims = Victims::default();
+        }
+    }
+
+    /// Sets the database and how reads count, for one connection's commands.
+    #[inline]
+    pub fn act_for(&mut self, db: Db, no_touch: bool) {
+        let by_writes =
+            matches!(self.settings.maxmemory_policy, EvictionPolicy::AllKeysLrm | EvictionPolicy::VolatileLrm);
+        (self.db, self.reads_touch) = (db, !no_touch && !by_writes);
+    }
+
+    #[inline(always)]
+    pub fn is_authenticated(&self, session: &Session) -> bool {
+        session.authenticated || self.settings.requirepass.is_none()
+    }
+
+    /// The accounts, with this worker's unpublished changes.
+    #[inline]
+    pub fn usage(&self) -> Usage {
+        let (published, own) = (self.engine.accounts.usage(), self.books.unpublished);
+        Usage {
+            data: published.data + own.data,
+            brief_leases: published.brief_leases + own.brief_leases,
+            long_leases: published.long_leases + own.long_leases,
+        }
+    }
+
+    #[inline(always)]
+    fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
+        let (address, len, hash) = self.first_key;
+        if (name.as_ptr().addr(), name.len()) == (address, len) {
+            Key { bytes: name, hash }
+        } else {
+            self.engine.hasher.key(name)
+        }
+    }
+
+    #[inline]
+    pub fn shard_count(&self) -> usize {
+        self.held.count()
+    }
+
+    #[inline]
+    pub fn shard_of(&self, name: &[u8]) -> usize {
+        self.key(name).hash.shard(self.shard_count())
+    }
+}
+
+/// Locking, which is the executor's business.
+impl Keyspace {
+    #[inline(always)]
+    pub fn prefetch_bucket(&self, db: Db, hash: Hash) {
+        self.held.glance(hash.shard(self.shard_count()), |shard| shard.store.prefetch_bucket(db, hash));
+    }
+
+    #[inline(always)]
+    pub fn prefetch_entry(&self, db: Db, hash: Hash) {
+        self.held.glance(hash.shard(self.shard_count()), |shard| shard.store.prefetch_entry(db, hash));
+    }
+
+    /// Locks the shard of a command's only key, whose hash is known. False means that it is busy.
+    #[inline(always)]
+    pub fn lock_key(&mut self, key: Key<'_>) -> bool {
+        let locked = self.held.lock_one(key.hash.shard(self.shard_count()));
+        if locked {
+            self.first_key = (key.bytes.as_ptr().addr(), key.bytes.len(), key.hash);
+        }
+        locked
+    }
+
+    pub fn lock_shards(&mut self, wanted: impl FnOnce() -> ShardSet) -> bool {
+        self.held.lock_all(wanted)
+    }
+
+    /// Ends a command.
+    #[inline(always)]
+    pub fn unlock(&mut self) {
+        self.books.commit();
+        self.held.release();
+        (self.first_key.0, self.granted) = (0, 0);
+    }
+
+    /// Works on a shard that need not be locked yet. `None` means that it is busy.
+    #[inline]
+    pub fn visit<T>(&mut self, number: usize, work: impl FnOnce(&mut Shard, &mut Books) -> T) -> Option<T> {
+        let borrowed = self.held.borrow(number)?;
+        let shard = self.held.get_mut(number);
+        let result = work(shard, &mut self.books);
+        self.books.settle(number, shard);
+        if !self.in_transaction {
+            self.books.commit();
+        }
+        self.held.give_back(borrowed);
+        Some(result)
+    }
+}
+
+/// Keys that the command declared.
+impl Keyspace {
+    /// Reads a key. It counts as a hit or a miss, and as a use.
+    #[inline(always)]
+    pub fn read(&mut self, name: &[u8]) -> Option<Entry<'_>> {
+        let touch = self.reads_touch;
+        let mut slot = self.slot(name);
+        slot.count_read();
+        if touch {
+            slot.touch();
+        }
+        slot.into_entry()
+    }
+
+    /// Reads about a key. It counts as a hit or a miss, but not as a use.
+    #[inline]
+    pub fn peek(&mut self, name: &[u8]) -> Option<Entry<'_>> {
+        let mut slot = self.slot(name);
+        slot.count_read();
+        slot.into_entry()
+    }
+
+    /// A key that this command has already read, for a command that needs several at once.
+    pub fn reread(&self, name: &[u8]) -> Option<Entry<'_>> {
+        let key = self.key(name);
+        let store = &self.held.get(key.hash.shard(self.shard_count())).store;
+        store.find(self.db, key).map(|place| store.entry(place))
+    }
+
+    /// Looks a key up in order to change it.
+    #[inline(always)]
+    pub fn slot<'k>(&mut self, name: &'k [u8]) -> Slot<'_, 'k> {
+        self.slot_in(self.db, name)
+    }
+
+    /// Whole seconds for which a key with this stamp has certainly not been used. `None` under LFU.
+    pub fn idle_seconds(&self, stamp: Stamp) -> Option<i64> {
+        let Recency::Lru { tick } = self.recency else { return None };
+        let used = self.engine.clock.log.lock().second_of(tick - self.recency.coldness(stamp));
+        Some((self.now.seconds() - used).max(0))
+    }
+
+    /// The stamp of a key that was last used so many seconds ago.
+    pub fn idle_stamp(&self, seconds: i64) -> Stamp {
+        let Recency::Lru { tick } = self.recency else { return self.recency.fresh() };
+        self.recency.with_tick(self.engine.clock.log.lock().tick_at(self.now.seconds() - seconds, tick).min(tick))
+    }
+}
+
+/// The whole keyspace, for commands that lock every shard.
+impl Keyspace {
+    pub fn shards(&self) -> impl Iterator<Item = &store::Shard> {
+        (0..self.shard_count()).map(|number| &self.held.get(number).store)
+    }
+
+    /// Keys that are dead but not yet removed are counted.
+    pub fn census(&self, db: Db) -> Census {
+        let mut total = Census::default();
+        self.shards().for_each(|shard| total += shard.census(db));
+        total
+    }
+
+    /// Any key of the current database, dead or alive.
+    pub fn random_key(&mut self) -> Option<Entry<'_>> {
+        let total = Some(self.census(self.db).keys).filter(|&keys| keys > 0)?;
+        let mut skip = self.random.usize(..total);
+        let holds_pick =
+            |shard: &store::Shard| skip.checked_sub(shard.census(self.db).keys).map(|rest| skip = rest).is_none();
+        let number = self.shards().position(holds_pick)?;
+        let store = &self.held.get(number).store;
+        store.random(self.db, &mut self.random).map(|place| store.entry(place))
+    }
+
+    /// Empties one database, or all, at once. The memory is freed in the background, or by [`Self::collect`].
+    pub fn flush(&mut self, db: Option<Db>) {
+        let flushed = |other| db.is_none_or(|db| db == other);
+        let keys = self.shards().flat_map(|shard| shard.databases()).filter(|(db, _)| flushed(*db));
+        self.books.counters[Counter::Changes] += keys.map(|(_, census)| census.keys as u64).sum::<u64>();
+        self.change_all(
+            Effect::Flush { db },
+            |watched| flushed(watched).then_some([watched; 2]),
+            |store| store.flush(db),
+        );
+    }
+
+    pub fn swap_databases(&mut self, a: Db, b: Db) {
+        if a != b {
+            self.books.counters[Counter::Changes] += 1;
+            let involved = |watched| (watched == a || watched == b).then_some([a, b]);
+            self.change_all(Effect::Swap { a, b }, involved, |store| store.swap_databases(a, b));
+        }
+    }
+
+    /// A watch breaks if its key is in either of the databases that `involved` names for it.
+    fn change_all(
+        &mut self,
+        effect: Effect<'static>,
+        involved: impl Fn(Db) -> Option<[Db; 2]>,
+        change: impl Fn(&mut store::Shard),
+    ) {
+        for number in 0..self.shard_count() {
+            let shard = self.held.get_mut(number);
+            let exists = |db, name: &[u8]| shard.store.find(db, self.engine.hasher.key(name)).is_some();
+            shard
+                .watchers
+                .touch_where(|db, name| involved(db).is_some_and(|dbs| dbs.iter().any(|&db| exists(db, name))));
+            change(&mut shard.store);
+            self.books.settle(number, shard);
+        }
+        self.books.journal(effect);
+    }
+
+    /// Frees some of what flushes left. It needs no shard to be locked.
+    pub fn collect(&mut self) -> Step {
+        self.reclaim(UnixMillis(i64::MIN + 1))
+    }
+}

@@ -1,0 +1,174 @@
+//! Making room for a write: first from the dead, then from the living, and otherwise not at all.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::Keyspace;
+use crate::context::Step;
+use crate::engine::Engine;
+use crate::error::{Error, Outcome};
+use crate::executor::SLICE;
+use crate::memory::Trouble;
+use crate::stats::Counter;
+
+/// A write of up to this many bytes is let in whenever the data is within its limit, as in Redis. A larger one must fit.
+pub(super) const SMALL_WRITE: usize = 32 * 1024;
+/// What a new key takes beyond its own bytes, generously.
+const KEY_OVERHEAD: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    Made,
+    /// Ask again on the connection's next turn.
+    Coming,
+    /// Ask again shortly: a shard is busy.
+    Blocked,
+    Refused,
+}
+
+/// Room that is being made for a large write, and that smaller ones must not take meanwhile.
+pub(crate) struct Claim {
+    engine: &'static Engine,
+    pub bytes: usize,
+}
+
+impl Claim {
+    pub fn new(engine: &'static Engine, bytes: usize) -> Claim {
+        engine.accounts.claimed.fetch_add(bytes as i64, Relaxed);
+        Claim { engine, bytes }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.engine.accounts.claimed.fetch_sub(self.bytes as i64, Relaxed);
+    }
+}
+
+impl Keyspace {
+    #[inline(always)]
+    pub(super) fn data(&self) -> i64 {
+        self.engine.accounts.data() + self.books.unpublished.data
+    }
+
+    /// How far the data, with the room that is claimed, is over its limit.
+    #[inline(always)]
+    pub(super) fn excess(&self) -> i64 {
+        self.data() + self.engine.accounts.claimed.load(Relaxed) - self.limits.data
+    }
+
+    /// Makes sure of room for several new keys of `bytes` in all, so that writing them cannot fail half-way.
+    pub fn reserve(&mut self, keys: usize, bytes: usize) -> Outcome {
+        let size = bytes + keys * KEY_OVERHEAD;
+        if size <= SMALL_WRITE { Ok(()) } else { self.reserve_for(size, size) }
+    }
+
+    /// Checks, with shards locked, that a large write of `size` bytes may grow the data by `growth`.
+    pub(super) fn reserve_for(&mut self, size: usize, growth: usize) -> Outcome {
+        if size as i64 > self.limits.data {
+            self.refuse(Trouble::TooLarge(size));
+            return Err(Error::OutOfMemory);
+        }
+        // A transaction cannot unlock to make room, so it may finish over the limit.
+        let limit = if self.in_transaction { self.limits.ceiling } else { self.limits.data };
+        if growth <= self.granted.max(SMALL_WRITE) || self.data() + growth as i64 <= limit {
+            self.granted = self.granted.max(growth);
+            Ok(())
+        } else if self.in_transaction {
+            self.refuse(Trouble::Full);
+            Err(Error::OutOfMemory)
+        } else {
+            Err(Error::NeedsRoom(growth))
+        }
+    }
+
+    /// Makes room, with no shard locked, for a write whose command took `bytes` to send.
+    #[inline(always)]
+    pub fn admit(&mut self, bytes: usize, claim: Option<&Claim>) -> Room {
+        if let Some(claim) = claim {
+            return self.make_room(claim);
+        }
+        // A large write says what it really needs once it has seen its key.
+        let bytes = if bytes > SMALL_WRITE { 0 } else { bytes as i64 };
+        if self.excess() + bytes <= 0 { Room::Made } else { self.admit_when_full(bytes) }
+    }
+
+    fn admit_when_full(&mut self, bytes: i64) -> Room {
+        if bytes > self.limits.data {
+            return self.refuse(Trouble::TooLarge(bytes as usize));
+        }
+        // Far over the limit, a write frees its own size twice and leaves the rest to the background.
+        match self.shrink_to(self.data() - (self.excess() + bytes).min(2 * bytes)) {
+            Room::Refused if self.data() <= self.limits.data => Room::Made,
+            Room::Refused => self.refuse(Trouble::Full),
+            room => room,
+        }
+    }
+
+    /// The same for a transaction, which must have all its room before it starts.
+    pub fn admit_transaction(&mut self, bytes: usize, claim: &mut Option<Claim>) -> Room {
+        if bytes as i64 > self.limits.data {
+            return self.refuse(Trouble::TooLarge(bytes));
+        }
+        if bytes > SMALL_WRITE && claim.is_none() && self.excess() + bytes as i64 > 0 {
+            *claim = Some(Claim::new(self.engine, bytes));
+        }
+        self.admit(bytes, claim.as_ref())
+    }
+
+    /// Ends what was granted to one command of a transaction.
+    pub fn end_grant(&mut self) {
+        self.granted = 0;
+    }
+
+    /// Works towards room for a claim, with no shard locked.
+    fn make_room(&mut self, claim: &Claim) -> Room {
+        match self.shrink_to(self.limits.data - claim.bytes as i64) {
+            Room::Refused => self.refuse(Trouble::Full),
+            Room::Made => {
+                // Other workers' small writes may take the data a little higher before this one has its lock.
+                self.granted = claim.bytes;
+                Room::Made
+            }
+            room => room,
+        }
+    }
+
+    /// Whether a write is sure to be refused, so that it need not be queued.
+    pub fn is_exhausted(&mut self) -> bool {
+        self.data() > self.limits.data && self.admit_when_full(1) == Room::Refused
+    }
+
+    /// Works for a slice of time towards a data account of `target` bytes.
+    pub(super) fn shrink_to(&mut self, target: i64) -> Room {
+        let (mut started, mut steps) = (None, 0u32);
+        while self.data() > target {
+            // Most calls end after an eviction or two, and those read no clock.
+            steps += 1;
+            if steps > 4 && started.get_or_insert_with(Instant::now).elapsed() > SLICE {
+                return Room::Coming;
+            }
+            let step = match self.reclaim(self.now) {
+                Step::Done => self.evict(),
+                step => step,
+            };
+            match step {
+                Step::More => {}
+                Step::Blocked => return Room::Blocked,
+                Step::Done => return Room::Refused,
+            }
+        }
+        Room::Made
+    }
+
+    fn refuse(&mut self, trouble: Trouble) -> Room {
+        self.books.counters[Counter::RefusedWrites] += 1;
+        self.report(trouble);
+        Room::Refused
+    }
+
+    #[inline]
+    pub(super) fn report(&self, trouble: Trouble) {
+        self.engine.accounts.notices.report(trouble, self.now, &self.settings, &self.limits);
+    }
+}

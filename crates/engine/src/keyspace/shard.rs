@@ -1,0 +1,141 @@
+//! A shard as the engine keeps it, and the books that every change to one goes through.
+
+use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
+
+use store::{Hash, Place, UnixMillis, Usage, Walk};
+
+use super::effect::{Cause, Effect};
+use super::watch::Watchers;
+use crate::engine::Engine;
+use crate::stats::{Counter, Counters};
+
+pub(crate) struct Shard {
+    /// Whether anybody consumes this shard's effects.
+    pub(super) observed: bool,
+    /// What the accounts and the engine have been told of this shard.
+    booked: Usage,
+    booked_due: UnixMillis,
+    pub(super) store: store::Shard,
+    pub(super) watchers: Watchers,
+    /// The era that its stamps are being, or have been, respelt for.
+    pub(super) era: u64,
+    pub(super) aging: Option<Walk>,
+    pub(super) lease_review: Walk,
+}
+
+impl Shard {
+    pub fn new(store: store::Shard, observed: bool) -> Shard {
+        Shard {
+            observed,
+            booked: store.usage(),
+            booked_due: store.due(),
+            store,
+            watchers: Watchers::default(),
+            era: 0,
+            aging: None,
+            lease_review: Walk::default(),
+        }
+    }
+
+    /// For reading. Changes go through [`super::Keyspace`].
+    pub fn store(&self) -> &store::Shard {
+        &self.store
+    }
+
+    /// Removes a key, for whatever cause.
+    #[inline]
+    pub(super) fn remove(&mut self, place: Place, hash: Hash, cause: Cause, books: &mut Books) {
+        if self.observed {
+            let (db, key) = (self.store.db_of(place), self.store.entry(place).key().into());
+            books.emit(&self.watchers, Effect::Remove { db, key, cause });
+        }
+        books.counters[match cause {
+            Cause::Deleted => Counter::Changes,
+            Cause::Expired => Counter::ExpiredKeys,
+            Cause::Evicted => Counter::EvictedKeys,
+        }] += 1;
+        self.store.remove(place, hash);
+    }
+
+    /// Frees some flushed keys, or else some that died before `cutoff`.
+    pub(super) fn reclaim(&mut self, cutoff: UnixMillis, now: UnixMillis, books: &mut Books) {
+        if self.store.has_garbage() {
+            return self.store.collect();
+        }
+        self.store.expire(cutoff, now, |db, entry| {
+            books.counters[Counter::ExpiredKeys] += 1;
+            if self.observed {
+                books.emit(&self.watchers, Effect::Remove { db, key: entry.key().into(), cause: Cause::Expired });
+            }
+        });
+    }
+}
+
+/// What one worker has done and not yet told the others, so that a command writes no cache line that they share.
+pub(crate) struct Books {
+    engine: &'static Engine,
+    pub counters: Counters,
+    pub(super) unpublished: Usage,
+    effects: Vec<Effect<'static>>,
+}
+
+impl Books {
+    /// How far a worker's view of the data account may run ahead of the others'.
+    const MAX_UNPUBLISHED: u64 = 8 * 1024;
+
+    pub(super) fn new(engine: &'static Engine) -> Books {
+        Books { engine, counters: Counters::default(), unpublished: Usage::default(), effects: Vec::new() }
+    }
+
+    /// Hands an effect to its consumers. Callers first check that the shard is observed.
+    #[cold]
+    pub(super) fn emit(&mut self, watchers: &Watchers, effect: Effect<'_>) {
+        if let Some((db, key)) = effect.key() {
+            watchers.touch(db, key);
+        }
+        self.journal(effect);
+    }
+
+    pub(super) fn journal(&mut self, effect: Effect<'_>) {
+        if self.engine.journal.is_some() {
+            self.effects.push(effect.into_owned());
+        }
+    }
+
+    /// Numbers the effects so far. Their shards must still be locked.
+    #[inline(always)]
+    pub(super) fn commit(&mut self) {
+        if !self.effects.is_empty()
+            && let Some(journal) = &self.engine.journal
+        {
+            journal.commit(self.engine.commits.0.fetch_add(1, Relaxed), mem::take(&mut self.effects));
+        }
+    }
+
+    /// Takes note of how a shard has changed.
+    #[inline(always)]
+    pub(super) fn settle(&mut self, number: usize, shard: &mut Shard) {
+        let usage = shard.store.usage();
+        if usage != shard.booked {
+            let booked = mem::replace(&mut shard.booked, usage);
+            self.unpublished.data += usage.data - booked.data;
+            self.unpublished.brief_leases += usage.brief_leases - booked.brief_leases;
+            self.unpublished.long_leases += usage.long_leases - booked.long_leases;
+            if self.unpublished.data.unsigned_abs() > Self::MAX_UNPUBLISHED {
+                self.publish();
+            }
+        }
+        let due = if shard.store.has_garbage() { UnixMillis(i64::MIN) } else { shard.store.due() };
+        if due != shard.booked_due {
+            shard.booked_due = due;
+            self.engine.set_due(number, due);
+        }
+    }
+
+    pub fn publish(&mut self) {
+        if self.unpublished != Usage::default() {
+            self.engine.accounts.add(mem::take(&mut self.unpublished));
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! The one way to change a key.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use store::{Blob, Db, Entry, Key, Lease, Lifetime, Place, Recency, Record, Stamp, UnixMillis, Value};
+
+use super::effect::{Cause, Effect};
+use super::room::SMALL_WRITE;
+use super::{Keyspace, Shard};
+use crate::error::Outcome;
+use crate::stats::Counter;
+
+/// The longest value that can be a lease.
+const MAX_LEASE_VALUE: usize = 256;
+/// A lease with longer than this to live gives way when leases fill their share.
+pub(super) const BRIEF_LEASE_MILLIS: i64 = 5 * 60 * 1000;
+/// The LRU clock ticks this many times while the data is replaced once.
+const TICKS_PER_TURNOVER: i64 = 256;
+/// Nor does it tick more often than once in this many bytes, which keeps workers off its cache line.
+const MIN_TICK_BYTES: i64 = 2048;
+
+/// What a write does to a key's lifetime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Expiry {
+    Never,
+    Keep,
+    /// A time that has come already deletes the key.
+    At(UnixMillis),
+    /// The same for `SET … NX`, which makes a lease of a short value.
+    Lease(UnixMillis),
+}
+
+/// A key's contents, on their way to another key.
+pub(crate) struct Parcel {
+    bytes: Vec<u8>,
+    blob: Option<Arc<Blob>>,
+    lifetime: Lifetime,
+    stamp: Stamp,
+    edited: bool,
+}
+
+/// A key that has been looked up, and may or may not exist. A dead one has been removed.
+pub(crate) struct Slot<'a, 'k> {
+    keys: &'a mut Keyspace,
+    db: Db,
+    key: Key<'k>,
+    shard: usize,
+    place: Option<Place>,
+}
+
+impl Keyspace {
+    #[inline(always)]
+    pub fn slot_in<'k>(&mut self, db: Db, name: &'k [u8]) -> Slot<'_, 'k> {
+        let key = self.key(name);
+        let shard = key.hash.shard(self.shard_count());
+        let store = &self.held.get(shard).store;
+        let place = store.find(db, key);
+        let is_dead = place.is_some_and(|place| store.entry(place).is_dead(self.now));
+        let mut slot = Slot { keys: self, db, key, shard, place };
+        if is_dead {
+            slot.remove_for(Cause::Expired);
+        }
+        slot
+    }
+
+    #[inline]
+    fn count_insertion(&mut self, bytes: usize) {
+        self.until_tick -= bytes as isize;
+        if self.until_tick < 0 {
+            self.until_tick = (self.usage().data / TICKS_PER_TURNOVER).max(MIN_TICK_BYTES) as isize;
+            if let Recency::Lru { tick } = &mut self.recency {
+                *tick = self.engine.clock.advance();
+            }
+        }
+    }
+
+    fn lease_until(&self, deadline: UnixMillis) -> Lease {
+        if deadline.since(self.now) > BRIEF_LEASE_MILLIS { Lease::Long } else { Lease::Brief }
+    }
+
+    /// Long leases do not stand in a brief one's way, as they are revoked before anything is next evicted.
+    fn admit_lease(&mut self, deadline: UnixMillis, bytes: usize) -> Lease {
+        let (usage, lease) = (self.usage(), self.lease_until(deadline));
+        let taken = usage.brief_leases + if lease == Lease::Long { usage.long_leases } else { 0 };
+        if taken + bytes as i64 <= self.limits.leases {
+            return lease;
+        }
+        self.books.counters[Counter::RefusedLeases] += 1;
+        Lease::None
+    }
+}
+
+impl<'a> Slot<'a, '_> {
+    #[inline(always)]
+    fn shard(&mut self) -> &mut Shard {
+        self.keys.held.get_mut(self.shard)
+    }
+
+    #[inline(always)]
+    pub fn exists(&self) -> bool {
+        self.place.is_some()
+    }
+
+    #[inline(always)]
+    pub fn entry(&self) -> Option<Entry<'_>> {
+        Some(self.keys.held.get(self.shard).store.entry(self.place?))
+    }
+
+    #[inline(always)]
+    pub fn into_entry(self) -> Option<Entry<'a>> {
+        Some(self.keys.held.get(self.shard).store.entry(self.place?))
+    }
+
+    /// Counts a hit or a miss, for a write that also replies with the value.
+    #[inline(always)]
+    pub fn count_read(&mut self) {
+        self.keys.books.counters[if self.place.is_some() { Counter::Hits } else { Counter::Misses }] += 1;
+    }
+
+    /// Counts a use of the key, as every change to it does.
+    #[inline(always)]
+    pub fn touch(&mut self) {
+        let Some(place) = self.place else { return };
+        let store = &mut self.keys.held.get_mut(self.shard).store;
+        let old = store.entry(place).stamp();
+        let new = self.keys.recency.touched(old, &mut self.keys.random);
+        // A hot key's cache line stays clean.
+        if new != old {
+            store.set_stamp(place, new);
+        }
+    }
+
+    /// Makes sure of room for the value to be `len` bytes long. The writing methods do so themselves; this is for a
+    /// command that replies or changes something else first.
+    #[inline(always)]
+    pub fn reserve(&mut self, len: usize) -> Outcome {
+        let size = self.key.bytes.len() + len;
+        if size <= SMALL_WRITE {
+            return Ok(());
+        }
+        let freed = self.entry().map_or(0, |entry| match entry.value() {
+            Value::Blob(blob) if Arc::strong_count(blob) > 1 => 0,
+            _ => entry.memory(),
+        });
+        self.keys.reserve_for(size, size.saturating_sub(freed))
+    }
+
+    /// Gives the key a new value.
+    #[inline(always)]
+    pub fn set(&mut self, value: &[u8], expiry: Expiry) -> Outcome {
+        if matches!(expiry, Expiry::At(deadline) | Expiry::Lease(deadline) if deadline <= self.keys.now) {
+            self.remove();
+            return Ok(());
+        }
+        self.reserve(value.len())?;
+        let old = self.entry().map(|entry| (entry.stamp(), entry.lifetime()));
+        let stamp = match old {
+            Some((stamp, _)) => self.keys.recency.touched(stamp, &mut self.keys.random),
+            None => self.keys.recency.fresh(),
+        };
+        let lifetime = self.lifetime(old.map(|(_, lifetime)| lifetime).unwrap_or_default(), expiry, value.len());
+        self.put(Record { value: Value::Bytes(value), lifetime, stamp, edited: false });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn lifetime(&mut self, old: Lifetime, expiry: Expiry, len: usize) -> Lifetime {
+        let (deadline, lease) = match expiry {
+            Expiry::Never => return Lifetime::default(),
+            Expiry::Keep => (old.deadline, old.lease),
+            Expiry::At(deadline) | Expiry::Lease(deadline) if len > MAX_LEASE_VALUE => (Some(deadline), Lease::None),
+            Expiry::At(deadline) if old.lease == Lease::None => (Some(deadline), Lease::None),
+            Expiry::At(deadline) => (Some(deadline), self.keys.lease_until(deadline)),
+            Expiry::Lease(deadline) => (Some(deadline), self.keys.admit_lease(deadline, self.key.bytes.len() + len)),
+        };
+        Lifetime { deadline, lease: if len > MAX_LEASE_VALUE { Lease::None } else { lease } }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, record: Record<'_>) {
+        let (db, key, value) = (self.db, self.key, record.value.bytes());
+        match self.place {
+            Some(place) => self.place = Some(self.shard().store.replace(place, key.bytes, record)),
+            None => {
+                self.place = Some(self.shard().store.insert(db, key, record));
+                self.keys.count_insertion(key.bytes.len() + value.len() + 1);
+            }
+        }
+        self.changed(|_| Effect::Set { db, key: key.bytes.into(), value: value.into(), lifetime: record.lifetime });
+    }
+
+    /// Lets `change` write a range of the value, which is first created or padded with zeros as need be.
+    pub fn edit<T>(&mut self, range: Range<usize>, change: impl FnOnce(&mut [u8]) -> T) -> Outcome<T> {
+        let len = self.entry().map_or(0, |entry| entry.bytes().len()).max(range.end);
+        self.reserve(len)?;
+        match self.entry().map(|entry| entry.lifetime()) {
+            None => self.set(&[], Expiry::Never)?,
+            Some(Lifetime { deadline: Some(deadline), lease }) if lease != Lease::None && len > MAX_LEASE_VALUE => {
+                self.retime(Lifetime { deadline: Some(deadline), lease: Lease::None });
+            }
+            Some(_) => self.touch(),
+        }
+        let (db, key, place) = (self.db, self.key.bytes, self.place.expect("the key was created"));
+        let (place, value) = self.shard().store.edit(place, len);
+        let result = change(&mut value[range.clone()]);
+        self.place = Some(place);
+        self.changed(|store| {
+            let bytes = store.entry(place).bytes()[range.clone()].into();
+            Effect::Patch { db, key: key.into(), offset: range.start, bytes }
+        });
+        Ok(result)
+    }
+
+    /// Changes only the lifetime of a key, if it exists.
+    pub fn expire(&mut self, expiry: Expiry) {
+        let Some((old, len)) = self.entry().map(|entry| (entry.lifetime(), entry.bytes().len())) else { return };
+        let lifetime = self.lifetime(old, expiry, len);
+        if expiry != Expiry::Keep && lifetime.deadline.is_some_and(|deadline| deadline <= self.keys.now) {
+            self.remove();
+        } else {
+            self.retime(lifetime);
+        }
+    }
+
+    fn retime(&mut self, lifetime: Lifetime) {
+        let (db, key, place) = (self.db, self.key.bytes, self.place.expect("the key exists"));
+        self.touch();
+        self.place = Some(self.shard().store.set_lifetime(place, lifetime));
+        self.changed(|_| Effect::Retime { db, key: key.into(), lifetime });
+    }
+
+    /// Sets how recently or how often the key counts as used, if it exists.
+    pub fn set_stamp(&mut self, stamp: Stamp) {
+        if let Some(place) = self.place {
+            self.shard().store.set_stamp(place, stamp);
+        }
+    }
+
+    /// Deletes the key, and returns whether it existed.
+    #[inline]
+    pub fn remove(&mut self) -> bool {
+        self.remove_for(Cause::Deleted)
+    }
+
+    fn remove_for(&mut self, cause: Cause) -> bool {
+        let Some(place) = self.place.take() else { return false };
+        let shard = self.keys.held.get_mut(self.shard);
+        shard.remove(place, self.key.hash, cause, &mut self.keys.books);
+        self.keys.books.settle(self.shard, shard);
+        true
+    }
+
+    /// Deletes the key and returns its contents. A large value is not copied.
+    pub fn take(&mut self) -> Option<Parcel> {
+        self.touch();
+        let parcel = self.parcel();
+        self.remove();
+        parcel
+    }
+
+    /// The contents for a new key that is a copy of this one. A large value is shared.
+    pub fn duplicate(&mut self) -> Option<Parcel> {
+        self.touch();
+        let parcel = self.parcel()?;
+        let lifetime = Lifetime { lease: Lease::None, ..parcel.lifetime };
+        Some(Parcel { lifetime, stamp: self.keys.recency.fresh(), ..parcel })
+    }
+
+    fn parcel(&self) -> Option<Parcel> {
+        let entry = self.entry()?;
+        let (bytes, blob) = match entry.value() {
+            Value::Bytes(bytes) => (bytes.to_vec(), None),
+            Value::Blob(blob) => (Vec::new(), Some(blob.clone())),
+        };
+        Some(Parcel { bytes, blob, lifetime: entry.lifetime(), stamp: entry.stamp(), edited: entry.is_edited() })
+    }
+
+    /// Replaces the key with another's contents.
+    pub fn receive(&mut self, parcel: &Parcel) {
+        let value = parcel.blob.as_ref().map_or(Value::Bytes(&parcel.bytes), Value::Blob);
+        self.put(Record { value, lifetime: parcel.lifetime, stamp: parcel.stamp, edited: parcel.edited });
+    }
+
+    #[inline(always)]
+    fn changed<'s, 'e>(&'s mut self, effect: impl FnOnce(&'s store::Shard) -> Effect<'e>) {
+        let (shard, books) = (self.keys.held.get_mut(self.shard), &mut self.keys.books);
+        books.counters[Counter::Changes] += 1;
+        books.settle(self.shard, shard);
+        if shard.observed {
+            books.emit(&shard.watchers, effect(&shard.store));
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Steps of background work on the keyspace. Any worker may take any of them, with no shard locked.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use store::{UnixMillis, Walk};
+
+use super::room::Room;
+use super::slot::BRIEF_LEASE_MILLIS;
+use super::{Books, Keyspace, Shard};
+use crate::context::Step;
+use crate::stats::Counter;
+
+impl Keyspace {
+    /// Frees some flushed keys, or some that died before `cutoff`.
+    #[inline]
+    pub fn reclaim(&mut self, cutoff: UnixMillis) -> Step {
+        let (engine, now, mut result) = (self.engine, self.now, Step::Done);
+        for (number, _) in engine.dues(self.hand).filter(|&(_, due)| due < cutoff) {
+            if self.visit(number, |shard, books| shard.reclaim(cutoff, now, books)).is_some() {
+                self.hand = number;
+                return Step::More;
+            }
+            result = Step::Blocked;
+        }
+        result
+    }
+
+    /// The earliest time after which there is something to reclaim.
+    pub fn next_due(&self) -> UnixMillis {
+        self.engine.dues(0).map(|(_, due)| due).min().unwrap_or(UnixMillis::NEVER)
+    }
+
+    /// Brings data that is over its limit, as after the limit is lowered, back under it.
+    pub fn shed_excess(&mut self) -> Step {
+        if !self.is_over_limit() {
+            return Step::Done;
+        }
+        match self.shrink_to(self.limits.data) {
+            Room::Made | Room::Refused => Step::Done,
+            Room::Coming => Step::More,
+            Room::Blocked => Step::Blocked,
+        }
+    }
+
+    /// Offers the shards in turn to `work`, until it finds some to do in one.
+    fn round(&mut self, mut work: impl FnMut(&mut Shard, &mut Books) -> bool) -> Step {
+        let mut result = Step::Done;
+        for _ in 0..self.shard_count() {
+            match self.visit(self.hand, &mut work) {
+                Some(true) => return Step::More,
+                Some(false) => {}
+                None => result = Step::Blocked,
+            }
+            self.hand = (self.hand + 1) % self.shard_count();
+        }
+        result
+    }
+
+    /// Once leases fill their share, makes ordinary keys of all that have long to live.
+    #[inline]
+    pub fn review_leases(&mut self) -> Step {
+        let (usage, reviewing) = (self.usage(), &self.engine.accounts.reviewing_leases);
+        // Leases are refused just short of the share, so "full" has a margin.
+        let is_full = usage.brief_leases + usage.long_leases > self.limits.leases - self.limits.leases / 64;
+        if !(reviewing.load(Relaxed) || is_full && usage.long_leases > 0) {
+            return Step::Done;
+        }
+        let horizon = self.now.plus(BRIEF_LEASE_MILLIS);
+        let step = self.round(|shard, books| {
+            let any = shard.store.usage().long_leases > 0;
+            let revoked = &mut books.counters[Counter::RevokedLeases];
+            shard.lease_review = shard.store.review_leases(shard.lease_review, horizon, revoked).unwrap_or_default();
+            any
+        });
+        reviewing.store(step != Step::Done, Relaxed);
+        step
+    }
+
+    /// Respells some stamps for the present era.
+    pub fn age(&mut self) -> Step {
+        let recency = self.recency;
+        self.round(|shard, _| {
+            // Workers' clocks differ a little, so one that is an era behind must not start another pass.
+            if shard.aging.is_none() && !(0..=1).contains(&shard.era.wrapping_sub(recency.era())) {
+                (shard.era, shard.aging) = (recency.era(), Some(Walk::default()));
+            }
+            let walk = shard.aging;
+            shard.aging = walk.and_then(|walk| shard.store.age(walk, recency));
+            walk.is_some()
+        })
+    }
+
+    /// Resident bytes of the keyspace that hold no data.
+    pub fn slack(&self) -> i64 {
+        self.resident() - self.data()
+    }
+
+    /// Slack that is not worth the work of giving back.
+    pub fn tolerated_slack(&self) -> i64 {
+        self.data() / 64 + self.shard_count() as i64 * 4096
+    }
+
+    #[inline]
+    pub fn is_over_limit(&self) -> bool {
+        self.data() > self.limits.data
+    }
+
+    /// Whether slack takes resident memory too far past the limit.
+    #[inline]
+    pub fn is_too_resident(&self) -> bool {
+        self.resident() > self.limits.resident && self.slack() > self.limits.resident - self.limits.data
+    }
+
+    #[inline]
+    fn resident(&self) -> i64 {
+        self.engine.pool.resident() as i64 - self.engine.pool.frozen() as i64
+    }
+
+    /// Gives some slack back to the kernel. Only chunks of which at least `least`/1024 is waste are compacted.
+    pub fn tighten(&mut self, least: usize) -> Step {
+        if self.engine.pool.purge() {
+            return Step::More;
+        }
+        self.round(|shard, _| shard.store.compact(least))
+    }
+}

@@ -1,0 +1,250 @@
+//! The locking rule: only the holder of the single token may wait for a shard while it holds another, and nobody
+//! waits for the token while holding a shard. Every wait is brief; a caller that is turned away tries again later.
+
+use std::ops::DerefMut;
+use std::time::Duration;
+
+use store::MAX_SHARDS;
+
+/// Longer than any ordinary command holds a shard, and short enough for a worker's other connections not to notice.
+const BRIEF: Duration = Duration::from_micros(200);
+
+/// A mutex. The trait lets the model checker supply its own.
+pub(crate) trait Lock: 'static {
+    type Guard: DerefMut;
+
+    fn try_now(&'static self) -> Option<Self::Guard>;
+    fn try_briefly(&'static self) -> Option<Self::Guard>;
+}
+
+/// A value on cache lines of its own, so that workers who use its neighbours do not slow each other.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Apart<T>(pub T);
+
+impl<T: 'static> Lock for Apart<parking_lot::Mutex<T>> {
+    type Guard = parking_lot::MutexGuard<'static, T>;
+
+    #[inline]
+    fn try_now(&'static self) -> Option<Self::Guard> {
+        self.0.try_lock()
+    }
+
+    #[inline]
+    fn try_briefly(&'static self) -> Option<Self::Guard> {
+        self.0.try_lock_for(BRIEF)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ShardSet([u64; MAX_SHARDS / 64]);
+
+impl ShardSet {
+    pub fn all(count: usize) -> ShardSet {
+        let mut set = ShardSet::default();
+        (0..count).for_each(|shard| set.insert(shard));
+        set
+    }
+
+    #[inline]
+    pub fn insert(&mut self, shard: usize) {
+        self.0[shard / 64] |= 1 << (shard % 64);
+    }
+
+    fn iter(self) -> impl Iterator<Item = usize> {
+        self.0.into_iter().enumerate().flat_map(|(index, mut word)| {
+            std::iter::from_fn(move || {
+                let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;
+                word &= word - 1;
+                Some(index * 64 + bit)
+            })
+        })
+    }
+}
+
+/// The shards that one worker has locked.
+pub(crate) struct Held<S: Lock, T: Lock> {
+    shards: &'static [S],
+    token: &'static T,
+    guards: Box<[Option<S::Guard>]>,
+    taken: Vec<usize>,
+    /// A worker that has the keyspace to itself locks every shard once and for all.
+    alone: bool,
+}
+
+type Shard<S> = <<S as Lock>::Guard as std::ops::Deref>::Target;
+
+impl<S: Lock, T: Lock> Held<S, T> {
+    pub fn new(shards: &'static [S], token: &'static T, alone: bool) -> Self {
+        let keep = |shard: &'static S| alone.then(|| shard.try_now().expect("nobody else uses the keyspace"));
+        Held { shards, token, guards: shards.iter().map(keep).collect(), taken: Vec::new(), alone }
+    }
+
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        self.guards.len()
+    }
+
+    #[inline(always)]
+    pub fn get(&self, shard: usize) -> &Shard<S> {
+        self.guards[shard].as_ref().expect("the command declared this key")
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, shard: usize) -> &mut Shard<S> {
+        self.guards[shard].as_mut().expect("the command declared this key")
+    }
+
+    /// Locks a shard while none is held. False means that it is busy.
+    #[inline(always)]
+    pub fn lock_one(&mut self, shard: usize) -> bool {
+        debug_assert!(self.taken.is_empty());
+        self.alone || self.take(shard, S::try_briefly)
+    }
+
+    /// Locks all of `wanted` or none, while none is held.
+    #[inline]
+    pub fn lock_all(&mut self, wanted: impl FnOnce() -> ShardSet) -> bool {
+        debug_assert!(self.taken.is_empty());
+        if self.alone {
+            return true;
+        }
+        let wanted = wanted();
+        self.take_each(wanted, S::try_now)
+            || self.token.try_briefly().is_some_and(|_token| self.take_each(wanted, S::try_briefly))
+    }
+
+    fn take_each(&mut self, wanted: ShardSet, lock: impl Fn(&'static S) -> Option<S::Guard> + Copy) -> bool {
+        let locked = wanted.iter().all(|shard| self.take(shard, lock));
+        if !locked {
+            self.release();
+        }
+        locked
+    }
+
+    #[inline]
+    fn take(&mut self, shard: usize, lock: impl Fn(&'static S) -> Option<S::Guard>) -> bool {
+        let Some(guard) = lock(&self.shards[shard]) else { return false };
+        self.guards[shard] = Some(guard);
+        self.taken.push(shard);
+        true
+    }
+
+    /// Locks one shard more for a moment, if it is not held already. It waits only if no other is held.
+    #[inline]
+    pub fn borrow(&mut self, shard: usize) -> Option<Borrowed> {
+        if self.guards[shard].is_some() {
+            return Some(Borrowed(false));
+        }
+        let locked =
+            if self.taken.is_empty() { self.take(shard, S::try_briefly) } else { self.take(shard, S::try_now) };
+        locked.then_some(Borrowed(true))
+    }
+
+    #[inline]
+    pub fn give_back(&mut self, Borrowed(locked): Borrowed) {
+        if let Some(shard) = self.taken.pop_if(|_| locked) {
+            self.guards[shard] = None;
+        }
+    }
+
+    /// Looks at a shard if that needs no waiting.
+    #[inline(always)]
+    pub fn glance(&self, shard: usize, look: impl FnOnce(&Shard<S>)) {
+        let locked;
+        let guard = match &self.guards[shard] {
+            Some(guard) => Some(guard),
+            None => {
+                locked = self.shards[shard].try_now();
+                locked.as_ref()
+            }
+        };
+        if let Some(guard) = guard {
+            look(guard);
+        }
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self) {
+        while let Some(shard) = self.taken.pop() {
+            self.guards[shard] = None;
+        }
+    }
+}
+
+#[must_use]
+pub(crate) struct Borrowed(bool);
+
+#[cfg(test)]
+mod tests {
+    use shuttle::sync::{Mutex, MutexGuard};
+    use shuttle::thread;
+
+    use super::*;
+
+    /// Waits here never time out, so the rule alone must keep the model from deadlock.
+    impl<T: 'static> Lock for Mutex<T> {
+        type Guard = MutexGuard<'static, T>;
+
+        fn try_now(&'static self) -> Option<Self::Guard> {
+            self.try_lock().ok()
+        }
+
+        fn try_briefly(&'static self) -> Option<Self::Guard> {
+            self.lock().ok()
+        }
+    }
+
+    type Model = Held<Mutex<i32>, Mutex<()>>;
+
+    fn explore(workers: &'static [fn(&mut Model)]) {
+        let scenario = move || {
+            let (shards, token) = (&*Vec::from([0, 0, 0].map(Mutex::new)).leak(), &*Box::leak(Box::default()));
+            let spawn =
+                |work: &'static fn(&mut Model)| thread::spawn(move || work(&mut Held::new(shards, token, false)));
+            workers.iter().map(spawn).collect::<Vec<_>>().into_iter().for_each(|worker| worker.join().unwrap());
+        };
+        shuttle::Runner::new(shuttle::scheduler::RandomScheduler::new_from_seed(1, 5000), Default::default())
+            .run(scenario);
+    }
+
+    fn transfer(held: &mut Model, from: usize, to: usize) {
+        let mut wanted = ShardSet::default();
+        wanted.insert(from);
+        wanted.insert(to);
+        assert!(held.lock_all(|| wanted));
+        *held.get_mut(from) -= 1;
+        thread::yield_now();
+        *held.get_mut(to) += 1;
+        held.release();
+    }
+
+    fn audit(held: &mut Model) {
+        assert!(held.lock_all(|| ShardSet::all(3)));
+        assert_eq!((0..3).map(|shard| held.get(shard)).sum::<i32>(), 0);
+        held.release();
+    }
+
+    fn reach_back(held: &mut Model) {
+        assert!(held.lock_one(2));
+        held.glance(1, |_| {});
+        if let Some(borrowed) = held.borrow(0) {
+            held.give_back(borrowed);
+        }
+        held.release();
+    }
+
+    #[test]
+    fn workers_that_keep_the_rule_never_deadlock_or_see_half_a_command() {
+        explore(&[|held| transfer(held, 0, 2), |held| transfer(held, 2, 1), audit, reach_back]);
+    }
+
+    #[test]
+    #[should_panic(expected = "deadlock")]
+    fn the_model_catches_a_worker_that_waits_without_the_token() {
+        explore(&[audit, reach_back, |held| {
+            assert!(held.lock_one(2) && held.take(0, Lock::try_briefly));
+            held.release();
+        }]);
+    }
+}

@@ -1,0 +1,169 @@
+//! The memory accounts and their limits.
+
+mod notices;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
+
+use config::{ClientsLimit, Settings};
+use store::{UnixMillis, Usage};
+
+use self::notices::Notices;
+pub(crate) use self::notices::Trouble;
+use crate::engine::Engine;
+use crate::locks::Apart;
+
+/// The share of the process bound that data may take, in percent.
+const CEILING_PERCENT: u64 = 85;
+/// Below this, as in Redis, `maxmemory-clients` would leave no room for the client that could raise it.
+const MIN_CLIENTS_LIMIT: u64 = 128 * 1024;
+
+/// Bytes that each account may hold under some settings.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub data: i64,
+    /// What data may take whatever `maxmemory` says.
+    pub ceiling: i64,
+    pub leases: i64,
+    /// Past this much resident memory in the keyspace, writers stop to compact it.
+    pub resident: i64,
+    pub clients: usize,
+    /// Half of what data leaves of the process bound. It holds even for a client that must not be evicted.
+    pub spare: usize,
+}
+
+impl Limits {
+    pub fn new(settings: &Settings, engine: &Engine) -> Limits {
+        let (bound, shards) = (engine.machine.process_bound, engine.shards.len() as u64);
+        let ceiling = (bound / 100 * CEILING_PERCENT).min(shards * store::Shard::CAPACITY);
+        let data = if settings.maxmemory == 0 { ceiling } else { settings.maxmemory.min(ceiling) };
+        let spare = (bound - data) / 2;
+        let asked = match settings.maxmemory_clients {
+            ClientsLimit::Bytes(bytes) => bytes,
+            ClientsLimit::Percent(percent) => data * u64::from(percent) / 100,
+        };
+        Limits {
+            data: data as i64,
+            ceiling: ceiling as i64,
+            leases: data as i64 / 10,
+            // Each shard has a page that is partly filled.
+            resident: (data + data / 50 + shards * 4096) as i64,
+            clients: if asked == 0 { spare } else { asked.max(MIN_CLIENTS_LIMIT).min(spare) } as usize,
+            spare: spare as usize,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Totals {
+    data: AtomicI64,
+    brief_leases: AtomicI64,
+    long_leases: AtomicI64,
+}
+
+#[derive(Default)]
+pub(crate) struct Accounts {
+    totals: Apart<Totals>,
+    /// Connections' buffers, queues and watches.
+    pub clients: Apart<AtomicI64>,
+    /// Room that is being made for large writes.
+    pub claimed: AtomicI64,
+    pub reviewing_leases: AtomicBool,
+    peak: AtomicUsize,
+    /// When the data went over its limit, or zero if it is within it.
+    exceeded_since: AtomicI64,
+    exceeded_millis: AtomicI64,
+    pub notices: Notices,
+}
+
+impl Accounts {
+    #[inline(always)]
+    pub fn data(&self) -> i64 {
+        self.totals.0.data.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn usage(&self) -> Usage {
+        let Totals { data, brief_leases, long_leases } = &self.totals.0;
+        Usage {
+            data: data.load(Relaxed),
+            brief_leases: brief_leases.load(Relaxed),
+            long_leases: long_leases.load(Relaxed),
+        }
+    }
+
+    pub fn add(&self, change: Usage) {
+        let Totals { data, brief_leases, long_leases } = &self.totals.0;
+        data.fetch_add(change.data, Relaxed);
+        if change.brief_leases | change.long_leases != 0 {
+            brief_leases.fetch_add(change.brief_leases, Relaxed);
+            long_leases.fetch_add(change.long_leases, Relaxed);
+        }
+    }
+
+    /// Milliseconds that the data has spent over its limit: in all, and in the present spell.
+    pub fn exceeded_millis(&self, now: UnixMillis) -> (i64, i64) {
+        let since = self.exceeded_since.load(Relaxed);
+        let current = if since == 0 { 0 } else { (now.0 - since).max(0) };
+        (self.exceeded_millis.load(Relaxed) + current, current)
+    }
+
+    pub fn reset_stats(&self) {
+        self.exceeded_since.store(0, Relaxed);
+        self.exceeded_millis.store(0, Relaxed);
+        self.peak.store(0, Relaxed);
+    }
+}
+
+/// Bytes in each account.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Statement {
+    pub startup: usize,
+    pub data: usize,
+    /// Includes `frozen`.
+    pub clients: usize,
+    /// Large values that have been replaced or deleted and are still being sent.
+    pub frozen: usize,
+    pub peak: usize,
+}
+
+impl Statement {
+    pub fn total(&self) -> usize {
+        self.startup + self.data + self.clients
+    }
+}
+
+impl Engine {
+    /// The clients' account.
+    #[inline]
+    pub(crate) fn client_memory(&self) -> usize {
+        self.accounts.clients.0.load(Relaxed).max(0) as usize + self.pool.frozen()
+    }
+
+    /// The accounts as workers have published them.
+    pub(crate) fn statement(&self) -> Statement {
+        let mut statement = Statement {
+            startup: self.machine.startup_memory,
+            data: self.accounts.data().max(0) as usize,
+            clients: self.client_memory(),
+            frozen: self.pool.frozen(),
+            peak: self.accounts.peak.load(Relaxed),
+        };
+        if statement.total() > statement.peak {
+            statement.peak = self.accounts.peak.fetch_max(statement.total(), Relaxed).max(statement.total());
+        }
+        statement
+    }
+
+    /// Keeps the peak and the time spent over the limit up to date.
+    pub(crate) fn observe_accounts(&self, limits: &Limits, now: UnixMillis) {
+        let (is_over, since) = (self.statement().data as i64 > limits.data, &self.accounts.exceeded_since);
+        match since.load(Relaxed) {
+            0 if is_over => since.store(now.0, Relaxed),
+            start if start != 0 && !is_over && since.compare_exchange(start, 0, Relaxed, Relaxed).is_ok() => {
+                self.accounts.exceeded_millis.fetch_add((now.0 - start).max(0), Relaxed);
+            }
+            _ => {}
+        }
+    }
+}

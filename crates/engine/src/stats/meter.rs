@@ -1,0 +1,158 @@
+//! One worker's stopwatch.
+//!
+//! Reading the clock costs about as much as a `GET`. So a run of calls to one steady command is timed as a whole, and
+//! each call is put down for the mean. Any other call is timed alone.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use hdrhistogram::Histogram;
+use resp::{Args, Reply};
+
+use super::latency::Spike;
+use super::{Counter, Counters};
+use crate::client::Client;
+use crate::command::{Command, Flags};
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::keyspace::Keyspace;
+
+/// No steady command takes this many microseconds. Under a lower slow-log threshold, every call is timed alone.
+const MIN_THRESHOLD_FOR_RUNS: u64 = 1000;
+/// A steady command that took more bytes than this to send is timed alone.
+const MAX_STEADY_BYTES: usize = 16 * 1024;
+
+#[derive(Clone, Copy)]
+struct Run {
+    command: usize,
+    calls: u64,
+    took: Duration,
+}
+
+pub(crate) struct Meter {
+    engine: &'static Engine,
+    worker: usize,
+    /// When the open run, or the call that is timed alone, began.
+    mark: Instant,
+    open: Run,
+    finished: Vec<Run>,
+    max_steady_bytes: usize,
+}
+
+impl Meter {
+    pub fn new(engine: &'static Engine, worker: usize) -> Meter {
+        let open = Run { command: 0, calls: 0, took: Duration::ZERO };
+        Meter { engine, worker, mark: Instant::now(), open, finished: Vec::new(), max_steady_bytes: 0 }
+    }
+
+    /// Starts the stopwatch for the calls that follow.
+    pub fn start(&mut self, keys: &Keyspace) {
+        self.adopt_settings(keys);
+        self.mark = Instant::now();
+    }
+
+    pub fn adopt_settings(&mut self, keys: &Keyspace) {
+        // A negative threshold turns the slow log off, and counts as a very high one.
+        let allows_runs = keys.settings.slowlog_log_slower_than as u64 >= MIN_THRESHOLD_FOR_RUNS;
+        self.max_steady_bytes = if allows_runs { MAX_STEADY_BYTES } else { 0 };
+    }
+
+    /// Announces a call. True means that it has joined a run, and false that [`Self::lap`] must follow it.
+    #[inline(always)]
+    pub fn begin(&mut self, command: &Command, bytes: usize) -> bool {
+        let joins = command.is(Flags::STEADY) && bytes < self.max_steady_bytes;
+        if !joins || self.open.command != command.id {
+            self.stop();
+            self.open.command = command.id;
+        }
+        self.open.calls += u64::from(joins);
+        joins
+    }
+
+    /// Takes back a call that will be made again.
+    pub fn retract(&mut self, joined: bool) {
+        self.open.calls -= u64::from(joined);
+    }
+
+    /// Goes back to timing a call that has made calls of its own.
+    pub fn rewind(&mut self, mark: Instant) {
+        self.mark = mark;
+    }
+
+    /// Ends the open run, if there is one.
+    #[inline]
+    pub fn stop(&mut self) {
+        if self.open.calls > 0 {
+            let took = self.lap();
+            self.finished.push(Run { took, ..self.open });
+            self.open.calls = 0;
+        }
+    }
+
+    /// The time since the last lap.
+    #[inline]
+    pub fn lap(&mut self) -> Duration {
+        let then = mem::replace(&mut self.mark, Instant::now());
+        self.mark - then
+    }
+
+    pub fn mark(&self) -> Instant {
+        self.mark
+    }
+
+    /// Records a call that was timed alone.
+    pub fn record(&mut self, command: &Command, args: Args<'_>, took: Duration, keys: &Keyspace, client: &Client) {
+        self.finished.push(Run { command: command.id, calls: 1, took });
+        let settings = &keys.settings;
+        if took.as_micros() as u64 >= settings.slowlog_log_slower_than as u64 && !command.is(Flags::SKIP_SLOWLOG) {
+            let mut slowlog = self.engine.stats.slowlog.lock();
+            slowlog.push(command, args, took, keys.now, client);
+            slowlog.entries.truncate(settings.slowlog_max_len as usize);
+        }
+        self.spike(if command.is(Flags::FAST) { "fast-command" } else { "command" }, took, keys);
+    }
+
+    /// Tells the latency monitor of an event, if it took long enough.
+    #[inline]
+    pub fn spike(&self, event: &'static str, took: Duration, keys: &Keyspace) {
+        let (threshold, millis) = (keys.settings.latency_monitor_threshold, took.as_millis() as u64);
+        if threshold > 0 && millis >= threshold {
+            self.engine.stats.latency.lock().push(event, Spike { second: keys.now.seconds(), millis });
+        }
+    }
+
+    /// Replies with an error, and counts it. `ran` says whether the command got as far as its handler.
+    #[cold]
+    pub fn fail(&self, command: Option<&Command>, ran: bool, error: Error, reply: &mut Reply) {
+        let text = error.into_bytes();
+        reply.error(&text);
+        let code = String::from_utf8_lossy(text.split(|&byte| byte == b' ').next().unwrap_or_default());
+        let mut tally = self.engine.stats.workers[self.worker].0.lock();
+        tally.counters[Counter::ErrorReplies] += 1;
+        *tally.errors.entry(code.into_owned()).or_default() += 1;
+        if let Some(stats) = command.map(|command| tally.command(command.id)) {
+            *(if ran { &mut stats.failed } else { &mut stats.rejected }) += 1;
+        }
+    }
+
+    /// Lets other workers, and `INFO`, see all that this one has counted.
+    pub fn publish(&mut self, keys: &mut Keyspace) {
+        keys.books.publish();
+        if self.finished.is_empty() && keys.books.counters == Counters::default() {
+            return;
+        }
+        let mut tally = self.engine.stats.workers[self.worker].0.lock();
+        tally.counters.add(&mem::take(&mut keys.books.counters));
+        for Run { command, calls, took } in self.finished.drain(..) {
+            tally.counters[Counter::Commands] += calls;
+            let (stats, nanos) = (tally.command(command), took.as_nanos() as u64);
+            stats.calls += calls;
+            stats.nanos += nanos;
+            if keys.settings.latency_tracking {
+                let latencies = stats.latencies.get_or_insert_with(|| Histogram::new(2).expect("two digits").into());
+                latencies.record_n(nanos / calls, calls).expect("the histogram resizes");
+            }
+        }
+        self.finished.shrink_to(1024);
+    }
+}

@@ -1,0 +1,99 @@
+//! An engine on a clock that tests turn by hand.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use config::Settings;
+use slab::Slab;
+use store::UnixMillis;
+
+use crate::{Connection, Engine, Executor, Host, Journal, Machine, Peer, Status};
+
+struct TestHost(AtomicI64);
+
+impl Host for TestHost {
+    fn now(&self) -> UnixMillis {
+        UnixMillis(self.0.load(Relaxed))
+    }
+
+    fn resident(&self) -> usize {
+        0
+    }
+
+    fn poke(&self, _: usize, _: usize) {}
+
+    fn apply(&self, _: &Settings, _: &Settings) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn purge(&self) {}
+
+    fn shut_down(&self) {}
+}
+
+/// One worker with two connections, numbered 0 and 1.
+pub(crate) struct Rig {
+    pub executor: Executor,
+    pub connections: Slab<Connection>,
+    host: Arc<TestHost>,
+}
+
+impl Rig {
+    /// `flags` are as on the command line. The process may use a gibibyte.
+    pub fn new(flags: &str) -> Rig {
+        Rig::with(flags, 1 << 30, None)
+    }
+
+    pub fn with(flags: &str, process_bound: u64, journal: Option<Box<dyn Journal>>) -> Rig {
+        let words: Vec<_> = format!("--threads 2 {flags}").split_whitespace().map(Into::into).collect();
+        let machine = Machine { memory: 1 << 30, process_bound, startup_memory: 0, io_backend: "none" };
+        let host = Arc::new(TestHost(1_800_000_000_000.into()));
+        let engine = Engine::start(config::load(&words).expect("valid flags"), machine, host.clone(), journal);
+        let (mut executor, mut connections) = (Executor::new(engine, 0), Slab::new());
+        for _ in 0..2 {
+            connections.insert(executor.connect(Peer { is_local: true, ..Peer::default() }));
+        }
+        Rig { executor, connections, host }
+    }
+
+    /// Moves the clock on. No background work is done.
+    pub fn advance(&mut self, millis: i64) {
+        self.host.0.fetch_add(millis, Relaxed);
+    }
+
+    /// Moves the clock on by tenths of a second, and does the background work of each.
+    pub fn idle(&mut self, millis: i64) {
+        for _ in 0..millis / 100 {
+            self.advance(100);
+            while self.executor.do_chores(true) == Duration::ZERO {}
+        }
+    }
+
+    /// Sends inline commands on connection 0, and returns the replies with each line ending as a space, trimmed.
+    pub fn call(&mut self, commands: &str) -> String {
+        self.call_on(0, commands)
+    }
+
+    pub fn call_on(&mut self, token: usize, commands: &str) -> String {
+        let replies = self.send(token, format!("{commands}\n").as_bytes());
+        String::from_utf8_lossy(&replies).replace("\r\n", " ").trim_end().into()
+    }
+
+    /// Gives a connection turns until it has to wait, and returns what it replied.
+    pub fn send(&mut self, token: usize, bytes: &[u8]) -> Vec<u8> {
+        let mut replies = Vec::new();
+        self.executor.receive(&mut self.connections[token], bytes);
+        self.connections[token].wake();
+        while self.connections[token].status() == Status::Runnable {
+            self.executor.run(&mut self.connections, &[token]);
+            let connection = &mut self.connections[token];
+            let count = connection.reply().len();
+            connection.reply().unsent().for_each(|bytes| replies.extend_from_slice(bytes));
+            self.executor.sent(connection, count);
+            self.executor.review(connection);
+        }
+        replies
+    }
+}
