@@ -125,6 +125,8 @@ pub(crate) struct Command {
     pub scope: Scope,
     pub handler: Handler,
     pub subcommands: &'static [Command],
+    /// Redis's hints for proxies and cluster clients, such as `request_policy:all_shards`.
+    pub tips: &'static [&'static str],
     /// What follows the name, as in `key seconds [NX|XX]`.
     pub syntax: &'static str,
     pub summary: &'static str,
@@ -144,6 +146,7 @@ impl Command {
             scope: Scope::Nothing,
             handler,
             subcommands: &[],
+            tips: &[],
             syntax: "",
             summary: "",
             group: "",
@@ -171,6 +174,10 @@ impl Command {
 
     pub const fn scope(self, scope: Scope) -> Command {
         Command { scope, ..self }
+    }
+
+    pub const fn tips(self, tips: &'static [&'static str]) -> Command {
+        Command { tips, ..self }
     }
 
     pub const fn docs(self, syntax: &'static str, summary: &'static str) -> Command {
