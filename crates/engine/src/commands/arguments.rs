@@ -1,13 +1,22 @@
 //! Reading the kinds of argument that many commands take.
 
+use std::ops::Range;
+
 use store::UnixMillis;
 
+use crate::context::Context;
 use crate::error::{Error, Outcome};
 
 /// Whether a word is this keyword, in any letter case.
 #[inline]
 pub(super) fn is(word: &[u8], keyword: &str) -> bool {
     word.eq_ignore_ascii_case(keyword.as_bytes())
+}
+
+/// What a word means, if it is one of these keywords.
+#[inline]
+pub(super) fn keyword<T: Copy>(word: &[u8], meanings: &[(&str, T)]) -> Option<T> {
+    meanings.iter().find(|(name, _)| is(word, name)).map(|&(_, meaning)| meaning)
 }
 
 #[inline]
@@ -28,14 +37,63 @@ impl TimeUnit {
     /// `None` if the deadline does not fit 64 bits.
     #[inline]
     pub fn deadline(self, number: i64, now: UnixMillis) -> Option<UnixMillis> {
-        let millis =
-            if matches!(self, TimeUnit::Seconds | TimeUnit::UnixSeconds) { number.checked_mul(1000)? } else { number };
-        let base = if matches!(self, TimeUnit::Seconds | TimeUnit::Millis) { now.0 } else { 0 };
-        millis.checked_add(base).map(UnixMillis)
+        number.checked_mul(self.millis())?.checked_add(self.origin(now).0).map(UnixMillis)
+    }
+
+    /// The nearest number that stands for a deadline still to come.
+    #[inline]
+    pub fn number(self, deadline: UnixMillis, now: UnixMillis) -> i64 {
+        let (span, unit) = (deadline.since(self.origin(now)), self.millis());
+        span / unit + i64::from(span % unit * 2 >= unit)
+    }
+
+    #[inline]
+    fn millis(self) -> i64 {
+        if matches!(self, TimeUnit::Seconds | TimeUnit::UnixSeconds) { 1000 } else { 1 }
+    }
+
+    #[inline]
+    fn origin(self, now: UnixMillis) -> UnixMillis {
+        if matches!(self, TimeUnit::Seconds | TimeUnit::Millis) { now } else { UnixMillis(0) }
     }
 }
 
 #[cold]
 pub(super) fn invalid_expire_time(command: &str) -> Error {
     Error::other(format_args!("invalid expire time in '{command}' command"))
+}
+
+/// The length past which a string may not grow.
+#[inline]
+pub(super) fn longest_string(cx: &Context<'_>) -> usize {
+    // More than any machine holds, and small enough that sums of lengths and counts of bits cannot overflow.
+    const CAP: u64 = 1 << 48;
+    cx.keys.settings.proto_max_bulk_len.min(CAP) as usize
+}
+
+/// The first and last of a run of bytes or bits. A negative one counts from the end.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub first: i64,
+    pub last: i64,
+}
+
+impl Bounds {
+    pub const ALL: Bounds = Bounds { first: 0, last: -1 };
+
+    pub fn parse(first: &[u8], last: &[u8]) -> Outcome<Bounds> {
+        Ok(Bounds { first: integer(first)?, last: integer(last)? })
+    }
+
+    /// What they take in of `len` items. As in Redis, a bound before the start stands for the first item.
+    pub fn clamped(self, len: usize) -> Range<usize> {
+        let place = |bound: i64| if bound < 0 { (bound + len as i64).max(0) } else { bound } as usize;
+        let end = len.min(place(self.last) + 1);
+        place(self.first).min(end)..end
+    }
+
+    /// The same, but bounds in the wrong order take in nothing even if both are before the start.
+    pub fn within(self, len: usize) -> Range<usize> {
+        if self.first < 0 && self.first > self.last { 0..0 } else { self.clamped(len) }
+    }
 }

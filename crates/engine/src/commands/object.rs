@@ -1,3 +1,110 @@
-use crate::command::Command;
+//! What is known about a key besides its value.
 
-pub(super) const COMMANDS: &[Command] = &[];
+use resp::{Args, parse_i64};
+use store::{Entry, Recency, Stamp};
+
+use super::introspect::reply_help;
+use crate::command::{Command, Handler, KeySpec, flags};
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+
+/// The bytes of key and value together that Redis 8 keeps in one allocation.
+const MAX_EMBEDDED: usize = 41;
+
+pub(super) const COMMANDS: &[Command] = &[Command::container(
+    "object",
+    &[
+        inquiry("object|encoding", object_encoding).docs("key", "Tells how Redis would hold the key's value."),
+        inquiry("object|freq", freq).docs("key", "Tells the key's logarithmic count of uses, under an LFU policy."),
+        inquiry("object|idletime", idletime).docs("key", "Tells for how many seconds the key has gone unused."),
+        inquiry("object|refcount", |cx, args| reply_number(cx, args, |_, _| Ok(1)))
+            .docs("key", "Gives 1 for any key that exists."),
+        Command::new("object|help", 2, |cx, _| reply_help(cx, "object"))
+            .flags(flags!(Flags: LOADING STALE))
+            .categories(flags!(Categories: KEYSPACE))
+            .docs("", "Lists the subcommands."),
+    ],
+)
+.docs("", "Tells about a key without counting as a use of it.")];
+
+const fn inquiry(name: &'static str, handler: Handler) -> Command {
+    Command::new(name, 3, handler)
+        .flags(flags!(Flags: READONLY))
+        .categories(flags!(Categories: KEYSPACE))
+        .keys(const { &[KeySpec::at(2, flags!(KeyUse: RO))] })
+        .tips(&["nondeterministic_output"])
+}
+
+/// The name of the form that Redis would keep this value in.
+pub(super) fn encoding(entry: Entry<'_>) -> &'static str {
+    match entry.bytes() {
+        _ if entry.is_edited() => "raw",
+        bytes if parse_i64(bytes).is_some() => "int",
+        bytes if entry.key().len() + bytes.len() <= MAX_EMBEDDED => "embstr",
+        _ => "raw",
+    }
+}
+
+fn object_encoding(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    match cx.keys.peek(&args[2]) {
+        Some(entry) => cx.reply.bulk(encoding(entry).as_bytes()),
+        None => cx.reply.null(),
+    }
+    Ok(())
+}
+
+fn reply_number(cx: &mut Context<'_>, args: Args<'_>, number: fn(&Context<'_>, Stamp) -> Outcome<i64>) -> Outcome {
+    match cx.keys.peek(&args[2]).map(Entry::stamp) {
+        Some(stamp) => cx.reply.integer(number(cx, stamp)?),
+        None => cx.reply.null(),
+    }
+    Ok(())
+}
+
+fn freq(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    reply_number(cx, args, |cx, stamp| match cx.keys.recency {
+        Recency::Lfu { .. } => Ok(cx.keys.recency.count(stamp).into()),
+        Recency::Lru { .. } => Err(untracked("not selected, access frequency")),
+    })
+}
+
+fn idletime(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    reply_number(cx, args, |cx, stamp| cx.keys.idle_seconds(stamp).ok_or_else(|| untracked("selected, idle time")))
+}
+
+fn untracked(what: &str) -> Error {
+    Error::other(format_args!(
+        "An LFU maxmemory policy is {what} not tracked. Please note that when switching between policies at runtime \
+         LRU and LFU data will take some time to adjust."
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Rig;
+
+    #[test]
+    fn an_edited_string_is_raw_until_it_is_replaced() {
+        let mut rig = Rig::new("");
+        assert_eq!(rig.call("APPEND k 1\nOBJECT ENCODING k"), ":1 $3 int");
+        assert_eq!(rig.call("APPEND k 2\nOBJECT ENCODING k"), ":2 $3 raw");
+        assert_eq!(rig.call("SET k 012\nOBJECT ENCODING k"), "+OK $6 embstr");
+    }
+
+    #[test]
+    fn asking_about_a_key_is_no_use_of_it() {
+        let mut rig = Rig::new("");
+        rig.call("SET k v");
+        rig.advance(5000);
+        assert_eq!(rig.call("EXISTS k\nTYPE k\nTTL k\nOBJECT IDLETIME k\nOBJECT IDLETIME k"), ":1 +string :-1 :5 :5");
+        assert_eq!(rig.call("TOUCH k\nOBJECT IDLETIME k"), ":1 :0");
+    }
+
+    #[test]
+    fn frequency_is_told_only_under_lfu() {
+        let mut rig = Rig::new("--maxmemory-policy allkeys-lfu --lfu-log-factor 0");
+        assert_eq!(rig.call("SET k v\nSTRLEN k\nOBJECT FREQ k"), "+OK :1 :6");
+        assert!(rig.call("OBJECT IDLETIME k").starts_with("-ERR An LFU maxmemory policy is selected"));
+        assert!(Rig::new("").call("SET k v\nOBJECT FREQ k").contains("policy is not selected"));
+    }
+}

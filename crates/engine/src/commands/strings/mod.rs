@@ -1,0 +1,305 @@
+//! Reading and setting whole strings.
+
+pub(super) mod frozen;
+
+use resp::{Args, Reply};
+use store::{Entry, UnixMillis, Value};
+
+use self::frozen::reply_shared;
+use super::arguments::{TimeUnit, integer, invalid_expire_time, is, keyword};
+use crate::command::{Command, KeySpec, flags};
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+use crate::keyspace::Expiry;
+
+pub(super) const COMMANDS: &[Command] = &[
+    Command::new("get", 2, get)
+        .flags(flags!(Flags: READONLY FAST STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: RO ACCESS))])
+        .docs("key", "Reads a string."),
+    Command::new("set", -3, set)
+        .flags(flags!(Flags: WRITE DENYOOM STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: RW ACCESS UPDATE VARIABLE_FLAGS))])
+        .docs(
+            "key value [NX|XX] [GET] [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|KEEPTTL]",
+            "Gives a key a string, whatever it held.",
+        ),
+    Command::new("setnx", 3, setnx)
+        .flags(flags!(Flags: WRITE DENYOOM FAST STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: OW INSERT))])
+        .docs("key value", "Creates a string, unless the key is taken."),
+    Command::new("setex", 4, |cx, args| set_for(cx, args, TimeUnit::Seconds, "setex"))
+        .flags(flags!(Flags: WRITE DENYOOM STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: OW UPDATE))])
+        .docs("key seconds value", "Gives a key a string for so many seconds."),
+    Command::new("psetex", 4, |cx, args| set_for(cx, args, TimeUnit::Millis, "psetex"))
+        .flags(flags!(Flags: WRITE DENYOOM STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: OW UPDATE))])
+        .docs("key milliseconds value", "Gives a key a string for so many milliseconds."),
+    Command::new("getset", 3, getset)
+        .flags(flags!(Flags: WRITE DENYOOM FAST STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: RW ACCESS UPDATE))])
+        .docs("key value", "Exchanges a key's string for another."),
+    Command::new("getdel", 2, getdel)
+        .flags(flags!(Flags: WRITE FAST STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: RW ACCESS DELETE))])
+        .docs("key", "Reads a string and removes its key."),
+    Command::new("getex", -2, getex)
+        .flags(flags!(Flags: WRITE FAST STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: RW ACCESS UPDATE))])
+        .docs(
+            "key [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|PERSIST]",
+            "Reads a string and changes its lifetime.",
+        ),
+    Command::new("mget", -2, mget)
+        .flags(flags!(Flags: READONLY FAST STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::from(1, 1, flags!(KeyUse: RO ACCESS))])
+        .tips(&["request_policy:multi_shard"])
+        .docs("key [key ...]", "Reads several strings at one instant."),
+    Command::new("mset", -3, mset)
+        .flags(flags!(Flags: WRITE DENYOOM STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::from(1, 2, flags!(KeyUse: OW UPDATE))])
+        .tips(&["request_policy:multi_shard", "response_policy:all_succeeded"])
+        .docs("key value [key value ...]", "Gives several keys their strings at one instant."),
+    Command::new("msetnx", -3, msetnx)
+        .flags(flags!(Flags: WRITE DENYOOM STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::from(1, 2, flags!(KeyUse: OW INSERT))])
+        .docs("key value [key value ...]", "Creates several strings, or none if any of the keys is taken."),
+];
+
+/// Replies with a key's string, or nil. A large one is sent from where it lies.
+#[inline(always)]
+pub(super) fn reply_string(reply: &mut Reply, entry: Option<Entry<'_>>) {
+    match entry.map(Entry::value) {
+        Some(Value::Bytes(bytes)) => reply.bulk(bytes),
+        Some(Value::Blob(blob)) => reply_shared(reply, blob, 0..blob.bytes().len()),
+        None => reply.null(),
+    }
+}
+
+fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    reply_string(cx.reply, cx.keys.read(&args[1]));
+    Ok(())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Condition {
+    Absent,
+    Present,
+}
+
+/// The option that says what becomes of the lifetime.
+#[derive(Clone, Copy)]
+enum Timing<'a> {
+    /// `KEEPTTL` for `SET`, and `PERSIST` for `GETEX`.
+    Keyword,
+    Number(TimeUnit, &'a [u8]),
+}
+
+#[derive(Default)]
+struct Options<'a> {
+    condition: Option<Condition>,
+    get: bool,
+    timing: Option<Timing<'a>>,
+}
+
+impl<'a> Options<'a> {
+    /// An option may be repeated, but not contradicted.
+    #[inline]
+    fn parse(words: Args<'a>, timing_keyword: &str) -> Outcome<Options<'a>> {
+        const UNITS: [(&str, TimeUnit); 4] = [
+            ("EX", TimeUnit::Seconds),
+            ("PX", TimeUnit::Millis),
+            ("EXAT", TimeUnit::UnixSeconds),
+            ("PXAT", TimeUnit::UnixMillis),
+        ];
+        let (mut options, mut words) = (Options::default(), words.iter());
+        while let Some(word) = words.next() {
+            if let Some(unit) = keyword(word, &UNITS) {
+                match options.timing.replace(Timing::Number(unit, words.next().ok_or(Error::Syntax)?)) {
+                    Some(Timing::Number(earlier, _)) if earlier == unit => {}
+                    Some(_) => return Err(Error::Syntax),
+                    None => {}
+                }
+            } else if is(word, "NX") && options.condition != Some(Condition::Present) {
+                options.condition = Some(Condition::Absent);
+            } else if is(word, "XX") && options.condition != Some(Condition::Absent) {
+                options.condition = Some(Condition::Present);
+            } else if is(word, "GET") {
+                options.get = true;
+            } else if is(word, timing_keyword) && !matches!(options.timing, Some(Timing::Number(..))) {
+                options.timing = Some(Timing::Keyword);
+            } else {
+                return Err(Error::Syntax);
+            }
+        }
+        Ok(options)
+    }
+}
+
+/// The deadline of a string command, whose number must be positive.
+#[inline]
+fn deadline(unit: TimeUnit, word: &[u8], now: UnixMillis, command: &str) -> Outcome<UnixMillis> {
+    let number = integer(word)?;
+    unit.deadline(number, now).filter(|_| number > 0).ok_or_else(|| invalid_expire_time(command))
+}
+
+fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (key, value) = (&args[1], &args[2]);
+    let options = if args.len() == 3 { Options::default() } else { Options::parse(args.skip(3), "KEEPTTL")? };
+    let expiry = match options.timing {
+        None => Expiry::Never,
+        Some(Timing::Keyword) => Expiry::Keep,
+        Some(Timing::Number(unit, word)) => {
+            let deadline = deadline(unit, word, cx.keys.now, "set")?;
+            if options.condition == Some(Condition::Absent) { Expiry::Lease(deadline) } else { Expiry::At(deadline) }
+        }
+    };
+    let allowed = write(cx, key, value, expiry, &options)?;
+    match (options.get, allowed) {
+        (true, _) => {}
+        (false, true) => cx.reply.ok(),
+        (false, false) => cx.reply.null(),
+    }
+    Ok(())
+}
+
+/// Sets a key if the options' condition allows, and returns whether it did. The only reply is that of their `GET`.
+#[inline(always)]
+fn write(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, options: &Options<'_>) -> Outcome<bool> {
+    let mut slot = cx.keys.slot(key);
+    let allowed = options.condition.is_none_or(|condition| slot.exists() == (condition == Condition::Present));
+    if options.get {
+        if allowed {
+            slot.reserve(value.len())?;
+        }
+        slot.count_read();
+        reply_string(cx.reply, slot.entry());
+    }
+    if allowed {
+        slot.set(value, expiry)?;
+    } else {
+        slot.touch();
+    }
+    Ok(allowed)
+}
+
+fn setnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let options = Options { condition: Some(Condition::Absent), ..Options::default() };
+    let created = write(cx, &args[1], &args[2], Expiry::Never, &options)?;
+    cx.reply.count(created.into());
+    Ok(())
+}
+
+fn set_for(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit, command: &str) -> Outcome {
+    let deadline = deadline(unit, &args[2], cx.keys.now, command)?;
+    cx.keys.slot(&args[1]).set(&args[3], Expiry::At(deadline))?;
+    cx.reply.ok();
+    Ok(())
+}
+
+fn getset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    write(cx, &args[1], &args[2], Expiry::Never, &Options { get: true, ..Options::default() }).map(drop)
+}
+
+fn getdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let mut slot = cx.keys.slot(&args[1]);
+    slot.count_read();
+    reply_string(cx.reply, slot.entry());
+    slot.remove();
+    Ok(())
+}
+
+fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let Options { condition: None, get: false, timing } = Options::parse(args.skip(2), "PERSIST")? else {
+        return Err(Error::Syntax);
+    };
+    let now = cx.keys.now;
+    let entry = cx.keys.read(&args[1]);
+    // Redis does not look at the number unless the key exists.
+    let expiry = match (entry, timing) {
+        (Some(_), Some(Timing::Number(unit, word))) => Some(Expiry::At(deadline(unit, word, now, "getex")?)),
+        (Some(entry), Some(Timing::Keyword)) => entry.deadline().map(|_| Expiry::Never),
+        _ => None,
+    };
+    reply_string(cx.reply, entry);
+    if let Some(expiry) = expiry {
+        cx.keys.slot(&args[1]).expire(expiry);
+    }
+    Ok(())
+}
+
+fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.reply.array(args.len() - 1);
+    args.skip(1).iter().for_each(|key| reply_string(cx.reply, cx.keys.read(key)));
+    Ok(())
+}
+
+/// The words after the name, which must be keys and values by turns.
+fn pairs<'a>(args: Args<'a>, command: &'static str) -> Outcome<Args<'a>> {
+    Some(args.skip(1)).filter(|pairs| pairs.len().is_multiple_of(2)).ok_or(Error::Arity(command))
+}
+
+fn set_all(cx: &mut Context<'_>, pairs: Args<'_>) -> Outcome {
+    cx.keys.reserve(pairs.len() / 2, pairs.iter().map(<[u8]>::len).sum())?;
+    (0..pairs.len()).step_by(2).try_for_each(|at| cx.keys.slot(&pairs[at]).set(&pairs[at + 1], Expiry::Never))
+}
+
+fn mset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    set_all(cx, pairs(args, "mset")?)?;
+    cx.reply.ok();
+    Ok(())
+}
+
+fn msetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let pairs = pairs(args, "msetnx")?;
+    let all_free = pairs.iter().step_by(2).all(|key| !cx.keys.slot(key).exists());
+    if all_free {
+        set_all(cx, pairs)?;
+    }
+    cx.reply.count(all_free.into());
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Rig;
+
+    #[test]
+    fn getex_judges_its_number_only_if_the_key_exists() {
+        let mut rig = Rig::new("");
+        assert_eq!(rig.call("GETEX k EX 0\nGETEX k NX"), "$-1 -ERR syntax error");
+        assert_eq!(rig.call("SETEX k 9 v\nGETEX k EX 0"), "+OK -ERR invalid expire time in 'getex' command");
+        assert_eq!(rig.call("TTL k\nGETEX k PERSIST\nTTL k"), ":9 $1 v :-1");
+        assert_eq!(rig.call("GETEX k PXAT 1\nEXISTS k"), "$1 v :0");
+    }
+
+    #[test]
+    fn msetnx_takes_a_dead_key_for_a_free_one() {
+        let mut rig = Rig::new("");
+        assert_eq!(rig.call("PSETEX b 5 old\nMSETNX a 1 b 2\nEXISTS a"), "+OK :0 :0");
+        rig.advance(6);
+        assert_eq!(rig.call("MSETNX a 1 b 2\nMGET a b c"), ":1 *3 $1 1 $1 2 $-1");
+    }
+
+    #[test]
+    fn an_mset_that_does_not_fit_writes_nothing() {
+        let mut rig = Rig::new("--maxmemory 2mb");
+        assert_eq!(rig.call("SETRANGE filler 2030000 x"), ":2030001");
+        let value = "v".repeat(25_000);
+        assert!(rig.call(&format!("MSET a 1 b {value} c {value}")).starts_with("+OK"));
+        assert!(rig.call(&format!("MSET d 1 e {value} f {value}")).starts_with("-OOM"));
+        assert_eq!(rig.call("EXISTS d e f"), ":0");
+    }
+}
