@@ -14,7 +14,7 @@ use crate::error::Outcome;
 use crate::keyspace::{Journal, Shard};
 use crate::locks::Apart;
 use crate::memory::Accounts;
-use crate::stats::Stats;
+use crate::stats::{Counter, Stats};
 
 /// Enough that two workers seldom want the same one.
 const SHARDS_PER_WORKER: usize = 16;
@@ -105,6 +105,10 @@ impl Engine {
             started,
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
         }))
+    }
+
+    pub fn count_rejected_connection(&self) {
+        self.stats.count(Counter::RejectedConnections);
     }
 
     pub fn settings(&self) -> Arc<Settings> {

@@ -24,7 +24,7 @@ pub use client::{Connection, Peer, Status};
 pub use engine::{Engine, Host, Machine};
 pub use executor::Executor;
 pub use keyspace::{Cause, Effect, Journal};
-pub use stats::Counter;
+
 pub use store::UnixMillis;
 
 /// The version of Redis whose commands clients may count on.

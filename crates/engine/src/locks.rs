@@ -51,6 +51,12 @@ impl ShardSet {
         self.0[shard / 64] |= 1 << (shard % 64);
     }
 
+    #[inline]
+    fn remove(&mut self, shard: usize) -> bool {
+        let (word, bit) = (&mut self.0[shard / 64], 1 << (shard % 64));
+        std::mem::replace(word, *word & !bit) & bit != 0
+    }
+
     fn iter(self) -> impl Iterator<Item = usize> {
         self.0.into_iter().enumerate().flat_map(|(index, mut word)| {
             std::iter::from_fn(move || {
@@ -62,12 +68,21 @@ impl ShardSet {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wait {
+    No,
+    Briefly,
+}
+
 /// The shards that one worker has locked.
 pub(crate) struct Held<S: Lock, T: Lock> {
     shards: &'static [S],
     token: &'static T,
     guards: Box<[Option<S::Guard>]>,
     taken: Vec<usize>,
+    /// Shards for which the last wait was in vain. They are not waited for again, or a worker with many connections
+    /// parked on one would do little else.
+    stuck: ShardSet,
     /// A worker that has the keyspace to itself locks every shard once and for all.
     alone: bool,
 }
@@ -77,7 +92,14 @@ type Shard<S> = <<S as Lock>::Guard as std::ops::Deref>::Target;
 impl<S: Lock, T: Lock> Held<S, T> {
     pub fn new(shards: &'static [S], token: &'static T, alone: bool) -> Self {
         let keep = |shard: &'static S| alone.then(|| shard.try_now().expect("nobody else uses the keyspace"));
-        Held { shards, token, guards: shards.iter().map(keep).collect(), taken: Vec::new(), alone }
+        Held {
+            shards,
+            token,
+            guards: shards.iter().map(keep).collect(),
+            taken: Vec::new(),
+            stuck: ShardSet::default(),
+            alone,
+        }
     }
 
     #[inline(always)]
@@ -99,7 +121,7 @@ impl<S: Lock, T: Lock> Held<S, T> {
     #[inline(always)]
     pub fn lock_one(&mut self, shard: usize) -> bool {
         debug_assert!(self.taken.is_empty());
-        self.alone || self.take(shard, S::try_briefly)
+        self.alone || self.take(shard, Wait::Briefly)
     }
 
     /// Locks all of `wanted` or none, while none is held.
@@ -110,12 +132,12 @@ impl<S: Lock, T: Lock> Held<S, T> {
             return true;
         }
         let wanted = wanted();
-        self.take_each(wanted, S::try_now)
-            || self.token.try_briefly().is_some_and(|_token| self.take_each(wanted, S::try_briefly))
+        self.take_each(wanted, Wait::No)
+            || self.token.try_briefly().is_some_and(|_token| self.take_each(wanted, Wait::Briefly))
     }
 
-    fn take_each(&mut self, wanted: ShardSet, lock: impl Fn(&'static S) -> Option<S::Guard> + Copy) -> bool {
-        let locked = wanted.iter().all(|shard| self.take(shard, lock));
+    fn take_each(&mut self, wanted: ShardSet, wait: Wait) -> bool {
+        let locked = wanted.iter().all(|shard| self.take(shard, wait));
         if !locked {
             self.release();
         }
@@ -123,8 +145,14 @@ impl<S: Lock, T: Lock> Held<S, T> {
     }
 
     #[inline]
-    fn take(&mut self, shard: usize, lock: impl Fn(&'static S) -> Option<S::Guard>) -> bool {
-        let Some(guard) = lock(&self.shards[shard]) else { return false };
+    fn take(&mut self, shard: usize, wait: Wait) -> bool {
+        let (lock, is_stuck) = (&self.shards[shard], self.stuck.remove(shard));
+        let Some(guard) = (if wait == Wait::No || is_stuck { lock.try_now() } else { lock.try_briefly() }) else {
+            if wait == Wait::Briefly || is_stuck {
+                self.stuck.insert(shard);
+            }
+            return false;
+        };
         self.guards[shard] = Some(guard);
         self.taken.push(shard);
         true
@@ -136,9 +164,7 @@ impl<S: Lock, T: Lock> Held<S, T> {
         if self.guards[shard].is_some() {
             return Some(Borrowed(false));
         }
-        let locked =
-            if self.taken.is_empty() { self.take(shard, S::try_briefly) } else { self.take(shard, S::try_now) };
-        locked.then_some(Borrowed(true))
+        self.take(shard, if self.taken.is_empty() { Wait::Briefly } else { Wait::No }).then_some(Borrowed(true))
     }
 
     #[inline]
@@ -243,7 +269,7 @@ mod tests {
     #[should_panic(expected = "deadlock")]
     fn the_model_catches_a_worker_that_waits_without_the_token() {
         explore(&[audit, reach_back, |held| {
-            assert!(held.lock_one(2) && held.take(0, Lock::try_briefly));
+            assert!(held.lock_one(2) && held.take(0, Wait::Briefly));
             held.release();
         }]);
     }

@@ -52,8 +52,8 @@ impl Rig {
         let host = Arc::new(TestHost(1_800_000_000_000.into()));
         let engine = Engine::start(config::load(&words).expect("valid flags"), machine, host.clone(), journal);
         let (mut executor, mut connections) = (Executor::new(engine, 0), Slab::new());
-        for _ in 0..2 {
-            connections.insert(executor.connect(Peer { is_local: true, ..Peer::default() }));
+        for token in 0..2 {
+            connections.insert(executor.connect(Peer { is_local: true, ..Peer::default() }, token));
         }
         Rig { executor, connections, host }
     }
@@ -67,7 +67,8 @@ impl Rig {
     pub fn idle(&mut self, millis: i64) {
         for _ in 0..millis / 100 {
             self.advance(100);
-            while self.executor.do_chores(true) == Duration::ZERO {}
+            self.executor.run(&mut self.connections, &[]);
+            while self.executor.do_chores() == Duration::ZERO {}
         }
     }
 

@@ -1,1 +1,90 @@
-fn main() {}
+//! The command line.
+
+mod log;
+mod system;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{env, fs, io};
+
+use clap::Parser;
+use config::{Settings, Supervised};
+use server::{Hooks, Server};
+use tracing::{error, warn};
+
+/// A Redis-compatible server that keeps its memory in hand.
+#[derive(Parser)]
+#[command(
+    version,
+    disable_version_flag = true,
+    override_usage = "plimsoll [redis.conf | -] [--directive value...]",
+    after_help = "Examples:
+  plimsoll --maxmemory 1gb --maxmemory-policy allkeys-lru
+  plimsoll /etc/redis/redis.conf --port 7000 --threads 4"
+)]
+struct CommandLine {
+    /// A file in Redis's configuration language, or - for standard input, and directives that override it
+    #[arg(value_name = "CONFIGURATION", trailing_var_arg = true, allow_hyphen_values = true)]
+    words: Vec<OsString>,
+
+    /// Print the version
+    #[arg(short, long, action = clap::ArgAction::Version)]
+    version: (),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Configuration(#[from] config::LoadError),
+    #[error(transparent)]
+    Start(#[from] server::StartError),
+    #[error("cannot use {}: {cause}", path.display())]
+    Path { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+fn main() -> ExitCode {
+    match config::load(&CommandLine::parse().words).map_err(Failure::from).and_then(run) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            eprintln!("plimsoll: {failure}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(settings: Settings) -> Result<(), Failure> {
+    let at = |path: &PathBuf| {
+        let path = path.clone();
+        move |cause| Failure::Path { path, cause }
+    };
+    env::set_current_dir(&settings.dir).map_err(at(&settings.dir))?;
+    if let Some(path) = &settings.logfile {
+        log::open(path).map_err(at(path))?;
+    }
+    let is_supervised = settings.supervised != Supervised::No && env::var_os("NOTIFY_SOCKET").is_some();
+    if settings.daemonize && !is_supervised {
+        system::daemonize()?;
+    }
+    log::start(&settings);
+
+    let (pidfile, has_logfile) = (settings.pidfile.clone(), settings.logfile.is_some());
+    let hooks = Hooks { set_log_level: log::set_level, purge_allocator: system::purge_allocator };
+    let server = Server::start(settings, hooks).inspect_err(|failure| {
+        if has_logfile {
+            error!("Cannot start: {failure}");
+        }
+    })?;
+    // As in Redis, a pid file that cannot be written does not stop the server: the stock files name one in /var/run.
+    let pidfile = pidfile.filter(|path| {
+        let written = fs::write(path, format!("{}\n", std::process::id()));
+        written.inspect_err(|cause| warn!("Cannot write {}: {cause}", path.display())).is_ok()
+    });
+    if is_supervised {
+        sd_notify::notify(false, &[sd_notify::NotifyState::Ready])?;
+    }
+    server.serve()?;
+    pidfile.map_or(Ok(()), |path| fs::remove_file(&path).map_err(at(&path)))
+}

@@ -1,1 +1,99 @@
+//! The process around the engine: listeners, workers and their sockets.
 
+mod acceptor;
+mod driver;
+mod host;
+mod listener;
+mod machine;
+mod mailbox;
+mod worker;
+
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
+
+use config::{IoBackend, Settings};
+use engine::{Engine, Executor};
+use tracing::info;
+
+use self::acceptor::Acceptor;
+use self::driver::{Driver, Epoll, Uring};
+pub use self::host::Hooks;
+use self::host::Process;
+use self::worker::Worker;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: String, cause: io::Error },
+    #[error("there is nowhere to listen: set port and bind, or unixsocket")]
+    NoListener,
+    #[error("io-backend is io_uring, but the kernel does not allow it: {0}")]
+    NoUring(io::Error),
+    #[error(
+        "{} holds saved data, which Plimsoll cannot load. To start empty, move the file away, or set dir or dbfilename to another place",
+        .0.display()
+    )]
+    SavedData(PathBuf),
+    #[error("the open-file limit of {0} leaves no room for clients")]
+    TooFewFiles(u64),
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+/// A server whose workers are running and whose listeners are bound.
+pub struct Server(Acceptor);
+
+impl Server {
+    pub fn start(mut settings: Settings, hooks: Hooks) -> Result<Server, StartError> {
+        // Serving an empty keyspace beside somebody's data would look like losing all of it.
+        let dump = settings.dir.join(&settings.dbfilename);
+        if dump.is_file() {
+            return Err(StartError::SavedData(dump));
+        }
+        host::fit_maxclients(&mut settings)?;
+        let listeners = listener::bind_all(&settings)?;
+        let uses_uring = match settings.io_backend {
+            IoBackend::Epoll => false,
+            IoBackend::IoUring => Uring::probe().map(|()| true).map_err(StartError::NoUring)?,
+            IoBackend::Auto => {
+                Uring::probe().inspect_err(|cause| info!("Using epoll, as io_uring is not available: {cause}")).is_ok()
+            }
+        };
+        let machine = machine::inspect(if uses_uring { "io_uring" } else { "epoll" });
+        info!(
+            "Plimsoll {} (Redis {} commands), {} workers on {}, {} bytes of memory available. Data is not saved to disk",
+            engine::PLIMSOLL_VERSION,
+            engine::REDIS_VERSION,
+            settings.threads,
+            machine.io_backend,
+            machine.process_bound
+        );
+        let process = Arc::new(Process::new(&settings, hooks)?);
+        let engine = Engine::start(settings, machine, process.clone(), None);
+        if uses_uring { spawn_workers::<Uring>(engine, &process) } else { spawn_workers::<Epoll>(engine, &process) }?;
+        Ok(Server(Acceptor::new(listeners, engine, process)?))
+    }
+
+    /// Accepts connections until `SHUTDOWN`, SIGTERM or SIGINT.
+    pub fn serve(self) -> io::Result<()> {
+        self.0.run()
+    }
+}
+
+fn spawn_workers<D: Driver>(engine: &'static Engine, process: &Arc<Process>) -> io::Result<()> {
+    for number in 0..process.mailboxes.len() {
+        let (process, (report, started)) = (process.clone(), mpsc::channel());
+        thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
+            // A ring belongs to the thread that makes it.
+            let driver = D::new(process.mailboxes[number].bell());
+            let worker = driver.map(|driver| Worker::new(number, driver, Executor::new(engine, number), process));
+            match worker {
+                Ok(worker) => report.send(Ok(())).map(|()| worker.run()),
+                Err(error) => report.send(Err(error)),
+            }
+        })?;
+        started.recv().map_err(io::Error::other)??;
+    }
+    Ok(())
+}

@@ -23,7 +23,17 @@ pub(crate) struct Input {
 impl Input {
     #[inline]
     pub fn len(&self) -> usize {
-        self.front.len() - self.start + self.backlog_len
+        self.front_len() + self.backlog_len
+    }
+
+    #[inline]
+    pub fn front_len(&self) -> usize {
+        self.front.len() - self.start
+    }
+
+    #[inline]
+    pub fn backlog_len(&self) -> usize {
+        self.backlog_len
     }
 
     #[inline]
@@ -38,7 +48,7 @@ impl Input {
 
     #[inline]
     fn front_is_short(&self) -> bool {
-        self.front.len() - self.start < self.progress.wanted().max(PIECE)
+        self.front_len() < self.progress.wanted().max(PIECE)
     }
 
     #[inline]

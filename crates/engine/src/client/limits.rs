@@ -16,9 +16,13 @@ const BASE_MEMORY: usize = size_of::<Connection>() + size_of::<Client>();
 /// A connection that holds no more than this is never paused for the clients' account.
 const MODEST: usize = 16 * 1024;
 /// Positions in a command are 32 bits, so whatever `client-query-buffer-limit` says, input stops here.
-const MAX_INPUT: u64 = 3 << 30;
+const MAX_INPUT: usize = 3 << 30;
 /// As in Redis, for a connection that has not authenticated.
-const MAX_GUEST_INPUT: u64 = 1 << 20;
+const MAX_GUEST_INPUT: usize = 1 << 20;
+/// How far reading runs ahead of execution for a connection that is taking its replies.
+const READ_AHEAD: usize = 256 * 1024;
+/// How long a connection may sit at `client-query-buffer-limit` without taking a reply.
+const DEADLOCK_MILLIS: i64 = 5000;
 /// How long pausing gets to bring the clients' account under its limit before the largest are closed.
 const PATIENCE_MILLIS: i64 = 200;
 /// A worker keeps this many emptied buffers for reuse, of up to this size each.
@@ -56,10 +60,11 @@ impl Spares {
 }
 
 impl Executor {
-    pub fn connect(&mut self, peer: Peer) -> Connection {
+    /// `token` is what the worker calls the connection.
+    pub fn connect(&mut self, peer: Peer, token: usize) -> Connection {
         self.keys.refresh();
         self.count(Counter::Connections, 1);
-        let client = self.engine.clients.register(peer, self.keys.now);
+        let client = self.engine.clients.register(peer, self.keys.now, (self.worker, token));
         client.gauges.active_at.set(self.keys.now.0 as usize);
         let session = Session {
             client,
@@ -78,6 +83,7 @@ impl Executor {
         let (input, reply, tenancy) = (Input::default(), Reply::default(), Tenancy::default());
         let mut connection =
             Connection { input, reply, session, status: Status::Idle, ended: false, tenancy, booked: 0 };
+        connection.session.publish(&connection.reply);
         self.review(&mut connection);
         connection
     }
@@ -96,27 +102,24 @@ impl Executor {
     pub fn receive(&mut self, connection: &mut Connection, bytes: &[u8]) {
         self.count(Counter::Reads, 1);
         self.count(Counter::InputBytes, bytes.len() as u64);
-        let received = &connection.session.client.gauges.received;
-        received.set(received.get() + bytes.len());
+        let gauges = &connection.session.client.gauges;
+        gauges.received.set(gauges.received.get() + bytes.len());
+        gauges.active_at.set(gauges.active_at.get().max(self.keys.now.0 as usize));
         if matches!(connection.status, Status::Closing | Status::Closed) {
             return;
-        }
-        let queued = connection.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
-        let held = (connection.input.len() + queued + bytes.len()) as u64;
-        if held > MAX_GUEST_INPUT {
-            self.keys.refresh_settings();
-            let known = self.keys.is_authenticated(&connection.session);
-            let limit =
-                if known { self.keys.settings.client_query_buffer_limit.min(MAX_INPUT) } else { MAX_GUEST_INPUT };
-            if held > limit {
-                let why = format!("it has sent over {limit} bytes that have not run (client-query-buffer-limit)");
-                return self.expel(connection, Counter::QueryLimitDisconnections, &why);
-            }
         }
         if connection.input.memory() == 0 {
             connection.input.replace_buffer(self.input_spares.take());
         }
         connection.input.push(bytes);
+        // A backlog is not counted here: reading pauses for it instead.
+        let queued = connection.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
+        if connection.input.front_len() + queued > MAX_GUEST_INPUT {
+            self.keys.refresh_settings();
+            if connection.input.front_len() + queued > self.input_limit(connection) {
+                return self.expel_for_input(connection);
+            }
+        }
         if connection.status == Status::Idle {
             connection.status = Status::Runnable;
         }
@@ -147,8 +150,8 @@ impl Executor {
         let memory = BASE_MEMORY + input.memory() + reply.memory() + session.memory();
         self.client_memory += memory as i64 - connection.booked as i64;
         connection.booked = memory;
-        session.publish(reply);
         let gauges = &session.client.gauges;
+        gauges.set_reply(reply);
         gauges.input_bytes.set(input.len());
         gauges.input_capacity.set(input.memory());
         gauges.memory.set(memory + tenancy.kept);
@@ -211,21 +214,30 @@ impl Executor {
         self.engine.client_memory() as i64 + self.client_memory > self.keys.limits.clients as i64
     }
 
-    /// Whether more should be read from the socket. While the clients' account is full, those that hold much wait.
-    #[inline]
-    pub fn may_read(&self, connection: &Connection) -> bool {
-        connection.booked + connection.tenancy.kept <= MODEST
-            || !self.clients_are_full()
-            || connection.session.client.no_evict.load(Relaxed) && connection.booked < self.keys.limits.spare
+    fn input_limit(&self, connection: &Connection) -> usize {
+        let limit = (self.keys.settings.client_query_buffer_limit as usize).min(MAX_INPUT);
+        if self.keys.is_authenticated(&connection.session) { limit } else { MAX_GUEST_INPUT }
     }
 
-    /// Whether a connection needs [`Self::patrol`] even if nothing happens on its socket.
-    #[inline]
-    pub fn needs_patrol(&self, connection: &Connection) -> bool {
-        !connection.reply.is_empty()
+    fn expel_for_input(&mut self, connection: &mut Connection) {
+        let limit = self.input_limit(connection);
+        let why = format!("it has sent over {limit} bytes that cannot run yet (client-query-buffer-limit)");
+        self.expel(connection, Counter::QueryLimitDisconnections, &why);
     }
 
-    /// Whether every connection needs it.
+    /// Whether more should be read from the socket. A client that `is_not_reading` its replies is probably still
+    /// writing a pipeline, and would wait for ever unless all of that is taken.
+    #[inline]
+    pub fn may_read(&self, connection: &Connection, is_not_reading: bool) -> bool {
+        if connection.booked + connection.tenancy.kept <= MODEST {
+            return true;
+        }
+        let is_exempt = connection.session.client.no_evict.load(Relaxed) && connection.booked < self.keys.limits.spare;
+        let most = if is_not_reading { self.input_limit(connection) } else { READ_AHEAD };
+        (is_exempt || !self.clients_are_full()) && connection.input.backlog_len() < most
+    }
+
+    /// Whether idle connections need [`Self::patrol`], as those with unsent replies always do.
     pub fn has_idle_timeout(&self) -> bool {
         self.keys.settings.timeout > 0
     }
@@ -236,8 +248,11 @@ impl Executor {
         self.check_output(connection);
         let timeout = i64::from(self.keys.settings.timeout) * 1000;
         let is_waiting = connection.status == Status::Parked || connection.wants_turn();
-        if timeout > 0 && !is_waiting && self.keys.now.since(connection.active_at()) > timeout {
+        let idle = if is_waiting { 0 } else { self.keys.now.since(connection.active_at()) };
+        if timeout > 0 && idle > timeout {
             connection.status = Status::Closed;
+        } else if idle > DEADLOCK_MILLIS && connection.input.backlog_len() >= self.input_limit(connection) {
+            self.expel_for_input(connection);
         }
     }
 

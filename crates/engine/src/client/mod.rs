@@ -114,9 +114,7 @@ impl Session {
         gauges.queued.set(transaction.map_or(0, |transaction| transaction.queue.len() + 1));
         gauges.queued_bytes.set(transaction.map_or(0, |transaction| transaction.bytes));
         gauges.watches.set(self.watches.as_ref().map_or(0, |watches| watches.keys().len()));
-        gauges.reply_pieces.set(reply.shape().0);
-        gauges.reply_tail.set(reply.shape().1);
-        gauges.reply_bytes.set(reply.len());
+        gauges.set_reply(reply);
     }
 }
 
@@ -162,14 +160,9 @@ impl Connection {
         }
     }
 
-    pub fn abort(&mut self) {
-        self.status = Status::Closed;
-    }
-
-    /// Notes which worker serves it, and under which token.
-    pub fn settle_at(&self, worker: usize, token: usize) {
-        self.session.client.worker.set(worker);
-        self.session.client.token.set(token);
+    /// For a peer that can no longer be sent anything.
+    pub fn drop_replies(&mut self) {
+        self.reply.consume(self.reply.len());
     }
 
     fn active_at(&self) -> UnixMillis {

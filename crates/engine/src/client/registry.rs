@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
+use resp::Reply;
 use store::UnixMillis;
 
 use crate::engine::Engine;
@@ -69,14 +70,22 @@ pub(crate) struct Gauges {
     pub sent: Gauge,
 }
 
+impl Gauges {
+    #[inline]
+    pub fn set_reply(&self, reply: &Reply) {
+        self.reply_pieces.set(reply.shape().0);
+        self.reply_tail.set(reply.shape().1);
+        self.reply_bytes.set(reply.len());
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Client {
     pub id: u64,
     pub peer: Peer,
     pub created: UnixMillis,
     /// The worker that serves it, and its token there.
-    pub worker: Gauge,
-    pub token: Gauge,
+    home: (usize, usize),
     pub labels: Mutex<Labels>,
     pub gauges: Gauges,
     pub no_evict: AtomicBool,
@@ -104,9 +113,9 @@ pub(crate) struct Clients {
 }
 
 impl Clients {
-    pub(super) fn register(&self, peer: Peer, created: UnixMillis) -> Arc<Client> {
+    pub(super) fn register(&self, peer: Peer, created: UnixMillis, home: (usize, usize)) -> Arc<Client> {
         let client =
-            Arc::new(Client { id: self.last_id.fetch_add(1, Relaxed) + 1, peer, created, ..Client::default() });
+            Arc::new(Client { id: self.last_id.fetch_add(1, Relaxed) + 1, peer, created, home, ..Client::default() });
         self.by_id.lock().insert(client.id, client.clone());
         client
     }
@@ -148,6 +157,6 @@ impl Engine {
     pub(crate) fn kill(&self, client: &Client) {
         client.killed.store(true, Relaxed);
         self.clients.unregister(client);
-        self.host.poke(client.worker.get(), client.token.get());
+        self.host.poke(client.home.0, client.home.1);
     }
 }

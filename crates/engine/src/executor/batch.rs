@@ -65,7 +65,9 @@ impl Executor {
     /// Gives a turn to each connection in `ready` that wants one. None may be listed twice.
     pub fn run(&mut self, connections: &mut Slab<Connection>, ready: &[usize]) {
         self.keys.refresh();
-        self.chores.stir(self.keys.now);
+        if !ready.is_empty() {
+            self.chores.stir(self.keys.now);
+        }
         for &token in ready {
             let connection = &mut connections[token];
             if !connection.wants_turn() || !self.begin_turn(connection) {
@@ -169,6 +171,7 @@ impl Executor {
             let commands = parsed.split_off(..share.commands).expect("each share's commands were parsed");
             let connection = &mut connections[share.token];
             goes_on = self.execute_share(connection, commands, &batch.arena) && self.conclude(connection, share.sequel);
+            connection.session.publish(&connection.reply);
             self.check_output(connection);
             goes_on &= connection.wants_turn();
         }

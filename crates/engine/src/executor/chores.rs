@@ -58,11 +58,8 @@ impl Chores {
 }
 
 impl Executor {
-    /// Does a slice of whatever background work there is. Returns how long the worker may sleep.
-    pub fn do_chores(&mut self, after_sleep: bool) -> Duration {
-        if after_sleep {
-            self.keys.refresh();
-        }
+    /// Does a slice of whatever background work there is, after [`Self::run`]. Returns how long the worker may sleep.
+    pub fn do_chores(&mut self) -> Duration {
         let now = self.keys.now;
         if now >= self.chores.next_beat || self.keys.is_over_limit() && !self.chores.futile {
             self.take_beat();

@@ -22,6 +22,7 @@ pub(crate) const SLICE: Duration = Duration::from_micros(250);
 
 pub struct Executor {
     pub(crate) engine: &'static Engine,
+    pub(crate) worker: usize,
     pub(crate) keys: Keyspace,
     pub(crate) meter: Meter,
     pub(crate) chores: Chores,
@@ -38,6 +39,7 @@ impl Executor {
     pub fn new(engine: &'static Engine, worker: usize) -> Executor {
         Executor {
             engine,
+            worker,
             keys: Keyspace::new(engine),
             meter: Meter::new(engine, worker),
             chores: Chores::default(),
@@ -50,7 +52,7 @@ impl Executor {
     }
 
     #[inline]
-    pub fn count(&mut self, counter: Counter, count: u64) {
+    pub(crate) fn count(&mut self, counter: Counter, count: u64) {
         self.keys.books.counters[counter] += count;
     }
 

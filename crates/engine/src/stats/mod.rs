@@ -131,6 +131,11 @@ impl Stats {
         }
     }
 
+    /// Counts something that no worker did.
+    pub fn count(&self, counter: Counter) {
+        self.workers[0].0.lock().counters[counter] += 1;
+    }
+
     /// All that the workers have published. See [`Meter::publish`].
     pub fn total(&self) -> Tally {
         let mut total = Tally::default();

@@ -1,0 +1,139 @@
+//! The main thread: it accepts connections, hands them to workers, and waits for the signal to stop.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use config::Settings;
+use engine::{Engine, Peer};
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use socket2::{Socket, TcpKeepalive};
+use tracing::{debug, info, warn};
+
+use crate::host::Process;
+use crate::listener::Listener;
+use crate::mailbox::Letter;
+
+const STOP: Token = Token(usize::MAX);
+/// Connections taken from one listener before the others, and signals, get a look.
+const ACCEPTS: usize = 256;
+/// How long to leave connections in the kernel's queue when it cannot give them a descriptor or memory.
+const BACK_OFF: Duration = Duration::from_millis(100);
+
+const TOO_MANY: &[u8] = b"-ERR max number of clients reached\r\n";
+const DENIED: &[u8] = b"-DENIED This server is in protected mode and has no password, so it serves only clients on its own \
+machine. To let others in, set requirepass; or, if nobody untrusted can reach it, set protected-mode to no. Either works in \
+the configuration file, on the command line, or by CONFIG SET from the server's machine.\r\n";
+
+pub struct Acceptor {
+    listeners: Vec<Listener>,
+    engine: &'static Engine,
+    process: Arc<Process>,
+    poll: Poll,
+    /// Readable once a signal has come.
+    _signals: UnixStream,
+    is_failing: bool,
+}
+
+/// The reply to a connection that is turned away.
+fn refusal(settings: &Settings, peer: &Peer, connected: usize) -> Option<&'static [u8]> {
+    if settings.protected_mode && settings.requirepass.is_none() && !peer.is_local {
+        return Some(DENIED);
+    }
+    (connected >= settings.maxclients as usize).then_some(TOO_MANY)
+}
+
+impl Acceptor {
+    pub fn new(listeners: Vec<Listener>, engine: &'static Engine, process: Arc<Process>) -> io::Result<Acceptor> {
+        let (poll, (signals, handler_end)) = (Poll::new()?, UnixStream::pair()?);
+        for signal in [SIGTERM, SIGINT] {
+            signal_hook::low_level::pipe::register(signal, handler_end.try_clone()?)?;
+        }
+        // Like Redis, the server outlives its terminal.
+        signal_hook::flag::register(SIGHUP, Arc::default())?;
+        let sources = listeners.iter().enumerate().map(|(number, listener)| (Token(number), listener.socket.as_fd()));
+        for (token, source) in sources.chain([(STOP, signals.as_fd()), (STOP, process.shutdown.as_fd())]) {
+            poll.registry().register(&mut SourceFd(&source.as_raw_fd()), token, Interest::READABLE)?;
+        }
+        Ok(Acceptor { listeners, engine, process, poll, _signals: signals, is_failing: false })
+    }
+
+    pub fn run(mut self) -> io::Result<()> {
+        info!("Ready to accept connections");
+        let (mut events, mut timeout) = (Events::with_capacity(32), None);
+        loop {
+            match self.poll.poll(&mut events, timeout) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                result => result?,
+            }
+            if events.iter().any(|event| event.token() == STOP) {
+                info!("Shutting down");
+                return Ok(());
+            }
+            timeout = (0..self.listeners.len()).filter_map(|number| self.accept(number)).min();
+        }
+    }
+
+    /// Takes a listener's waiting connections. Returns when to come back if some may be left.
+    fn accept(&mut self, number: usize) -> Option<Duration> {
+        for _ in 0..ACCEPTS {
+            match self.listeners[number].accept() {
+                Ok((socket, peer)) => self.admit(socket, peer),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+                Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
+                Err(error) => {
+                    if !std::mem::replace(&mut self.is_failing, true) {
+                        warn!("Cannot accept connections: {error}");
+                    }
+                    return Some(BACK_OFF);
+                }
+            }
+        }
+        Some(Duration::ZERO)
+    }
+
+    fn admit(&mut self, socket: Socket, peer: Peer) {
+        self.is_failing = false;
+        let (settings, mailboxes) = (self.engine.settings(), &self.process.mailboxes);
+        let connected = mailboxes.iter().map(|mailbox| mailbox.connections.load(Relaxed)).sum();
+        if let Some(reply) = refusal(&settings, &peer, connected) {
+            self.engine.count_rejected_connection();
+            // The reply fits an empty socket, and a peer that has gone needs none.
+            let _ = socket.send(reply);
+            return;
+        }
+        if settings.tcp_keepalive > 0 && !peer.is_unix {
+            // The kernel takes no more than this.
+            let idle = Duration::from_secs(settings.tcp_keepalive.min(32_767).into());
+            let keepalive = TcpKeepalive::new().with_time(idle).with_interval((idle / 3).max(Duration::from_secs(1)));
+            if let Err(error) = socket.set_tcp_keepalive(&keepalive.with_retries(3)) {
+                debug!("No keepalive for {}: {error}", peer.address);
+            }
+        }
+        let emptiest = mailboxes.iter().min_by_key(|mailbox| mailbox.connections.load(Relaxed)).expect("a worker");
+        emptiest.connections.fetch_add(1, Relaxed);
+        emptiest.post(Letter::Accepted(socket, peer));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn protected_mode_turns_strangers_away_until_there_is_a_password() {
+        let (stranger, neighbour) = (Peer::default(), Peer { is_local: true, ..Peer::default() });
+        let mut settings = Settings::default();
+        assert_eq!(refusal(&settings, &stranger, 0), Some(DENIED));
+        assert_eq!(refusal(&settings, &neighbour, 0), None);
+        settings.requirepass = Some(b"secret".to_vec());
+        assert_eq!(refusal(&settings, &stranger, 0), None);
+        (settings.requirepass, settings.protected_mode) = (None, false);
+        assert_eq!(refusal(&settings, &stranger, 0), None);
+    }
+}

@@ -1,0 +1,127 @@
+//! The driver that works everywhere.
+
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
+
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+use resp::Reply;
+use socket2::Socket;
+
+use super::{Driver, Event, place_for, send_now};
+
+const BELL: Token = Token(usize::MAX);
+const EVENTS: usize = 128;
+const READ_SIZE: usize = 64 * 1024;
+
+struct Source {
+    socket: Socket,
+    reading: bool,
+    /// Events are edge-triggered, so the driver remembers that there is more to read.
+    readable: bool,
+    /// The peer has shut down, so a short read is not yet the last.
+    hung_up: bool,
+    blocked: bool,
+}
+
+pub struct Epoll {
+    poll: Poll,
+    events: Events,
+    sources: Vec<Option<Source>>,
+    /// The tokens that are both reading and readable, and perhaps some that no longer are.
+    to_read: Vec<usize>,
+    buffer: Box<[u8]>,
+}
+
+impl Epoll {
+    fn source(&mut self, token: usize) -> &mut Source {
+        self.sources[token].as_mut().expect("the token is open")
+    }
+
+    fn watch(&mut self, token: usize, blocked: bool) -> io::Result<()> {
+        let source = self.source(token);
+        source.blocked = blocked;
+        let interest = if blocked { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+        let descriptor = source.socket.as_raw_fd();
+        self.poll.registry().reregister(&mut SourceFd(&descriptor), Token(token), interest)
+    }
+}
+
+impl Driver for Epoll {
+    fn new(bell: BorrowedFd<'_>) -> io::Result<Epoll> {
+        let poll = Poll::new()?;
+        poll.registry().register(&mut SourceFd(&bell.as_raw_fd()), BELL, Interest::READABLE)?;
+        let (events, buffer) = (Events::with_capacity(EVENTS), vec![0; READ_SIZE].into());
+        Ok(Epoll { poll, events, sources: Vec::new(), to_read: Vec::new(), buffer })
+    }
+
+    fn add(&mut self, token: usize, socket: Socket) -> io::Result<()> {
+        self.poll.registry().register(&mut SourceFd(&socket.as_raw_fd()), Token(token), Interest::READABLE)?;
+        let source = Source { socket, reading: true, readable: false, hung_up: false, blocked: false };
+        *place_for(&mut self.sources, token) = Some(source);
+        Ok(())
+    }
+
+    fn close(&mut self, token: usize) {
+        self.sources[token] = None;
+        self.to_read.retain(|&other| other != token);
+    }
+
+    fn set_reading(&mut self, token: usize, reading: bool) {
+        let source = self.source(token);
+        source.reading = reading;
+        if source.readable && !self.to_read.contains(&token) {
+            self.to_read.push(token);
+        }
+    }
+
+    fn send<'a>(
+        &mut self,
+        replies: impl Iterator<Item = (usize, &'a Reply)>,
+        outcomes: &mut Vec<(usize, io::Result<usize>)>,
+    ) {
+        for (token, reply) in replies {
+            let outcome = match send_now(&self.source(token).socket, reply) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.watch(token, true).and(Err(error)),
+                outcome => outcome,
+            };
+            outcomes.push((token, outcome));
+        }
+    }
+
+    fn poll(&mut self, timeout: Duration, mut report: impl FnMut(usize, Event<'_>)) -> bool {
+        let mut events = std::mem::replace(&mut self.events, Events::with_capacity(0));
+        match self.poll.poll(&mut events, Some(if self.to_read.is_empty() { timeout } else { Duration::ZERO })) {
+            Err(error) if error.kind() != ErrorKind::Interrupted => panic!("cannot wait for sockets: {error}"),
+            _ => {}
+        }
+        let mut rang = false;
+        for event in &events {
+            let Token(token) = event.token();
+            rang |= event.token() == BELL;
+            let Some(Some(source)) = self.sources.get_mut(token) else { continue };
+            source.hung_up |= event.is_read_closed() || event.is_error();
+            if (event.is_readable() || source.hung_up) && !std::mem::replace(&mut source.readable, true) {
+                self.to_read.push(token);
+            }
+            if source.blocked && (event.is_writable() || event.is_error()) {
+                report(token, if self.watch(token, false).is_ok() { Event::Writable } else { Event::Failed });
+            }
+        }
+        self.events = events;
+        self.to_read.retain(|&token| {
+            let Some(source) = self.sources[token].as_mut().filter(|source| source.reading) else { return false };
+            let outcome = (&source.socket).read(&mut self.buffer);
+            source.readable = matches!(outcome, Ok(count) if count == READ_SIZE || count > 0 && source.hung_up);
+            match outcome {
+                Ok(0) => report(token, Event::Ended),
+                Ok(count) => report(token, Event::Received(&self.buffer[..count])),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(_) => report(token, Event::Failed),
+            }
+            source.readable
+        });
+        rang
+    }
+}

@@ -1,0 +1,73 @@
+//! Moving bytes between a worker's sockets and its connections, on io_uring or on epoll.
+
+mod epoll;
+mod receive_buffers;
+mod uring;
+
+use std::io::{self, IoSlice};
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use resp::Reply;
+use rustix::net::SendFlags;
+use socket2::Socket;
+
+pub use self::epoll::Epoll;
+pub use self::uring::Uring;
+
+/// The most that one connection sends in a turn, which takes the kernel some tens of microseconds.
+const MAX_SEND: usize = 256 * 1024;
+const MAX_SEND_PIECES: usize = 16;
+
+pub enum Event<'a> {
+    Received(&'a [u8]),
+    /// The peer will send no more.
+    Ended,
+    Failed,
+    /// A socket that would take no more has room again.
+    Writable,
+}
+
+pub trait Driver: Sized {
+    /// [`Self::poll`] also waits for `bell`, which must outlive the driver.
+    fn new(bell: BorrowedFd<'_>) -> io::Result<Self>;
+
+    /// Starts to read a non-blocking socket.
+    fn add(&mut self, token: usize, socket: Socket) -> io::Result<()>;
+
+    fn close(&mut self, token: usize);
+
+    /// Stops or resumes reading. What the kernel has already handed over may still arrive.
+    fn set_reading(&mut self, token: usize, reading: bool);
+
+    /// Sends what each socket takes without waiting, and lists the outcomes. [`Event::Writable`] follows `WouldBlock`.
+    fn send<'a>(
+        &mut self,
+        replies: impl Iterator<Item = (usize, &'a Reply)>,
+        outcomes: &mut Vec<(usize, io::Result<usize>)>,
+    );
+
+    /// Waits up to `timeout` for something to happen, and reports it. Returns whether the bell rang.
+    fn poll(&mut self, timeout: Duration, report: impl FnMut(usize, Event<'_>)) -> bool;
+}
+
+/// Sends with a system call of its own.
+fn send_now(socket: &Socket, reply: &Reply) -> io::Result<usize> {
+    if let Some(bytes) = reply.contiguous() {
+        return Ok(rustix::net::send(socket, bytes, SendFlags::NOSIGNAL)?);
+    }
+    let (mut slices, mut room) = ([IoSlice::new(&[]); MAX_SEND_PIECES], MAX_SEND);
+    for (slice, bytes) in slices.iter_mut().zip(reply.unsent()) {
+        *slice = IoSlice::new(&bytes[..bytes.len().min(room)]);
+        room -= slice.len();
+    }
+    socket.send_vectored_with_flags(&slices, SendFlags::NOSIGNAL.bits() as i32)
+}
+
+/// The place for a token in a list that is indexed by them.
+fn place_for<T: Default>(list: &mut Vec<T>, token: usize) -> &mut T {
+    if token >= list.len() {
+        list.resize_with(token + 1, T::default);
+    }
+    &mut list[token]
+}

@@ -1,0 +1,285 @@
+//! The driver that needs one system call for a whole round: each socket has a standing receive, and all sends are
+//! submitted together. It needs Linux 6.1.
+
+#![allow(unsafe_code)]
+
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::time::Duration;
+
+use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{IoUring, cqueue, opcode, squeue};
+use resp::Reply;
+use rustix::event::PollFlags;
+use rustix::io::Errno;
+use rustix::net::SendFlags;
+use socket2::Socket;
+
+use super::receive_buffers::{self, ReceiveBuffers};
+use super::{Driver, Event, place_for, send_now};
+
+const SUBMISSIONS: u32 = 256;
+const COMPLETIONS: u32 = 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operation {
+    Receive,
+    Send,
+    AwaitRoom,
+    Bell,
+    Cancel,
+}
+
+/// What a completion belongs to. The generation tells a token's sockets apart.
+#[derive(Clone, Copy)]
+struct Tag {
+    operation: Operation,
+    generation: u16,
+    token: usize,
+}
+
+impl Tag {
+    fn pack(self) -> u64 {
+        (self.token as u64) << 24 | u64::from(self.generation) << 8 | self.operation as u64
+    }
+
+    fn unpack(word: u64) -> Tag {
+        use Operation::{AwaitRoom, Bell, Cancel, Receive, Send};
+        let operation = [Receive, Send, AwaitRoom, Bell, Cancel][usize::from(word as u8)];
+        Tag { operation, generation: (word >> 8) as u16, token: (word >> 24) as usize }
+    }
+}
+
+#[derive(Default)]
+struct Source {
+    socket: Option<Socket>,
+    generation: u16,
+    reading: bool,
+    /// Whether the kernel has a receive, or a wait for room, that has not ended.
+    receiving: bool,
+    awaiting_room: bool,
+    ended: bool,
+}
+
+pub struct Uring {
+    ring: IoUring,
+    buffers: ReceiveBuffers,
+    bell: RawFd,
+    sources: Vec<Source>,
+    /// Completions that came in while sends were being awaited.
+    early: Vec<cqueue::Entry>,
+    /// Sockets stay open until the entries that name them are submitted, or another socket could get their number.
+    closing: Vec<Socket>,
+}
+
+fn build() -> io::Result<(IoUring, ReceiveBuffers)> {
+    let mut builder = IoUring::builder();
+    let ring = builder
+        .setup_single_issuer()
+        .setup_defer_taskrun()
+        .setup_submit_all()
+        .setup_cqsize(COMPLETIONS)
+        .build(SUBMISSIONS)?;
+    let buffers = ReceiveBuffers::register(&ring)?;
+    Ok((ring, buffers))
+}
+
+impl Uring {
+    /// Whether the kernel, and any sandbox, allow all that this driver needs.
+    pub fn probe() -> io::Result<()> {
+        build().map(drop)
+    }
+
+    fn descriptor(&self, token: usize) -> Fd {
+        Fd(self.sources[token].socket.as_ref().expect("the token is open").as_raw_fd())
+    }
+
+    fn tag(&self, operation: Operation, token: usize) -> u64 {
+        Tag { operation, generation: self.sources.get(token).map_or(0, |source| source.generation), token }.pack()
+    }
+
+    /// # Safety
+    ///
+    /// Memory that the entry points to must stay as it is until the entry completes.
+    unsafe fn push(&mut self, entry: squeue::Entry) {
+        // SAFETY: The caller's promise.
+        while unsafe { self.ring.submission().push(&entry) }.is_err() {
+            self.enter(0, None);
+            self.early.extend(self.ring.completion());
+        }
+    }
+
+    /// Starts an operation that points to no memory.
+    fn start(&mut self, operation: Operation, token: usize) {
+        let entry = match operation {
+            Operation::Receive => {
+                self.sources[token].receiving = true;
+                opcode::RecvMulti::new(self.descriptor(token), receive_buffers::GROUP).build()
+            }
+            Operation::AwaitRoom => {
+                self.sources[token].awaiting_room = true;
+                opcode::PollAdd::new(self.descriptor(token), PollFlags::OUT.bits().into()).build()
+            }
+            Operation::Bell => opcode::PollAdd::new(Fd(self.bell), PollFlags::IN.bits().into()).multi(true).build(),
+            Operation::Send | Operation::Cancel => unreachable!("these take arguments"),
+        };
+        // SAFETY: The entry points to no memory.
+        unsafe { self.push(entry.user_data(self.tag(operation, token))) };
+    }
+
+    fn cancel(&mut self, operation: Operation, token: usize) {
+        let entry = opcode::AsyncCancel::new(self.tag(operation, token)).build();
+        // SAFETY: The entry points to no memory.
+        unsafe { self.push(entry.user_data(self.tag(Operation::Cancel, token))) };
+    }
+
+    /// Submits, and waits for so many completions or for the timeout.
+    fn enter(&mut self, completions: usize, timeout: Option<Duration>) {
+        let outcome = match timeout.map(Timespec::from) {
+            Some(timeout) => self.ring.submitter().submit_with_args(completions, &SubmitArgs::new().timespec(&timeout)),
+            None => self.ring.submit_and_wait(completions),
+        };
+        match outcome.map_err(|error| Errno::from_io_error(&error)) {
+            Ok(_) | Err(Some(Errno::TIME | Errno::INTR | Errno::BUSY | Errno::AGAIN)) => {}
+            Err(error) => panic!("cannot enter the ring: {error:?}"),
+        }
+        if !self.closing.is_empty() && self.ring.submission().is_empty() {
+            self.closing.clear();
+        }
+    }
+
+    fn outcome(&mut self, token: usize, outcome: io::Result<usize>) -> (usize, io::Result<usize>) {
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+            self.start(Operation::AwaitRoom, token);
+        }
+        (token, outcome)
+    }
+
+    /// Returns whether it was the bell.
+    fn complete(&mut self, completion: &cqueue::Entry, report: &mut impl FnMut(usize, Event<'_>)) -> bool {
+        let (Tag { operation, generation, token }, result) = (Tag::unpack(completion.user_data()), completion.result());
+        let is_last = !cqueue::more(completion.flags());
+        let is_current = self.sources.get(token).is_some_and(|source| source.generation == generation);
+        if let Some(id) = cqueue::buffer_select(completion.flags()) {
+            let deliver = |bytes: &[u8]| {
+                if is_current && !bytes.is_empty() {
+                    report(token, Event::Received(bytes));
+                }
+            };
+            // SAFETY: Each completion is seen once.
+            unsafe { self.buffers.consume(id, result.max(0) as usize, deliver) };
+        }
+        match operation {
+            Operation::Receive if is_current && is_last => {
+                let source = &mut self.sources[token];
+                let is_passing = [Errno::NOBUFS, Errno::CANCELED].iter().any(|errno| errno.raw_os_error() == -result);
+                (source.receiving, source.ended) = (false, result <= 0 && !is_passing);
+                if source.ended {
+                    report(token, if result == 0 { Event::Ended } else { Event::Failed });
+                } else if source.reading {
+                    self.start(Operation::Receive, token);
+                }
+            }
+            Operation::AwaitRoom if is_current => {
+                self.sources[token].awaiting_room = false;
+                report(token, Event::Writable);
+            }
+            Operation::Bell if is_last => self.start(Operation::Bell, 0),
+            _ => {}
+        }
+        operation == Operation::Bell
+    }
+}
+
+impl Driver for Uring {
+    fn new(bell: BorrowedFd<'_>) -> io::Result<Uring> {
+        let (ring, buffers) = build()?;
+        let mut driver = Uring {
+            ring,
+            buffers,
+            bell: bell.as_raw_fd(),
+            sources: Vec::new(),
+            early: Vec::new(),
+            closing: Vec::new(),
+        };
+        driver.start(Operation::Bell, 0);
+        Ok(driver)
+    }
+
+    fn add(&mut self, token: usize, socket: Socket) -> io::Result<()> {
+        let source = place_for(&mut self.sources, token);
+        (source.socket, source.reading) = (Some(socket), true);
+        self.start(Operation::Receive, token);
+        Ok(())
+    }
+
+    fn close(&mut self, token: usize) {
+        let Source { receiving, awaiting_room, generation, .. } = self.sources[token];
+        for (pending, operation) in [(receiving, Operation::Receive), (awaiting_room, Operation::AwaitRoom)] {
+            if pending {
+                self.cancel(operation, token);
+            }
+        }
+        self.closing.extend(self.sources[token].socket.take());
+        self.sources[token] = Source { generation: generation.wrapping_add(1), ..Source::default() };
+    }
+
+    fn set_reading(&mut self, token: usize, reading: bool) {
+        let source = &mut self.sources[token];
+        source.reading = reading;
+        match (reading, source.receiving) {
+            (true, false) if !source.ended => self.start(Operation::Receive, token),
+            (false, true) => self.cancel(Operation::Receive, token),
+            _ => {}
+        }
+    }
+
+    fn send<'a>(
+        &mut self,
+        replies: impl Iterator<Item = (usize, &'a Reply)>,
+        outcomes: &mut Vec<(usize, io::Result<usize>)>,
+    ) {
+        let (mut awaited, mut seen) = (0, self.early.len());
+        for (token, reply) in replies {
+            let Some(bytes) = reply.contiguous() else {
+                let outcome = send_now(self.sources[token].socket.as_ref().expect("the token is open"), reply);
+                outcomes.push(self.outcome(token, outcome));
+                continue;
+            };
+            let send = opcode::Send::new(self.descriptor(token), bytes.as_ptr(), bytes.len() as u32);
+            let entry = send.flags((SendFlags::DONTWAIT | SendFlags::NOSIGNAL).bits() as i32).build();
+            // SAFETY: The reply is borrowed for this whole call, which does not return until the send has completed.
+            unsafe { self.push(entry.user_data(self.tag(Operation::Send, token))) };
+            awaited += 1;
+        }
+        while awaited > 0 {
+            let Some(completion) = self.early.get(seen) else {
+                self.enter(awaited, None);
+                self.early.extend(self.ring.completion());
+                continue;
+            };
+            let (tag, result) = (Tag::unpack(completion.user_data()), completion.result());
+            if tag.operation == Operation::Send {
+                let outcome = usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result));
+                outcomes.push(self.outcome(tag.token, outcome));
+                awaited -= 1;
+            }
+            seen += 1;
+        }
+        self.early.retain(|completion| Tag::unpack(completion.user_data()).operation != Operation::Send);
+    }
+
+    fn poll(&mut self, timeout: Duration, mut report: impl FnMut(usize, Event<'_>)) -> bool {
+        if self.early.is_empty() {
+            self.enter(1, Some(timeout));
+            self.early.extend(self.ring.completion());
+        }
+        let (mut rang, mut seen) = (false, 0);
+        while let Some(completion) = self.early.get(seen).cloned() {
+            rang |= self.complete(&completion, &mut report);
+            seen += 1;
+        }
+        self.early.clear();
+        rang
+    }
+}

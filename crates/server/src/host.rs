@@ -1,0 +1,113 @@
+//! What the engine asks of the process.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use config::Settings;
+use engine::{Host, UnixMillis};
+use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing::{info, warn};
+
+use crate::StartError;
+use crate::mailbox::{Bell, Letter, Mailbox};
+
+/// What only the program can do, as it chose the logger and the allocator.
+#[derive(Clone, Copy)]
+pub struct Hooks {
+    pub set_log_level: fn(config::LogLevel),
+    /// Gives the calling thread's free memory back to the kernel.
+    pub purge_allocator: fn(),
+}
+
+pub struct Process {
+    pub mailboxes: Box<[Mailbox]>,
+    pub shutdown: Bell,
+    hooks: Hooks,
+    /// The directives without effect that have been logged.
+    announced: Mutex<HashSet<&'static str>>,
+}
+
+impl Process {
+    pub fn new(settings: &Settings, hooks: Hooks) -> io::Result<Process> {
+        let mailboxes = (0..settings.threads).map(|_| Mailbox::new()).collect::<io::Result<_>>()?;
+        let process = Process { mailboxes, shutdown: Bell::new()?, hooks, announced: Mutex::default() };
+        process.announce(settings);
+        Ok(process)
+    }
+
+    fn announce(&self, settings: &Settings) {
+        let mut announced = self.announced.lock();
+        let new: Vec<_> = settings.without_effect().filter(|name| announced.insert(name)).collect();
+        if !new.is_empty() {
+            info!("Accepted, but with no effect in Plimsoll: {}", new.join(", "));
+        }
+    }
+}
+
+impl Host for Process {
+    #[inline]
+    fn now(&self) -> UnixMillis {
+        UnixMillis(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64)
+    }
+
+    fn resident(&self) -> usize {
+        crate::machine::resident_bytes().0
+    }
+
+    fn poke(&self, worker: usize, token: usize) {
+        self.mailboxes[worker].post(Letter::Poke(token));
+    }
+
+    fn apply(&self, old: &Settings, new: &Settings) -> Result<(), String> {
+        let possible = if new.maxclients > old.maxclients { make_room_for_clients(new) } else { u64::MAX };
+        if possible < new.maxclients.into() {
+            return Err(format!(
+                "CONFIG SET failed (possibly related to argument 'maxclients') - the open-file limit allows at most {possible}"
+            ));
+        }
+        (self.hooks.set_log_level)(new.loglevel);
+        self.announce(new);
+        self.mailboxes.iter().for_each(|mailbox| mailbox.post(Letter::Wake));
+        Ok(())
+    }
+
+    fn purge(&self) {
+        (self.hooks.purge_allocator)();
+    }
+
+    fn shut_down(&self) {
+        self.shutdown.ring();
+    }
+}
+
+/// Listeners, logs and the like, and each worker's bell and poller.
+fn own_files(settings: &Settings) -> u64 {
+    32 + 2 * settings.threads as u64
+}
+
+/// Raises the open-file limit as far as `maxclients` needs and the system allows. Returns how many clients fit.
+fn make_room_for_clients(settings: &Settings) -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = (u64::from(settings.maxclients) + own_files(settings)).min(maximum.unwrap_or(u64::MAX));
+    let current = current.unwrap_or(u64::MAX);
+    let raised = wanted > current && setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok();
+    (if raised { wanted } else { current }).saturating_sub(own_files(settings))
+}
+
+/// Lowers `maxclients` to what the open-file limit allows, as Redis does.
+pub fn fit_maxclients(settings: &mut Settings) -> Result<(), StartError> {
+    let possible = make_room_for_clients(settings);
+    if possible == 0 {
+        return Err(StartError::TooFewFiles(getrlimit(Resource::Nofile).current.unwrap_or(0)));
+    }
+    if possible < settings.maxclients.into() {
+        warn!(
+            "Lowering maxclients from {} to {possible}, which is what the open-file limit allows",
+            settings.maxclients
+        );
+        settings.maxclients = possible as u32;
+    }
+    Ok(())
+}

@@ -1,0 +1,250 @@
+//! A worker's loop: wait, give the ready connections a turn each, send their replies, do a slice of chores.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use engine::{Connection, Executor, Peer, Status};
+use slab::Slab;
+use socket2::Socket;
+use tracing::{debug, warn};
+
+use crate::driver::{Driver, Event};
+use crate::host::Process;
+use crate::mailbox::Letter;
+
+/// The most connections in one round. Replies go out and chores are done between rounds.
+const ROUND: usize = 128;
+/// How soon a parked connection gets another turn.
+const RETRY: Duration = Duration::from_millis(1);
+/// How often connections that cannot send or may not read are looked at, and all others for the idle timeout.
+const PATROL: Duration = Duration::from_millis(20);
+const FULL_PATROL: Duration = Duration::from_secs(1);
+
+/// What the worker knows of a connection's socket, and which lists its token is in.
+#[derive(Clone, Copy, Default)]
+struct Link {
+    ready: bool,
+    parked: bool,
+    stalled: bool,
+    /// The socket takes no more for now.
+    blocked: bool,
+    paused: bool,
+    /// The peer is gone. What it sent still runs, and the replies are dropped.
+    broken: bool,
+}
+
+/// Tokens to come back to when a time has come.
+struct Waiting {
+    tokens: Vec<usize>,
+    period: Duration,
+    due: Option<Instant>,
+}
+
+impl Waiting {
+    fn every(period: Duration) -> Waiting {
+        Waiting { tokens: Vec::new(), period, due: None }
+    }
+
+    fn arm(&mut self) {
+        self.due.get_or_insert_with(|| Instant::now() + self.period);
+    }
+
+    fn push(&mut self, token: usize) {
+        self.tokens.push(token);
+        self.arm();
+    }
+
+    /// The tokens if their time has come. Otherwise shortens `sleep` to end when it does.
+    #[inline]
+    fn take_due(&mut self, sleep: &mut Duration) -> Option<Vec<usize>> {
+        let left = self.due?.saturating_duration_since(Instant::now());
+        *sleep = left.min(*sleep);
+        self.due.take_if(|_| left.is_zero()).map(|_| mem::take(&mut self.tokens))
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    links: Vec<Link>,
+    ready: VecDeque<usize>,
+}
+
+impl Queue {
+    #[inline]
+    fn push(&mut self, token: usize) {
+        if !mem::replace(&mut self.links[token].ready, true) {
+            self.ready.push_back(token);
+        }
+    }
+}
+
+pub struct Worker<D> {
+    number: usize,
+    driver: D,
+    executor: Executor,
+    process: Arc<Process>,
+    connections: Slab<Connection>,
+    queue: Queue,
+    parked: Waiting,
+    stalled: Waiting,
+    idle: Waiting,
+    round: Vec<usize>,
+    outcomes: Vec<(usize, io::Result<usize>)>,
+}
+
+impl<D: Driver> Worker<D> {
+    pub fn new(number: usize, driver: D, executor: Executor, process: Arc<Process>) -> Self {
+        Worker {
+            number,
+            driver,
+            executor,
+            process,
+            connections: Slab::new(),
+            queue: Queue::default(),
+            parked: Waiting::every(RETRY),
+            stalled: Waiting::every(PATROL),
+            idle: Waiting::every(FULL_PATROL),
+            round: Vec::new(),
+            outcomes: Vec::new(),
+        }
+    }
+
+    pub fn run(mut self) {
+        let mut sleep = Duration::ZERO;
+        loop {
+            if self.poll(if self.queue.ready.is_empty() { sleep } else { Duration::ZERO }) {
+                self.read_mail();
+            }
+            self.play_round();
+            sleep = self.executor.do_chores();
+            self.revisit(&mut sleep);
+        }
+    }
+
+    fn poll(&mut self, timeout: Duration) -> bool {
+        self.driver.poll(timeout, |token, event| {
+            let (connection, link) = (&mut self.connections[token], &mut self.queue.links[token]);
+            match event {
+                Event::Received(bytes) => self.executor.receive(connection, bytes),
+                Event::Ended => connection.end_input(),
+                Event::Failed => {
+                    (link.broken, link.blocked) = (true, false);
+                    connection.end_input();
+                }
+                Event::Writable => link.blocked = false,
+            }
+            self.queue.push(token);
+        })
+    }
+
+    fn read_mail(&mut self) {
+        for letter in self.process.mailboxes[self.number].collect() {
+            match letter {
+                Letter::Accepted(socket, peer) => self.open(socket, peer),
+                Letter::Poke(token) if self.connections.contains(token) => self.queue.push(token),
+                Letter::Poke(_) | Letter::Wake => {}
+            }
+        }
+    }
+
+    fn open(&mut self, socket: Socket, peer: Peer) {
+        debug!("Accepted {}", peer.address);
+        let token = self.connections.vacant_key();
+        self.connections.insert(self.executor.connect(peer, token));
+        self.queue.links.resize(self.queue.links.len().max(token + 1), Link::default());
+        self.queue.links[token] = Link::default();
+        if let Err(error) = self.driver.add(token, socket) {
+            warn!("Cannot serve a new connection: {error}");
+            self.forget(token);
+        }
+    }
+
+    fn forget(&mut self, token: usize) {
+        self.executor.disconnect(self.connections.remove(token));
+        self.process.mailboxes[self.number].connections.fetch_sub(1, Relaxed);
+    }
+
+    fn play_round(&mut self) {
+        let mut round = mem::take(&mut self.round);
+        round.extend(self.queue.ready.drain(..self.queue.ready.len().min(ROUND)));
+        self.executor.run(&mut self.connections, &round);
+
+        let can_send = |&&token: &&usize| {
+            let (connection, link) = (&self.connections[token], self.queue.links[token]);
+            !(link.blocked || link.broken || connection.reply().is_empty() || connection.status() == Status::Closed)
+        };
+        let replies = round.iter().filter(can_send).map(|&token| (token, self.connections[token].reply()));
+        self.driver.send(replies, &mut self.outcomes);
+        for (token, outcome) in self.outcomes.drain(..) {
+            match outcome {
+                Ok(count) => self.executor.sent(&mut self.connections[token], count),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.queue.links[token].blocked = true,
+                Err(_) => self.queue.links[token].broken = true,
+            }
+        }
+        round.drain(..).for_each(|token| self.schedule(token));
+        self.round = round;
+    }
+
+    /// Decides what becomes of a connection after its turn.
+    #[inline]
+    fn schedule(&mut self, token: usize) {
+        let (connection, link) = (&mut self.connections[token], &mut self.queue.links[token]);
+        link.ready = false;
+        if link.broken {
+            connection.drop_replies();
+        }
+        self.executor.review(connection);
+        if connection.status() == Status::Closed {
+            self.driver.close(token);
+            return self.forget(token);
+        }
+        if link.paused == self.executor.may_read(connection, link.blocked) {
+            link.paused = !link.paused;
+            self.driver.set_reading(token, !link.paused);
+        }
+        if (link.blocked || link.paused) && !mem::replace(&mut link.stalled, true) {
+            self.stalled.push(token);
+        }
+        if connection.status() == Status::Parked && !mem::replace(&mut link.parked, true) {
+            self.parked.push(token);
+        }
+        if connection.wants_turn() || !link.blocked && !connection.reply().is_empty() {
+            self.queue.push(token);
+        }
+    }
+
+    /// Comes back to the connections whose time has come, and shortens `sleep` for the others.
+    #[inline]
+    fn revisit(&mut self, sleep: &mut Duration) {
+        for token in self.parked.take_due(sleep).into_iter().flatten() {
+            if let Some(connection) = self.connections.get_mut(token) {
+                self.queue.links[token].parked = false;
+                connection.wake();
+                self.queue.push(token);
+            }
+        }
+        for token in self.stalled.take_due(sleep).into_iter().flatten() {
+            if let Some(connection) = self.connections.get_mut(token) {
+                self.queue.links[token].stalled = false;
+                self.executor.patrol(connection);
+                self.queue.push(token);
+            }
+        }
+        if self.executor.has_idle_timeout() && !self.connections.is_empty() {
+            self.idle.arm();
+        }
+        if self.idle.take_due(sleep).is_some() {
+            for (token, connection) in &mut self.connections {
+                self.executor.patrol(connection);
+                if connection.status() == Status::Closed {
+                    self.queue.push(token);
+                }
+            }
+        }
+    }
+}
