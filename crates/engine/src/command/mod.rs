@@ -69,6 +69,22 @@ bitflags! {
     }
 }
 
+impl Flags {
+    /// Those that `COMMAND` shows.
+    pub const OF_REDIS: Flags = Flags::from_bits_truncate(Flags::STEADY.bits() - 1);
+    /// What most commands for administering the server have.
+    pub const OPERATOR: Flags = flags!(Flags: ADMIN NOSCRIPT LOADING STALE);
+}
+
+/// Lists of tips that several commands have.
+pub(crate) mod tips {
+    pub const VARYING: &[&str] = &["nondeterministic_output"];
+    pub const ON_ALL_NODES: &[&str] = &["request_policy:all_nodes", "response_policy:all_succeeded"];
+    pub const ON_ALL_SHARDS: &[&str] = &["request_policy:all_shards", "response_policy:all_succeeded"];
+    pub const REPORT_OF_EACH_SHARD: &[&str] =
+        &["nondeterministic_output", "request_policy:all_shards", "response_policy:special"];
+}
+
 /// Joins flags of one type in a constant: `flags!(Flags: WRITE FAST)`.
 macro_rules! flags {
     ($kind:ident: $($flag:ident)*) => { $crate::command::$kind::empty()$(.union($crate::command::$kind::$flag))* };
@@ -82,19 +98,28 @@ pub(crate) struct KeySpec {
     /// The distance from one key to the next, as far as the words go. Zero if there is only one.
     pub step: usize,
     pub usage: KeyUse,
+    /// There is a key only if this keyword stands before it. Such a key is locked, but `COMMAND` does not tell of it.
+    pub only_after: Option<&'static str>,
 }
 
 impl KeySpec {
     pub const fn at(first: usize, usage: KeyUse) -> KeySpec {
-        KeySpec { first, step: 0, usage }
+        KeySpec::from(first, 0, usage)
     }
 
     pub const fn from(first: usize, step: usize, usage: KeyUse) -> KeySpec {
-        KeySpec { first, step, usage }
+        KeySpec { first, step, usage, only_after: None }
+    }
+
+    pub const fn after(keyword: &'static str, position: usize, usage: KeyUse) -> KeySpec {
+        KeySpec { only_after: Some(keyword), ..KeySpec::at(position, usage) }
     }
 
     pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        args.skip(self.first).iter().step_by(if self.step == 0 { usize::MAX } else { self.step })
+        let follows =
+            |keyword: &str| args.get(self.first - 1).is_some_and(|word| word.eq_ignore_ascii_case(keyword.as_bytes()));
+        let first = if self.only_after.is_none_or(follows) { self.first } else { args.len() };
+        args.skip(first).iter().step_by(if self.step == 0 { usize::MAX } else { self.step })
     }
 }
 
@@ -168,7 +193,10 @@ impl Command {
     }
 
     pub const fn keys(self, keys: &'static [KeySpec]) -> Command {
-        let scope = if let [KeySpec { first, step: 0, .. }] = keys { Scope::Key(*first) } else { Scope::Keys };
+        let scope = match keys {
+            [KeySpec { first, step: 0, only_after: None, .. }] => Scope::Key(*first),
+            _ => Scope::Keys,
+        };
         Command { keys, scope, ..self }
     }
 
@@ -197,5 +225,20 @@ impl Command {
 
     pub fn keys_in<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         self.keys.iter().flat_map(move |spec| spec.keys(args))
+    }
+
+    /// How it is called, as in `CONFIG GET pattern [pattern ...]`.
+    pub fn usage(&self) -> String {
+        format!("{} {}", self.name.replace('|', " ").to_uppercase(), self.syntax).trim_end().into()
+    }
+}
+
+impl Table {
+    /// The command or subcommand with this full name, such as `config|get`, in any letter case.
+    pub fn find(&self, name: &[u8]) -> Option<&'static Command> {
+        match name.iter().position(|&byte| byte == b'|') {
+            Some(bar) => self.named(&name[..bar])?.subcommand(&name[bar + 1..]),
+            None => self.named(name),
+        }
     }
 }

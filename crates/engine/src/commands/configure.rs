@@ -1,3 +1,186 @@
-use crate::command::Command;
+//! `CONFIG`.
 
-pub(super) const COMMANDS: &[Command] = &[];
+use std::thread::{self, JoinHandle};
+
+use config::RewriteError;
+use parking_lot::Mutex;
+use resp::Args;
+
+use super::introspect::{help_for, reply_help};
+use crate::command::{Command, Flags, TABLE, tips};
+use crate::context::{Context, Job, Step};
+use crate::engine::Engine;
+use crate::error::{Error, Outcome};
+
+pub(super) const COMMANDS: &[Command] =
+    &[Command::container("config", SUBCOMMANDS).docs("", "Reads and changes the settings.")];
+
+const SUBCOMMANDS: &[Command] = &[
+    Command::new("config|get", -3, get)
+        .flags(Flags::OPERATOR)
+        .docs("pattern [pattern ...]", "Gives the settings whose names match."),
+    Command::new("config|set", -4, set)
+        .flags(Flags::OPERATOR.union(Flags::SECRET))
+        .tips(tips::ON_ALL_NODES)
+        .docs("name value [name value ...]", "Changes all of these settings, or none."),
+    Command::new("config|rewrite", 2, rewrite)
+        .flags(Flags::OPERATOR)
+        .tips(tips::ON_ALL_NODES)
+        .docs("", "Edits the configuration file to agree with the running settings."),
+    Command::new("config|resetstat", 2, resetstat)
+        .flags(Flags::OPERATOR)
+        .tips(tips::ON_ALL_NODES)
+        .docs("", "Starts INFO's counters and the memory peak afresh."),
+    help_for("config|help", |cx, _| reply_help(cx, "config")),
+];
+
+fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let found = cx.engine.settings().get(&args.skip(2).iter().collect::<Vec<_>>());
+    cx.reply.map(found.len());
+    for (name, value) in found {
+        cx.reply.bulk(name.as_bytes());
+        cx.reply.bulk(&value);
+    }
+    Ok(())
+}
+
+fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if !args.len().is_multiple_of(2) {
+        return Err(Error::Syntax);
+    }
+    let pairs: Vec<_> = args.skip(2).iter().zip(args.skip(3).iter()).step_by(2).collect();
+    cx.engine.change_settings(|old| {
+        let new = old.with(&pairs, cx.session.client.peer.is_local).map_err(Error::other)?;
+        cx.engine.host.apply(old, &new).map_err(|why| Error::other(format_args!("CONFIG SET failed - {why}")))?;
+        Ok(new)
+    })?;
+    cx.keys.refresh_settings();
+    cx.reply.ok();
+    Ok(())
+}
+
+fn resetstat(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.meter.publish(cx.keys);
+    cx.engine.stats.reset(cx.keys.now);
+    cx.engine.accounts.reset_stats();
+    cx.reply.ok();
+    Ok(())
+}
+
+/// Held while the configuration file is being rewritten.
+static FILE: Mutex<()> = Mutex::new(());
+
+/// The settings are read under the lock, so that an older set cannot be written over a newer one.
+fn rewrite_file(engine: &Engine) -> Outcome {
+    let _file = FILE.lock();
+    engine.settings().rewrite().map_err(Error::other)
+}
+
+fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    // A transaction cannot be parked, and without a file there is no disk to wait for.
+    if cx.keys.in_transaction || cx.keys.settings.file.is_none() {
+        rewrite_file(cx.engine)?;
+        cx.reply.ok();
+    } else {
+        cx.defer(Rewrite(None));
+    }
+    Ok(())
+}
+
+/// Waits for a thread that waits for the disk.
+struct Rewrite(Option<JoinHandle<Outcome>>);
+
+impl Job for Rewrite {
+    fn step(&mut self, cx: &mut Context<'_>) -> Step {
+        let engine = cx.engine;
+        let outcome = if let Some(thread) = self.0.take_if(|thread| thread.is_finished()) {
+            thread.join().expect("a rewrite does not panic")
+        } else if self.0.is_some() || FILE.is_locked() {
+            // Rewrites wait here, not in threads, which a slow disk would let pile up.
+            return Step::Blocked;
+        } else {
+            match thread::Builder::new().name("rewrite".into()).spawn(move || rewrite_file(engine)) {
+                Ok(thread) => {
+                    self.0 = Some(thread);
+                    return Step::Blocked;
+                }
+                Err(error) => Err(Error::other(RewriteError::Io(error))),
+            }
+        };
+        match outcome {
+            Ok(()) => cx.reply.ok(),
+            Err(error) => cx.meter.fail(TABLE.find(b"config|rewrite"), true, error, cx.reply),
+        }
+        Step::Done
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+    use std::{fs, thread};
+
+    use crate::error::Error;
+    use crate::testing::Rig;
+
+    fn rig_with_file(path: std::path::PathBuf) -> Rig {
+        let rig = Rig::new("");
+        let changed = rig.executor.engine.change_settings(|old| {
+            let mut new = old.clone();
+            new.file = Some(path);
+            Ok::<_, Error>(new)
+        });
+        assert_eq!(changed, Ok(()));
+        rig
+    }
+
+    fn await_reply(rig: &mut Rig, command: &str) -> String {
+        let mut reply = rig.call(command);
+        for _ in 0..10_000 {
+            if !reply.is_empty() {
+                break;
+            }
+            thread::sleep(Duration::from_millis(1));
+            reply = rig.call("");
+        }
+        reply
+    }
+
+    #[test]
+    fn one_bad_value_keeps_every_old_one() {
+        let mut rig = Rig::new("");
+        assert!(rig.call("CONFIG SET maxmemory 1mb timeout never").starts_with("-ERR CONFIG SET failed"));
+        assert_eq!(rig.call("CONFIG GET maxmemory"), "*2 $9 maxmemory $1 0");
+    }
+
+    #[test]
+    fn a_new_limit_holds_for_the_next_command_of_the_pipeline() {
+        assert!(Rig::new("").call("CONFIG SET maxmemory 1\nSET k v").starts_with("+OK -OOM"));
+    }
+
+    #[test]
+    fn resetstat_forgets_the_commands_just_before_it() {
+        let info = Rig::new("").call("GET k\nCONFIG RESETSTAT\nINFO stats commandstats");
+        assert!(info.contains("keyspace_misses:0") && !info.contains("cmdstat_get"), "{info}");
+    }
+
+    #[test]
+    fn rewrite_replies_once_the_file_is_written_in_a_transaction_or_not() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("redis.conf");
+        let mut rig = rig_with_file(path.clone());
+        rig.call("CONFIG SET timeout 7");
+        assert_eq!(await_reply(&mut rig, "CONFIG REWRITE"), "+OK");
+        assert!(fs::read_to_string(&path).unwrap().contains("timeout 7"));
+        assert!(rig.call("MULTI\nCONFIG SET timeout 8\nCONFIG REWRITE\nEXEC").ends_with("*2 +OK +OK"));
+        assert!(fs::read_to_string(&path).unwrap().contains("timeout 8"));
+    }
+
+    #[test]
+    fn a_failed_rewrite_is_reported_and_counted() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut rig = rig_with_file(directory.path().join("missing/redis.conf"));
+        assert!(await_reply(&mut rig, "CONFIG REWRITE").starts_with("-ERR Rewriting config file"));
+        assert!(rig.call("INFO commandstats").contains("failed_calls=1"));
+    }
+}

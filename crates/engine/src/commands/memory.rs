@@ -1,3 +1,198 @@
-use crate::command::Command;
+//! `MEMORY`.
 
-pub(super) const COMMANDS: &[Command] = &[];
+use resp::Args;
+
+use super::arguments::{integer, is};
+use super::introspect::{help_for, reply_help};
+use super::survey::{Footprint, Survey, human};
+use crate::command::{Command, KeySpec, Scope, flags, tips};
+use crate::context::{Context, Job, Step};
+use crate::error::{Error, Outcome};
+use crate::stats::Counter;
+
+/// A key's tag and handle in its bucket.
+const LANE_BYTES: usize = 5;
+/// The least share of waste, in 1/1024ths, for which a purge compacts a chunk.
+const WORTH_PURGING: usize = 8;
+/// A purge takes at most one step for each this many resident bytes, so that writers cannot keep it going for ever.
+const BYTES_PER_PURGE_STEP: usize = 512;
+/// The doctor passes over waste below this.
+const NOTABLE_SLACK: i64 = 16 << 20;
+
+pub(super) const COMMANDS: &[Command] =
+    &[Command::container("memory", SUBCOMMANDS).docs("", "Shows where memory goes, and gives some back.")];
+
+const SUBCOMMANDS: &[Command] = &[
+    Command::new("memory|usage", -3, usage)
+        .flags(flags!(Flags: READONLY))
+        .keys(&[KeySpec::at(2, flags!(KeyUse: RO))])
+        .docs("key [SAMPLES count]", "Gives the bytes that a key takes. The figure is exact, whatever the count."),
+    Command::new("memory|stats", 2, stats)
+        .tips(tips::REPORT_OF_EACH_SHARD)
+        .scope(Scope::Roaming)
+        .docs("", "Breaks the memory in use down by purpose."),
+    Command::new("memory|purge", 2, purge)
+        .tips(tips::ON_ALL_SHARDS)
+        .scope(Scope::Roaming)
+        .docs("", "Compacts the data now, and gives the free pages to the kernel."),
+    Command::new("memory|doctor", 2, doctor)
+        .tips(tips::REPORT_OF_EACH_SHARD)
+        .docs("", "Says in words what is wrong with memory, if anything."),
+    Command::new("memory|malloc-stats", 2, malloc_stats)
+        .tips(tips::REPORT_OF_EACH_SHARD)
+        .docs("", "Says that the allocator has no report to give."),
+    help_for("memory|help", |cx, _| reply_help(cx, "memory")),
+];
+
+fn usage(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let mut options = args.skip(3).iter();
+    while let Some(option) = options.next() {
+        let samples = options.next().filter(|_| is(option, "samples")).ok_or(Error::Syntax)?;
+        if integer(samples)? < 0 {
+            return Err(Error::Syntax);
+        }
+    }
+    match cx.keys.slot(&args[2]).entry() {
+        Some(entry) => cx.reply.count(entry.memory() + LANE_BYTES),
+        None => cx.reply.null(),
+    }
+    Ok(())
+}
+
+fn stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    Survey::defer(cx, |cx, survey| {
+        let (footprint, keys) = (Footprint::new(cx, survey), survey.total().keys);
+        let counts = [
+            ("peak.allocated", footprint.accounts.peak),
+            ("total.allocated", footprint.used),
+            ("startup.allocated", footprint.accounts.startup),
+            ("replication.backlog", 0),
+            ("clients.slaves", 0),
+            ("clients.normal", footprint.accounts.clients),
+            ("aof.buffer", 0),
+            ("overhead.db.hashtable.lut", survey.table_bytes),
+            ("overhead.total", footprint.overhead()),
+            ("keys.count", keys),
+            ("keys.bytes-per-key", footprint.grown().checked_div(keys).unwrap_or(0)),
+            ("dataset.bytes", footprint.dataset),
+        ];
+        let ratios = [
+            ("dataset.percentage", footprint.dataset_percent()),
+            ("peak.percentage", footprint.peak_percent()),
+            ("fragmentation", footprint.fragmentation_ratio()),
+        ];
+        cx.reply.map(counts.len() + ratios.len() + 1);
+        for (name, count) in counts {
+            cx.reply.bulk(name.as_bytes());
+            cx.reply.count(count);
+        }
+        for (name, ratio) in ratios {
+            cx.reply.bulk(name.as_bytes());
+            cx.reply.double(ratio);
+        }
+        cx.reply.bulk(b"fragmentation.bytes");
+        cx.reply.integer(footprint.fragmentation_bytes());
+    });
+    Ok(())
+}
+
+fn purge(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.defer(Purge { steps_left: cx.engine.pool.resident() / BYTES_PER_PURGE_STEP });
+    Ok(())
+}
+
+struct Purge {
+    steps_left: usize,
+}
+
+impl Job for Purge {
+    fn step(&mut self, cx: &mut Context<'_>) -> Step {
+        let step = if self.steps_left == 0 { Step::Done } else { cx.keys.tighten(WORTH_PURGING) };
+        match step {
+            Step::More => self.steps_left -= 1,
+            Step::Blocked => {}
+            Step::Done => {
+                cx.engine.host.purge();
+                cx.reply.ok();
+            }
+        }
+        step
+    }
+}
+
+fn doctor(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.meter.publish(cx.keys);
+    let (accounts, counters) = (cx.engine.statement(), cx.engine.stats.counters());
+    let (limits, policy, slack) = (cx.keys.limits, cx.keys.settings.maxmemory_policy.name(), cx.keys.slack());
+    let mut text = String::new();
+    let mut note = |finding: String| text.extend([&finding, "\n"]);
+
+    let limit = human(limits.data as u64);
+    if accounts.data as i64 > limits.data - limits.data / 20 {
+        let data = human(accounts.data as u64);
+        note(format!("The data takes {data} of its limit of {limit}, at which maxmemory-policy {policy} applies."));
+    }
+    if cx.keys.settings.maxmemory > limits.data as u64 {
+        note(format!("maxmemory is more than this machine or container allows, so the limit is {limit}."));
+    }
+    if accounts.clients > limits.clients / 2 {
+        let [held, most] = [accounts.clients, limits.clients].map(|bytes| human(bytes as u64));
+        note(format!("Clients hold {held} of their limit of {most}. See tot-mem in CLIENT LIST for which."));
+    }
+    if slack > NOTABLE_SLACK.max(accounts.data as i64 / 4) {
+        note(format!("{} of resident pages hold no data. MEMORY PURGE gives them back now.", human(slack as u64)));
+    }
+    for (counter, what) in [
+        (Counter::RefusedWrites, "Writes refused for lack of memory"),
+        (Counter::RefusedLeases, "Leases stored as evictable keys because leases filled their tenth of the limit"),
+        (Counter::EvictedClients, "Clients closed for holding too much (maxmemory-clients)"),
+    ] {
+        if counters[counter] > 0 {
+            note(format!("{what}, since the counters were last reset: {}.", counters[counter]));
+        }
+    }
+    cx.reply.text(if text.is_empty() { b"Nothing is wrong with memory.\n" } else { text.as_bytes() });
+    Ok(())
+}
+
+fn malloc_stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.reply.bulk(b"Stats not supported for the current allocator");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Rig;
+
+    #[test]
+    fn usage_follows_the_value_and_is_neither_a_hit_nor_a_miss() {
+        let mut rig = Rig::new("");
+        rig.call(&format!("SET k {}", "x".repeat(1000)));
+        let bytes: usize = rig.call("MEMORY USAGE k SAMPLES 0")[1..].parse().unwrap();
+        assert!((1006..1040).contains(&bytes), "{bytes}");
+        assert_eq!(rig.call("MEMORY USAGE other\nMEMORY USAGE k SAMPLES -1"), "$-1 -ERR syntax error");
+        assert!(rig.call("INFO stats").contains("keyspace_hits:0 keyspace_misses:0"));
+        assert!(rig.call("MEMORY STATS").contains("keys.count :1 "));
+    }
+
+    #[test]
+    fn purge_gives_back_the_holes_between_living_keys() {
+        let (mut rig, value) = (Rig::new(""), "x".repeat(200));
+        let each = |line: &dyn Fn(usize) -> String| (0..40_000).map(line).collect::<String>();
+        rig.call(&each(&|n| format!("SET key{n} {value}\n")));
+        rig.call(&each(&|n| if n % 4 == 0 { String::new() } else { format!("DEL key{n}\n") }));
+        let before = rig.executor.keys.slack();
+        assert_eq!(rig.call("MEMORY PURGE"), "+OK");
+        let after = rig.executor.keys.slack();
+        assert!(before > 4 << 20 && after < before / 10, "from {before} to {after}");
+        assert_eq!(rig.call("GET key39996"), format!("$200 {value}"));
+    }
+
+    #[test]
+    fn the_doctor_is_quiet_until_writes_are_refused() {
+        let mut rig = Rig::new("");
+        assert!(rig.call("SET a 1\nMEMORY DOCTOR").contains("Nothing is wrong"));
+        let report = rig.call("CONFIG SET maxmemory 1\nSET b 2\nMEMORY DOCTOR");
+        assert!(report.contains("maxmemory-policy noeviction") && report.contains("Writes refused"), "{report}");
+    }
+}

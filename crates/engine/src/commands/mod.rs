@@ -21,6 +21,7 @@ mod process;
 mod scan;
 mod strings;
 mod substrings;
+mod survey;
 mod transactions;
 
 use crate::command::Command;

@@ -1,3 +1,171 @@
-use crate::command::Command;
+//! The server as a process: its time, its role, its end, and `DEBUG`.
 
-pub(super) const COMMANDS: &[Command] = &[];
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use resp::Args;
+use tracing::warn;
+
+use super::arguments::is;
+use super::introspect::{help_for, misused, reply_help_on};
+use super::object::encoding;
+use crate::command::{Command, Flags, KeySpec, flags, tips};
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+
+/// `DEBUG OBJECT` does not compress a longer string just to measure it, as everybody would wait for that.
+const MAX_COMPRESSED: usize = 32 * 1024;
+/// What Redis's format spends on the length of such a string.
+const LONG_LENGTH_BYTES: usize = 5;
+/// The type, version and checksum around the value in a `DUMP` payload.
+const ENVELOPE_BYTES: usize = 11;
+
+pub(super) const COMMANDS: &[Command] = &[
+    Command::new("time", 1, time)
+        .flags(flags!(Flags: LOADING STALE FAST))
+        .tips(tips::VARYING)
+        .docs("", "Gives the Unix time, as seconds and microseconds."),
+    Command::new("role", 1, role)
+        .flags(flags!(Flags: NOSCRIPT LOADING STALE FAST))
+        .categories(flags!(Categories: ADMIN DANGEROUS))
+        .docs("", "Says that this server is a primary without replicas."),
+    Command::new("shutdown", -1, shutdown).flags(Flags::OPERATOR.union(flags!(Flags: NO_MULTI ALLOW_BUSY))).docs(
+        "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",
+        "Stops the server. Nothing is saved, so SAVE fails unless forced.",
+    ),
+    Command::new("debug", -2, debug)
+        .flags(Flags::OPERATOR)
+        .keys(&[KeySpec::after("object", 2, flags!(KeyUse: RO))])
+        .docs(
+            "<OBJECT key|SLEEP seconds|HELP>",
+            "Shows how a key is stored, or stalls a worker if enable-debug-command allows.",
+        ),
+];
+
+/// To clients `DEBUG` is one command, so these are not in the table.
+const DEBUG_ACTIONS: &[Command] = &[
+    Command::new("debug|object", 3, debug_object).docs("key", "Shows a key's encoding, saved size and recent use."),
+    Command::new("debug|sleep", 3, debug_sleep)
+        .flags(Flags::ADMIN)
+        .docs("seconds", "Stalls this connection's worker. It needs enable-debug-command."),
+    help_for("debug|help", |cx, _| reply_help_on(cx, "debug", DEBUG_ACTIONS)),
+];
+
+/// The time since the Unix epoch, more finely than the host's clock tells it.
+pub(super) fn wall_clock() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+fn time(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    let now = wall_clock();
+    cx.reply.array(2);
+    for part in [now.as_secs(), now.subsec_micros().into()] {
+        cx.reply.bulk(itoa::Buffer::new().format(part).as_bytes());
+    }
+    Ok(())
+}
+
+fn role(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.reply.array(3);
+    cx.reply.bulk(b"master");
+    cx.reply.count(0);
+    cx.reply.array(0);
+    Ok(())
+}
+
+fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    const OPTIONS: [&str; 5] = ["nosave", "save", "now", "force", "abort"];
+    let words = args.skip(1).iter();
+    let [nosave, save, now, force, abort] = OPTIONS.map(|option| words.clone().any(|word| is(word, option)));
+    let all_are_known = words.clone().all(|word| OPTIONS.iter().any(|option| is(word, option)));
+    if !all_are_known || save && nosave || abort && (nosave || save || now || force) {
+        return Err(Error::Syntax);
+    }
+    if abort {
+        return Err(Error::Said("ERR No shutdown in progress."));
+    }
+    if save && !force {
+        warn!("Refusing SHUTDOWN SAVE: Plimsoll cannot save its data. SHUTDOWN NOSAVE stops it without saving");
+        return Err(Error::Said("ERR Errors trying to SHUTDOWN. Check logs."));
+    }
+    cx.session.quitting = true;
+    cx.engine.host.shut_down();
+    Ok(())
+}
+
+/// Actions that change nothing are always allowed, since runbooks use them.
+fn debug(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let action = DEBUG_ACTIONS.iter().find(|action| is(&args[1], &action.name["debug|".len()..]));
+    let is_enabled = cx.keys.settings.enable_debug_command.allows(cx.session.client.peer.is_local);
+    if !is_enabled && action.is_none_or(|action| action.is(Flags::ADMIN)) {
+        return Err(Error::Said(
+            "ERR DEBUG command not allowed. If the enable-debug-command option is set to \"local\", you can run it \
+             from a local connection, otherwise you need to set this option in the configuration file, and then \
+             restart the server.",
+        ));
+    }
+    let action = action.filter(|action| action.accepts(args.len())).ok_or_else(|| misused("debug", &args[1]))?;
+    (action.handler)(cx, args)
+}
+
+fn debug_object(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let entry = cx.keys.slot(&args[2]).into_entry().ok_or(Error::NoSuchKey)?;
+    let length = match entry.bytes() {
+        value if value.len() > MAX_COMPRESSED => LONG_LENGTH_BYTES + value.len(),
+        value => rdb::dump_string(value).len() - ENVELOPE_BYTES,
+    };
+    let (encoding, stamp) = (encoding(entry), entry.stamp());
+    let recent_use = match cx.keys.idle_seconds(stamp) {
+        Some(seconds) => format!("lru_seconds_idle:{seconds}"),
+        None => format!("lfu_freq:{}", cx.keys.recency.count(stamp)),
+    };
+    cx.reply.status(&format!("Value refcount:1 encoding:{encoding} serializedlength:{length} {recent_use}"));
+    Ok(())
+}
+
+/// As in Redis, what is not a length of time counts as none.
+fn debug_sleep(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let seconds = String::from_utf8_lossy(&args[2]).parse().unwrap_or(0.0);
+    thread::sleep(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    cx.reply.ok();
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use resp::OwnedArgs;
+
+    use crate::command::TABLE;
+    use crate::testing::Rig;
+
+    #[test]
+    fn debug_object_is_always_allowed_and_does_not_touch_the_key() {
+        let mut rig = Rig::new("");
+        rig.call("SET k hello");
+        rig.idle(5000);
+        let line = "+Value refcount:1 encoding:embstr serializedlength:6 lru_seconds_idle:5";
+        assert_eq!(rig.call("DEBUG OBJECT k"), line);
+        assert_eq!(rig.call("MULTI\nDEBUG OBJECT k\nEXEC"), format!("+OK +QUEUED *1 {line}"));
+        assert_eq!(rig.call("DEBUG OBJECT other"), "-ERR no such key");
+    }
+
+    #[test]
+    fn debug_sleep_needs_permission_and_survives_any_number() {
+        assert!(Rig::new("").call("DEBUG SLEEP 0").starts_with("-ERR DEBUG command not allowed"));
+        let mut rig = Rig::new("--enable-debug-command local");
+        assert_eq!(rig.call("DEBUG SLEEP -1\nDEBUG SLEEP nan\nDEBUG SLEEP 1e300\nDEBUG SLEEP x"), "+OK +OK +OK +OK");
+    }
+
+    #[test]
+    fn debug_locks_a_key_only_for_object() {
+        let keys = |words: &[&str]| TABLE.named(b"debug").unwrap().keys_in(OwnedArgs::from_iter(words).args()).count();
+        assert_eq!([keys(&["DEBUG", "Object", "k"]), keys(&["DEBUG", "SLEEP", "1"]), keys(&["DEBUG"])], [1, 0, 0]);
+    }
+
+    #[test]
+    fn shutdown_will_not_pretend_to_save() {
+        let mut rig = Rig::new("");
+        assert_eq!(rig.call("SHUTDOWN SAVE\nPING"), "-ERR Errors trying to SHUTDOWN. Check logs. +PONG");
+        assert_eq!(rig.call("SHUTDOWN SAVE FORCE\nPING"), "");
+    }
+}

@@ -18,12 +18,27 @@ pub(crate) struct History {
     pub worst_millis: u64,
 }
 
+impl History {
+    pub fn latest(&self) -> Spike {
+        *self.spikes.back().expect("a history starts with a spike")
+    }
+
+    /// The shortest and the longest of the spikes that are kept.
+    pub fn range(&self) -> (u64, u64) {
+        self.spikes.iter().fold((u64::MAX, 0), |(low, high), spike| (low.min(spike.millis), high.max(spike.millis)))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct LatencyLog {
     pub events: BTreeMap<&'static str, History>,
 }
 
 impl LatencyLog {
+    pub fn of(&self, event: &[u8]) -> Option<&History> {
+        self.events.get(str::from_utf8(event).ok()?)
+    }
+
     pub fn push(&mut self, event: &'static str, spike: Spike) {
         let history = self.events.entry(event).or_default();
         history.worst_millis = history.worst_millis.max(spike.millis);

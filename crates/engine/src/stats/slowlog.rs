@@ -54,7 +54,7 @@ fn shorten(word: &[u8]) -> Vec<u8> {
 
 /// Hides what follows each word that announces a secret, whether or not the command made sense.
 fn redact(command: &Command, words: &mut [Vec<u8>]) {
-    let mut hidden = 0;
+    let mut hidden = 0usize;
     for word in words {
         let announced = match word.to_ascii_lowercase().as_slice() {
             b"auth" if command.name == "auth" => usize::MAX,
@@ -65,6 +65,7 @@ fn redact(command: &Command, words: &mut [Vec<u8>]) {
         if hidden > 0 {
             *word = b"(redacted)".to_vec();
         }
-        hidden = if hidden > 0 { hidden - 1 } else { announced };
+        // A hidden word still announces, since the word that hid it may have been only a value that looks like a name.
+        hidden = announced.max(hidden.saturating_sub(1));
     }
 }

@@ -1,3 +1,0 @@
-use crate::command::Command;
-
-pub(super) const COMMANDS: &[Command] = &[];

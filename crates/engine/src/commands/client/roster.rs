@@ -1,0 +1,249 @@
+//! Describing connections, and closing them.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use resp::Args;
+use store::UnixMillis;
+
+use super::USER;
+use crate::client::Client;
+use crate::command::TABLE;
+use crate::commands::arguments::is;
+use crate::context::{Context, Job, Step};
+use crate::error::{Error, Outcome, excerpt};
+
+const LINES_PER_STEP: usize = 32;
+
+pub(super) fn info(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    describe_all(cx, vec![cx.session.client.clone()]);
+    Ok(())
+}
+
+pub(super) fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let all = cx.engine.clients.all();
+    let chosen = match args.get(2) {
+        None => all,
+        Some(filter) if is(filter, "type") && args.len() == 4 => {
+            if is_normal(&args[3])? {
+                all
+            } else {
+                Vec::new()
+            }
+        }
+        Some(filter) if is(filter, "id") && args.len() > 3 => {
+            let mut chosen = Vec::new();
+            for word in args.skip(3).iter() {
+                let id = resp::parse_i64(word).ok_or(Error::Said("ERR Invalid client ID"))?;
+                chosen.extend(all.binary_search_by_key(&id, |client| client.id as i64).map(|at| all[at].clone()));
+            }
+            chosen
+        }
+        Some(_) => return Err(Error::Syntax),
+    };
+    describe_all(cx, chosen);
+    Ok(())
+}
+
+/// Whether a type of client is the one that all connections have.
+fn is_normal(kind: &[u8]) -> Outcome<bool> {
+    if !["normal", "master", "replica", "slave", "pubsub"].iter().any(|known| is(kind, known)) {
+        return Err(Error::quoting(&[b"ERR Unknown client type '", excerpt(kind, usize::MAX), b"'"]));
+    }
+    Ok(is(kind, "normal"))
+}
+
+fn describe_all(cx: &mut Context<'_>, clients: Vec<Arc<Client>>) {
+    cx.session.publish(cx.reply);
+    cx.defer(Listing { clients: clients.into_iter(), text: String::new() });
+}
+
+/// Ten thousand connections take too long to describe in one turn.
+struct Listing {
+    clients: std::vec::IntoIter<Arc<Client>>,
+    text: String,
+}
+
+impl Job for Listing {
+    fn step(&mut self, cx: &mut Context<'_>) -> Step {
+        self.clients.by_ref().take(LINES_PER_STEP).for_each(|client| describe(&client, cx.keys.now, &mut self.text));
+        if self.clients.len() > 0 {
+            return Step::More;
+        }
+        cx.reply.text(self.text.as_bytes());
+        Step::Done
+    }
+
+    fn memory(&self) -> usize {
+        self.text.capacity() + self.clients.len() * size_of::<Arc<Client>>()
+    }
+}
+
+fn seconds_since(then: UnixMillis, now: UnixMillis) -> i64 {
+    now.since(then).max(0) / 1000
+}
+
+/// Redis's fields, in its order. `argv-mem` is zero because arguments stay in the input buffer.
+fn describe(client: &Client, now: UnixMillis, text: &mut String) {
+    let (Client { id, peer, gauges, .. }, labels) = (client, client.labels.lock());
+    let [name, lib_name, lib_version] =
+        [&labels.name, &labels.lib_name, &labels.lib_version].map(|label| String::from_utf8_lossy(label));
+    let letters = [
+        (gauges.queued.get() > 0, 'x'),
+        (peer.is_unix, 'U'),
+        (client.no_evict.load(Relaxed), 'e'),
+        (client.no_touch.load(Relaxed), 'T'),
+    ];
+    let flags: String = letters.into_iter().filter_map(|(is_set, letter)| is_set.then_some(letter)).collect();
+    let (input, unsent) = (gauges.input_bytes.get(), gauges.reply_bytes.get());
+    let tail = gauges.reply_tail.get().min(unsent);
+    writeln!(
+        text,
+        "id={id} addr={address} laddr={local_address} fd={descriptor} name={name} age={age} idle={idle} \
+         flags={flags} db={db} sub=0 psub=0 ssub=0 multi={queued} watch={watches} qbuf={input} qbuf-free={input_free} \
+         argv-mem=0 multi-mem={queued_bytes} obl={tail} oll={pieces} omem={in_pieces} tot-mem={memory} \
+         events={events} cmd={command} user={USER} redir=-1 resp={protocol} lib-name={lib_name} \
+         lib-ver={lib_version} tot-net-in={received} tot-net-out={sent} tot-cmds={commands}",
+        address = peer.address,
+        local_address = peer.local_address,
+        descriptor = peer.descriptor,
+        age = seconds_since(client.created, now),
+        idle = seconds_since(UnixMillis(gauges.active_at.get() as i64), now),
+        flags = if flags.is_empty() { "N" } else { &flags },
+        db = gauges.db.get(),
+        queued = gauges.queued.get() as i64 - 1,
+        watches = gauges.watches.get(),
+        input_free = gauges.input_capacity.get().saturating_sub(input),
+        queued_bytes = gauges.queued_bytes.get(),
+        pieces = gauges.reply_pieces.get(),
+        in_pieces = unsent - tail,
+        memory = gauges.memory.get(),
+        events = if unsent > 0 { "rw" } else { "r" },
+        command = gauges.last_command.get().checked_sub(1).map_or("NULL", |id| TABLE.all[id].name),
+        protocol = gauges.protocol.get(),
+        received = gauges.received.get(),
+        sent = gauges.sent.get(),
+        commands = gauges.commands.get(),
+    )
+    .expect("a string takes any text");
+}
+
+/// Which connections `CLIENT KILL` closes.
+#[derive(Default)]
+struct Filter<'a> {
+    id: Option<i64>,
+    address: Option<&'a [u8]>,
+    local_address: Option<&'a [u8]>,
+    least_age: i64,
+    of_another_type: bool,
+    includes_caller: bool,
+}
+
+impl<'a> Filter<'a> {
+    fn parse(options: Args<'a>) -> Outcome<Filter<'a>> {
+        let (mut filter, mut words) = (Filter::default(), options.iter());
+        while let Some(option) = words.next() {
+            let value = words.next().ok_or(Error::Syntax)?;
+            if is(option, "id") {
+                let id = resp::parse_i64(value).filter(|&id| id > 0);
+                filter.id = Some(id.ok_or(Error::Said("ERR client-id should be greater than 0"))?);
+            } else if is(option, "maxage") {
+                filter.least_age = match resp::parse_i64(value) {
+                    Some(seconds @ 1..) => seconds,
+                    Some(_) => return Err(Error::Said("ERR maxage should be greater than 0")),
+                    None => return Err(Error::Said("ERR maxage is not an integer or out of range")),
+                };
+            } else if is(option, "type") {
+                filter.of_another_type = !is_normal(value)?;
+            } else if is(option, "addr") {
+                filter.address = Some(value);
+            } else if is(option, "laddr") {
+                filter.local_address = Some(value);
+            } else if is(option, "skipme") && (is(value, "yes") || is(value, "no")) {
+                filter.includes_caller = is(value, "no");
+            } else if !is(option, "user") {
+                return Err(Error::Syntax);
+            } else if value != USER.as_bytes() {
+                return Err(Error::quoting(&[b"ERR No such user '", excerpt(value, usize::MAX), b"'"]));
+            }
+        }
+        Ok(filter)
+    }
+
+    fn passes(&self, client: &Client, caller: u64, now: UnixMillis) -> bool {
+        !self.of_another_type
+            && (self.includes_caller || client.id != caller)
+            && self.id.is_none_or(|id| id as u64 == client.id)
+            && self.address.is_none_or(|address| address == client.peer.address.as_bytes())
+            && self.local_address.is_none_or(|address| address == client.peer.local_address.as_bytes())
+            && seconds_since(client.created, now) >= self.least_age
+    }
+}
+
+pub(super) fn kill(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let is_old_form = args.len() == 3;
+    let filter = if is_old_form {
+        Filter { address: args.get(2), includes_caller: true, ..Filter::default() }
+    } else {
+        Filter::parse(args.skip(2))?
+    };
+    let (caller, mut doomed) = (cx.session.client.id, cx.engine.clients.all());
+    doomed.retain(|client| filter.passes(client, caller, cx.keys.now));
+    for client in &doomed {
+        if client.id == caller {
+            cx.session.quitting = true;
+        } else {
+            cx.engine.kill(client);
+        }
+    }
+    match doomed.len() {
+        0 if is_old_form => return Err(Error::Said("ERR No such client")),
+        _ if is_old_form => cx.reply.ok(),
+        count => cx.reply.count(count),
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Rig;
+    use crate::{Peer, Status};
+
+    #[test]
+    fn the_list_shows_what_another_connection_is_doing() {
+        let mut rig = Rig::new("");
+        rig.call_on(1, "HELLO 3 SETNAME app\nCLIENT NO-TOUCH ON\nWATCH a b\nMULTI\nGET a");
+        rig.advance(3000);
+        let line = rig.call("CLIENT LIST ID 2 99");
+        for field in ["id=2 ", "name=app age=3 idle=3 flags=xT", "multi=1 watch=2", "cmd=get", "resp=3"] {
+            assert!(line.contains(field), "{field} is not in {line}");
+        }
+        assert!(!line.contains("id=1 "));
+        assert!(rig.call("CLIENT INFO").contains("cmd=client|info"));
+    }
+
+    #[test]
+    fn a_long_list_has_every_connection_once() {
+        let mut rig = Rig::new("");
+        let others: Vec<_> = (2..1000).map(|token| rig.executor.connect(Peer::default(), token)).collect();
+        assert_eq!(rig.call("CLIENT LIST TYPE normal").matches(" addr=").count(), others.len() + 2);
+        assert_eq!(rig.call("CLIENT LIST TYPE pubsub"), "$0");
+    }
+
+    #[test]
+    fn kill_needs_every_filter_to_pass_and_spares_the_caller() {
+        let mut rig = Rig::new("");
+        rig.advance(5000);
+        assert_eq!(rig.call("CLIENT KILL ID 2 MAXAGE 6\nCLIENT KILL ID 2 TYPE replica"), ":0 :0");
+        assert!(rig.call("CLIENT KILL ID 2 USER nobody").starts_with("-ERR No such user"));
+        assert_eq!(rig.call("CLIENT KILL TYPE normal MAXAGE 5\nCLIENT KILL ID 2"), ":1 :0");
+        rig.executor.review(&mut rig.connections[1]);
+        assert_eq!(rig.connections[1].status(), Status::Closed);
+    }
+
+    #[test]
+    fn a_client_that_kills_itself_gets_its_reply_first() {
+        assert_eq!(Rig::new("").call("CLIENT KILL ID 1 SKIPME no\nPING"), ":1");
+    }
+}

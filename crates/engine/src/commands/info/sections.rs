@@ -1,0 +1,202 @@
+//! What each section of `INFO` says. A field of Redis's that has no meaning here is left out.
+
+use std::{env, process};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::utsname::uname;
+
+use super::Page;
+use crate::client::Pause;
+use crate::command::TABLE;
+use crate::commands::process::wall_clock;
+use crate::commands::survey::{Footprint, Survey};
+use crate::context::Context;
+use crate::stats::Counter;
+use crate::{PLIMSOLL_VERSION, REDIS_VERSION};
+
+pub(super) fn server(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
+    let (engine, settings) = (cx.engine, &cx.keys.settings);
+    page.field("redis_version", REDIS_VERSION);
+    page.field("plimsoll_version", PLIMSOLL_VERSION);
+    page.field("redis_mode", "standalone");
+    if let Ok(os) = uname() {
+        page.text("os", [os.sysname(), os.release(), os.machine()].map(|part| part.to_string_lossy()).join(" "));
+    }
+    page.field("arch_bits", usize::BITS);
+    page.field("multiplexing_api", engine.machine.io_backend);
+    page.field("process_id", process::id());
+    page.field("run_id", &engine.run_id);
+    page.field("tcp_port", settings.port);
+    page.field("server_time_usec", wall_clock().as_micros());
+    let uptime = cx.keys.now.since(engine.started).max(0) / 1000;
+    page.field("uptime_in_seconds", uptime);
+    page.field("uptime_in_days", uptime / 86_400);
+    page.text("executable", env::current_exe().unwrap_or_default().display());
+    page.text("config_file", settings.file.clone().unwrap_or_default().display());
+    page.field("threads", settings.threads);
+    page.field("shards", cx.keys.shard_count());
+}
+
+pub(super) fn clients(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
+    cx.session.publish(cx.reply);
+    let all = cx.engine.clients.all();
+    page.field("connected_clients", all.len());
+    page.field("maxclients", cx.keys.settings.maxclients);
+    page.field("blocked_clients", 0);
+    page.field("tracking_clients", 0);
+    page.field("pubsub_clients", 0);
+    page.field("watching_clients", all.iter().filter(|client| client.gauges.watches.get() > 0).count());
+    let paused = match cx.keys.pause {
+        Pause::Nothing => "none",
+        Pause::Writes => "write",
+        Pause::All => "all",
+    };
+    page.field("paused_actions", paused);
+}
+
+pub(super) fn memory(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
+    let footprint = Footprint::new(cx, survey);
+    let (accounts, keys, machine) = (footprint.accounts, &*cx.keys, &cx.engine.machine);
+    page.size("used_memory", footprint.used as u64);
+    page.size("used_memory_rss", footprint.resident as u64);
+    page.size("used_memory_peak", accounts.peak as u64);
+    page.field("used_memory_peak_perc", format_args!("{:.2}%", footprint.peak_percent()));
+    page.field("used_memory_overhead", footprint.overhead());
+    page.field("used_memory_startup", accounts.startup);
+    page.field("used_memory_dataset", footprint.dataset);
+    page.field("used_memory_dataset_perc", format_args!("{:.2}%", footprint.dataset_percent()));
+    page.size("total_system_memory", machine.memory);
+    page.field("process_memory_bound", machine.process_bound);
+    page.size("maxmemory", keys.settings.maxmemory);
+    page.field("maxmemory_policy", keys.settings.maxmemory_policy.name());
+    page.field("maxmemory_effective", keys.limits.data);
+    page.field("maxmemory_clients_effective", keys.limits.clients);
+    page.field("mem_fragmentation_ratio", format_args!("{:.2}", footprint.fragmentation_ratio()));
+    page.field("mem_fragmentation_bytes", footprint.fragmentation_bytes());
+    page.field("mem_not_counted_for_evict", footprint.used - accounts.data);
+    page.field("mem_replication_backlog", 0);
+    page.field("mem_clients_slaves", 0);
+    page.field("mem_clients_normal", accounts.clients);
+    page.field("mem_aof_buffer", 0);
+    page.field("mem_frozen_values", accounts.frozen);
+    page.field("mem_slack", keys.slack().max(0));
+    let usage = keys.usage();
+    page.field("mem_leases", (usage.brief_leases + usage.long_leases).max(0));
+    page.field("leases", survey.total().leases);
+    page.field("lazyfree_pending_objects", survey.garbage_keys);
+}
+
+pub(super) fn persistence(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
+    page.field("loading", 0);
+    page.field("async_loading", 0);
+    page.field("rdb_changes_since_last_save", cx.engine.stats.counters()[Counter::Changes]);
+    for name in ["rdb_bgsave_in_progress", "rdb_saves", "aof_enabled", "aof_rewrite_in_progress"] {
+        page.field(name, 0);
+    }
+}
+
+pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
+    let (stats, now) = (&cx.engine.stats, cx.keys.now);
+    let counters = stats.counters();
+    for (name, counter) in [
+        ("total_connections_received", Counter::Connections),
+        ("total_commands_processed", Counter::Commands),
+        ("total_net_input_bytes", Counter::InputBytes),
+        ("total_net_output_bytes", Counter::OutputBytes),
+        ("rejected_connections", Counter::RejectedConnections),
+        ("expired_keys", Counter::ExpiredKeys),
+        ("evicted_keys", Counter::EvictedKeys),
+        ("evicted_clients", Counter::EvictedClients),
+        ("keyspace_hits", Counter::Hits),
+        ("keyspace_misses", Counter::Misses),
+        ("total_error_replies", Counter::ErrorReplies),
+        ("total_reads_processed", Counter::Reads),
+        ("total_writes_processed", Counter::Writes),
+        ("client_query_buffer_limit_disconnections", Counter::QueryLimitDisconnections),
+        ("client_output_buffer_limit_disconnections", Counter::OutputLimitDisconnections),
+        ("refused_writes", Counter::RefusedWrites),
+        ("refused_leases", Counter::RefusedLeases),
+        ("revoked_leases", Counter::RevokedLeases),
+    ] {
+        page.field(name, counters[counter]);
+    }
+    page.field("instantaneous_ops_per_sec", stats.rate(Counter::Commands, now).round());
+    for (name, counter) in
+        [("instantaneous_input_kbps", Counter::InputBytes), ("instantaneous_output_kbps", Counter::OutputBytes)]
+    {
+        page.field(name, format_args!("{:.2}", stats.rate(counter, now) / 1024.0));
+    }
+    let (total, current) = cx.engine.accounts.exceeded_millis(now);
+    page.field("total_eviction_exceeded_time", total);
+    page.field("current_eviction_exceeded_time", current);
+    page.field("pubsub_channels", 0);
+    page.field("pubsub_patterns", 0);
+}
+
+pub(super) fn replication(page: &mut Page, _: &mut Context<'_>, _: &Survey) {
+    page.field("role", "master");
+    for name in ["connected_slaves", "master_repl_offset", "repl_backlog_active"] {
+        page.field(name, 0);
+    }
+}
+
+pub(super) fn cpu(page: &mut Page, _: &mut Context<'_>, _: &Survey) {
+    for (suffix, who) in [("", UsageWho::RUSAGE_SELF), ("_children", UsageWho::RUSAGE_CHILDREN)] {
+        let Ok(usage) = getrusage(who) else { continue };
+        for (mode, time) in [("sys", usage.system_time()), ("user", usage.user_time())] {
+            page.field(
+                format_args!("used_cpu_{mode}{suffix}"),
+                format_args!("{}.{:06}", time.tv_sec(), time.tv_usec()),
+            );
+        }
+    }
+}
+
+pub(super) fn commandstats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
+    for (command, stats) in TABLE.all.iter().zip(cx.engine.stats.total().commands) {
+        let (calls, rejected, failed, micros) = (stats.calls, stats.rejected, stats.failed, stats.nanos / 1000);
+        if calls + rejected + failed > 0 {
+            let each = stats.nanos as f64 / 1000.0 / calls.max(1) as f64;
+            page.field(
+                format_args!("cmdstat_{}", command.name),
+                format_args!(
+                    "calls={calls},usec={micros},usec_per_call={each:.2},rejected_calls={rejected},failed_calls={failed}"
+                ),
+            );
+        }
+    }
+}
+
+pub(super) fn errorstats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
+    for (code, count) in cx.engine.stats.total().errors {
+        page.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+    }
+}
+
+pub(super) fn latencystats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
+    let percentiles = &cx.keys.settings.latency_tracking_info_percentiles;
+    if !cx.keys.settings.latency_tracking || percentiles.is_empty() {
+        return;
+    }
+    for (command, stats) in TABLE.all.iter().zip(cx.engine.stats.total().commands) {
+        let Some(latencies) = stats.latencies else { continue };
+        let show = |&share: &f64| format!("p{share}={:.3}", latencies.value_at_percentile(share) as f64 / 1000.0);
+        let shown: Vec<_> = percentiles.iter().map(show).collect();
+        page.field(format_args!("latency_percentiles_usec_{}", command.name), shown.join(","));
+    }
+}
+
+pub(super) fn cluster(page: &mut Page, _: &mut Context<'_>, _: &Survey) {
+    page.field("cluster_enabled", 0);
+}
+
+pub(super) fn keyspace(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
+    for (db, census) in &survey.databases {
+        let mean_deadline = census.sum_of_deadlines.checked_div(census.volatile as i128);
+        let ttl = mean_deadline.map_or(0, |deadline| (deadline - i128::from(cx.keys.now.0)).max(0));
+        page.field(
+            format_args!("db{db}"),
+            format_args!("keys={},expires={},avg_ttl={ttl},subexpiry=0", census.keys, census.volatile),
+        );
+    }
+}

@@ -1,0 +1,147 @@
+//! Where a command's keys are, in the terms that cluster clients and proxies route by.
+
+use resp::{Args, Reply};
+
+use super::{reply_flags, reply_words};
+use crate::command::{Command, KeySpec, KeyUse, TABLE, flags};
+use crate::commands::arguments::is;
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+
+/// One of Redis's key specifications.
+pub(super) struct Range {
+    first: usize,
+    /// `None` if it runs to the last word.
+    last: Option<usize>,
+    step: usize,
+    usage: KeyUse,
+}
+
+fn disclosed(command: &Command) -> impl Iterator<Item = &KeySpec> {
+    command.keys.iter().filter(|spec| spec.only_after.is_none())
+}
+
+/// Neighbouring keys that are used alike make one range.
+pub(super) fn ranges(command: &Command) -> Vec<Range> {
+    let mut ranges = Vec::<Range>::new();
+    for &KeySpec { first, step, usage, .. } in disclosed(command) {
+        let last = (step == 0).then_some(first);
+        match ranges.last_mut() {
+            Some(range) if range.usage == usage && range.last == Some(first - 1) && step == 0 => range.last = last,
+            _ => ranges.push(Range { first, last, step: step.max(1), usage }),
+        }
+    }
+    ranges
+}
+
+/// For each key that a command declares, the number of its range.
+pub(super) fn range_of_each_key(command: &Command) -> impl Iterator<Item = usize> {
+    let ranges = ranges(command);
+    disclosed(command).filter_map(move |spec| ranges.iter().rposition(|range| range.first <= spec.first))
+}
+
+/// The first key, the last and the step, which are all that older clients read.
+pub(super) fn extent(ranges: &[Range]) -> [i64; 3] {
+    let Some((start, end)) = ranges.first().zip(ranges.last()) else { return [0; 3] };
+    [start.first as i64, end.last.map_or(-1, |last| last as i64), end.step as i64]
+}
+
+impl Range {
+    pub fn reply(&self, reply: &mut Reply) {
+        reply.map(3);
+        reply.bulk(b"flags");
+        reply_usage(reply, self.usage);
+        reply_search(reply, "begin_search", "index", &[("index", self.first as i64)]);
+        let last = self.last.map_or(-1, |last| (last - self.first) as i64);
+        reply_search(reply, "find_keys", "range", &[("lastkey", last), ("keystep", self.step as i64), ("limit", 0)]);
+    }
+}
+
+fn reply_search(reply: &mut Reply, stage: &str, kind: &str, figures: &[(&str, i64)]) {
+    reply.bulk(stage.as_bytes());
+    reply.map(2);
+    reply_words(reply, &["type", kind, "spec"]);
+    reply.map(figures.len());
+    for (name, figure) in figures {
+        reply.bulk(name.as_bytes());
+        reply.integer(*figure);
+    }
+}
+
+fn reply_usage(reply: &mut Reply, usage: KeyUse) {
+    let spell = |name: &str| if name.len() == 2 { name.to_owned() } else { name.to_lowercase() };
+    reply_flags(reply, usage.iter_names().map(|(name, _)| spell(name)));
+}
+
+/// What one call does with a key whose declaration has to allow for every option.
+fn usage_in(command: &Command, declared: KeyUse, args: Args<'_>) -> KeyUse {
+    match command.name {
+        "set" if !args.skip(3).iter().any(|word| is(word, "get")) => flags!(KeyUse: OW UPDATE),
+        "bitfield" if only_reads_fields(args.skip(2)) => flags!(KeyUse: RO ACCESS),
+        "delex" if args.len() == 2 => flags!(KeyUse: RM DELETE),
+        _ => declared - KeyUse::VARIABLE_FLAGS,
+    }
+}
+
+fn only_reads_fields(mut operations: Args<'_>) -> bool {
+    while let Some(name) = operations.get(0) {
+        operations = match operations.len() {
+            3.. if is(name, "get") => operations.skip(3),
+            2.. if is(name, "overflow") => operations.skip(2),
+            _ => return false,
+        };
+    }
+    true
+}
+
+fn keys_of(call: Args<'_>) -> Outcome<Vec<(&[u8], KeyUse)>> {
+    let command = TABLE.resolve(call).ok_or(Error::Said("ERR Invalid command specified"))?;
+    if disclosed(command).next().is_none() {
+        return Err(Error::Said("ERR The command has no key arguments"));
+    }
+    if !command.accepts(call.len()) {
+        return Err(Error::Said("ERR Invalid number of arguments specified for command"));
+    }
+    let with_usage = |spec: &KeySpec| {
+        let usage = usage_in(command, spec.usage, call);
+        spec.keys(call).map(move |key| (key, usage))
+    };
+    Ok(disclosed(command).flat_map(with_usage).collect())
+}
+
+pub(super) fn getkeys(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let keys = keys_of(args.skip(2))?;
+    cx.reply.array(keys.len());
+    keys.iter().for_each(|(key, _)| cx.reply.bulk(key));
+    Ok(())
+}
+
+pub(super) fn getkeysandflags(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let keys = keys_of(args.skip(2))?;
+    cx.reply.array(keys.len());
+    for (key, usage) in keys {
+        cx.reply.array(2);
+        cx.reply.bulk(key);
+        reply_usage(cx.reply, usage);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Rig;
+
+    #[test]
+    fn a_keys_flags_follow_the_options_of_the_call() {
+        let mut rig = Rig::new("");
+        assert_eq!(rig.call("COMMAND GETKEYSANDFLAGS SET k get"), "*1 *2 $1 k *2 +OW +update");
+        assert_eq!(rig.call("COMMAND GETKEYSANDFLAGS SET k v GET"), "*1 *2 $1 k *3 +RW +access +update");
+    }
+
+    #[test]
+    fn the_key_that_debug_object_locks_is_not_disclosed() {
+        let mut rig = Rig::new("");
+        assert_eq!(rig.call("COMMAND GETKEYS DEBUG OBJECT k"), "-ERR The command has no key arguments");
+        assert!(rig.call("COMMAND INFO debug").contains(":0 :0 :0"));
+    }
+}
