@@ -85,9 +85,12 @@ fn count_keys(cx: &mut Context<'_>, args: Args<'_>, act: impl Fn(&mut Context<'_
 
 /// Unlike a read, this is a use even under `CLIENT NO-TOUCH`.
 fn touch(cx: &mut Context<'_>, key: &[u8]) -> bool {
+    let is_use = cx.keys.reads_touch || cx.session.no_touch();
     let mut slot = cx.keys.slot(key);
     slot.count_read();
-    slot.touch();
+    if is_use {
+        slot.touch();
+    }
     slot.exists()
 }
 

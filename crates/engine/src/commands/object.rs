@@ -101,6 +101,20 @@ mod tests {
     }
 
     #[test]
+    fn a_write_that_changes_nothing_counts_as_a_read() {
+        let calls = ["TOUCH k", "SETNX k v", "MSETNX k v", "PERSIST k", "SETRANGE k 0 ''", "SETBIT k 0 0"];
+        for (policy, idle) in [("allkeys-lru", ":0"), ("allkeys-lrm", ":5")] {
+            let mut rig = Rig::new(&format!("--maxmemory-policy {policy}"));
+            for call in calls {
+                rig.call("SET k v");
+                rig.advance(5000);
+                rig.call(call);
+                assert_eq!(rig.call("OBJECT IDLETIME k"), idle, "{call} under {policy}");
+            }
+        }
+    }
+
+    #[test]
     fn frequency_is_told_only_under_lfu() {
         let mut rig = Rig::new("--maxmemory-policy allkeys-lfu --lfu-log-factor 0");
         assert_eq!(rig.call("SET k v\nSTRLEN k\nOBJECT FREQ k"), "+OK :1 :6");

@@ -178,6 +178,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 /// Sets a key if the options' condition allows, and returns whether it did. The only reply is that of their `GET`.
 #[inline(always)]
 fn write(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, options: &Options<'_>) -> Outcome<bool> {
+    let reads_touch = cx.keys.reads_touch;
     let mut slot = cx.keys.slot(key);
     let allowed = options.condition.is_none_or(|condition| slot.exists() == (condition == Condition::Present));
     if options.get {
@@ -189,7 +190,7 @@ fn write(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, options
     }
     if allowed {
         slot.set(value, expiry)?;
-    } else {
+    } else if reads_touch {
         slot.touch();
     }
     Ok(allowed)
@@ -264,11 +265,13 @@ fn mset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn msetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let pairs = pairs(args, "msetnx")?;
-    let all_free = pairs.iter().step_by(2).all(|key| !cx.keys.slot(key).exists());
-    if all_free {
-        set_all(cx, pairs)?;
+    let taken = pairs.iter().step_by(2).find(|key| cx.keys.slot(key).exists());
+    match taken {
+        None => set_all(cx, pairs)?,
+        Some(key) if cx.keys.reads_touch => cx.keys.slot(key).touch(),
+        Some(_) => {}
     }
-    cx.reply.count(all_free.into());
+    cx.reply.count(taken.is_none().into());
     Ok(())
 }
 
