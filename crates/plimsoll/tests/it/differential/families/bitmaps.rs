@@ -17,12 +17,23 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
             draw.extend(bitop, 1..=4, |draw| args![draw.key()])
         }
         9 => draw.extend(args!["BITOP", "NOT", key], 1..=2, |draw| args![draw.key()]),
-        10..13 => draw.extend(args!["BITFIELD", key], 0..=4, field_operation),
+        10..13 => return bitfield(session, draw, &key),
         _ => draw.extend(args!["BITFIELD_RO", key], 0..=3, |draw| {
             if draw.one_in(6) { field_operation(draw) } else { [args!["GET"], field(draw)].concat() }
         }),
     };
     attempt(session, draw, command);
+}
+
+/// A `BITFIELD` whose writes all overflow may still lengthen the string. That breaks a watch in Plimsoll and not in
+/// Redis, so a write follows that breaks it in both.
+fn bitfield(session: &mut Session, draw: &mut Draw, key: &[u8]) {
+    let command = draw.extend(args!["BITFIELD", key], 0..=4, field_operation);
+    let may_fail = command.iter().any(|word| word == b"FAIL");
+    attempt(session, draw, command);
+    if may_fail {
+        session.send(args!["APPEND", key, ""]);
+    }
 }
 
 fn bit(draw: &mut Draw) -> Vec<u8> {

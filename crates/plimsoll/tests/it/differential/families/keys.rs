@@ -29,7 +29,7 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
         12 | 13 => args!["MOVE", key, draw.database()],
         14 => args!["KEYS", draw.pattern()],
         15 => {
-            let scan = args!["SCAN", draw.pick(&["0", "0", "x", "1.5", "18446744073709551616"])];
+            let scan = args!["SCAN", draw.pick(&["0", "+0", " 00", "-1", "", "1.5", "18446744073709551616"])];
             draw.extend(scan, 0..=2, |draw| args!["COUNT", draw.pick(&["0", "-1", "x", "5"])])
         }
         16 => args!["OBJECT", draw.pick(&["ENCODING", "REFCOUNT", "IDLETIME", "FREQ"]), key],
@@ -91,7 +91,7 @@ fn walk(session: &mut Session, draw: &mut Draw) {
     let options = draw.extend(Vec::new(), 0..=3, |draw| match draw.below(5) {
         0 | 1 => args!["MATCH", draw.pattern()],
         2 | 3 => args!["COUNT", draw.pick(&[1, 7, 1000])],
-        _ => args!["TYPE", draw.pick(&["string", "STRING", "list"])],
+        _ => args!["TYPE", draw.pick(&["string", "STRING", "list", "nope"])],
     });
     let (mut redis, mut plimsoll) = (Walk::default(), Walk::default());
     for _ in 0..MAX_PAGES {
@@ -136,13 +136,15 @@ fn random_key_exists(session: &mut Session) {
     }
 }
 
-/// Lengths just under 45 are left out, where the answer of Redis 8 depends on the key's length too.
+/// The answer turns on the lengths of key and value together, and on whether the string has been edited.
 fn encoding_of_a_fresh_string(session: &mut Session, draw: &mut Draw) {
-    let value = draw.value();
-    if !(25..45).contains(&value.len()) {
-        session.send(args!["DEL", "fresh"]);
-        session.send(args!["SET", "fresh", value]);
-        let encodings = session.ask(args!["OBJECT", "ENCODING", "fresh"]);
-        session.require_equal("the encoding of a fresh string", &encodings);
+    let key = [b"fresh".to_vec(), draw.text(b"x", 0..=3)].concat();
+    let value = if draw.one_in(2) { draw.value() } else { draw.text(b"v", 30..=40) };
+    session.send(args!["DEL", key]);
+    session.send(args!["SET", key, value]);
+    if draw.one_in(4) {
+        session.send(args!["APPEND", key, "1"]);
     }
+    let encodings = session.ask(args!["OBJECT", "ENCODING", key]);
+    session.require_equal("the encoding of a fresh string", &encodings);
 }
