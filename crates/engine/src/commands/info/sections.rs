@@ -6,7 +6,6 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::utsname::uname;
 
 use super::Page;
-use crate::client::Pause;
 use crate::command::TABLE;
 use crate::commands::process::wall_clock;
 use crate::commands::survey::{Footprint, Survey};
@@ -46,12 +45,6 @@ pub(super) fn clients(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     page.field("tracking_clients", 0);
     page.field("pubsub_clients", 0);
     page.field("watching_clients", all.iter().filter(|client| client.gauges.watches.get() > 0).count());
-    let paused = match cx.keys.pause {
-        Pause::Nothing => "none",
-        Pause::Writes => "write",
-        Pause::All => "all",
-    };
-    page.field("paused_actions", paused);
 }
 
 pub(super) fn memory(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {

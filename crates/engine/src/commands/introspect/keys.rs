@@ -78,7 +78,6 @@ fn usage_in(command: &Command, declared: KeyUse, args: Args<'_>) -> KeyUse {
     match command.name {
         "set" if !args.skip(3).iter().any(|word| is(word, "get")) => flags!(KeyUse: OW UPDATE),
         "bitfield" if only_reads_fields(args.skip(2)) => flags!(KeyUse: RO ACCESS),
-        "delex" if args.len() == 2 => flags!(KeyUse: RM DELETE),
         _ => declared - KeyUse::VARIABLE_FLAGS,
     }
 }
