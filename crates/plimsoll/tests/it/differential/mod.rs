@@ -9,6 +9,7 @@ mod compare;
 mod draw;
 mod families;
 mod frames;
+mod reports;
 mod session;
 
 use std::ops::Range;

@@ -5,6 +5,7 @@ mod connection;
 mod databases;
 mod expiry;
 mod keys;
+mod server;
 mod settings;
 mod strings;
 mod transactions;
@@ -25,6 +26,7 @@ const FAMILIES: &[(usize, Step)] = &[
     (6, transactions::step),
     (4, connection::step),
     (1, settings::step),
+    (3, server::step),
 ];
 
 pub fn step(session: &mut Session, draw: &mut Draw) {
@@ -41,7 +43,7 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
 fn attempt(session: &mut Session, draw: &mut Draw, command: Args) {
     let command = draw.garble(command);
     if draw.one_in(40) {
-        session.send([args!["COMMAND", "GETKEYS"], command.clone()].concat());
+        session.send([args!["COMMAND", draw.pick(&["GETKEYS", "GETKEYSANDFLAGS"])], command.clone()].concat());
     }
     session.send(command);
 }
