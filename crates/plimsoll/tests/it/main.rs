@@ -1,4 +1,9 @@
 //! Tests that talk to a running server. They share one binary, so that they are linked once and run in parallel.
 
+mod clients;
+mod connections;
 mod differential;
+mod incidents;
+mod start_up;
 mod support;
+mod threads;

@@ -1,39 +1,42 @@
 //! A blocking client that sends what it is told and hides nothing of the reply.
 
-use std::io::{self, BufReader, Read, Write};
-use std::net::{Ipv4Addr, TcpStream};
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::Duration;
 
+use socket2::Socket;
+
+use super::wait::PATIENCE;
 use super::{Value, words};
-
-/// Turns a hung server into a failed test. No healthy wait comes near it.
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
-
-trait Socket: Read + Write + Send {}
-impl<T: Read + Write + Send> Socket for T {}
 
 /// One connection. It reads both protocols, so `HELLO 3` is a command like any other.
 pub struct Client {
-    socket: BufReader<Box<dyn Socket>>,
+    socket: BufReader<Socket>,
 }
 
 impl Client {
     pub fn tcp(port: u16) -> io::Result<Self> {
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self { socket: BufReader::new(Box::new(socket)) })
+        Self::over(socket.into())
     }
 
     #[track_caller]
     pub fn unix(path: &Path) -> Self {
-        let socket = UnixStream::connect(path).expect("the server listens on the Unix socket");
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self { socket: BufReader::new(Box::new(socket)) }
+        Self::over(UnixStream::connect(path).expect("the server listens on the Unix socket").into()).unwrap()
+    }
+
+    fn over(socket: Socket) -> io::Result<Self> {
+        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_write_timeout(Some(PATIENCE))?;
+        Ok(Self { socket: BufReader::new(socket) })
+    }
+
+    /// Like [`Self::run`], for a command that must reply `OK`.
+    #[track_caller]
+    pub fn ok(&mut self, line: &str) {
+        assert_eq!(self.run(line), Value::ok(), "{line}");
     }
 
     /// Calls the command that `line` spells, split at spaces.
@@ -88,17 +91,71 @@ impl Client {
         }
     }
 
+    /// Whether anything has arrived that has not been read. It does not wait.
+    pub fn has_reply(&mut self) -> bool {
+        self.socket.get_ref().set_nonblocking(true).unwrap();
+        let has_reply = self.socket.fill_buf().is_ok_and(|bytes| !bytes.is_empty());
+        self.socket.get_ref().set_nonblocking(false).unwrap();
+        has_reply
+    }
+
+    /// Gives the server end-of-file, and stays to read.
+    pub fn finish_sending(&mut self) {
+        self.socket.get_ref().shutdown(Shutdown::Write).unwrap();
+    }
+
+    /// Discards what arrives until the server closes the connection, and counts the bytes.
+    #[track_caller]
+    pub fn read_until_closed(&mut self) -> usize {
+        let mut count = 0;
+        loop {
+            let arrived = match self.socket.fill_buf() {
+                Ok([]) => return count,
+                Ok(bytes) => bytes.len(),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionReset => return count,
+                Err(error) => panic!("the server keeps the connection open: {error}"),
+            };
+            self.socket.consume(arrived);
+            count += arrived;
+        }
+    }
+
+    /// How many other connections have a `field` above zero in `CLIENT LIST`.
+    #[track_caller]
+    pub fn count_clients_with(&mut self, field: &str) -> usize {
+        let own = format!("id={} ", self.run("CLIENT ID").int());
+        let list = self.run("CLIENT LIST");
+        let others = list.text().lines().filter(|line| !line.starts_with(&own));
+        let pairs = others.flat_map(|line| line.split(' ')).filter_map(|pair| pair.split_once('='));
+        pairs.filter(|&(name, value)| name == field && value != "0").count()
+    }
+
+    /// The bytes that count against `maxmemory`, by Redis's formula.
+    #[track_caller]
+    pub fn data_bytes(&mut self) -> u64 {
+        let info = self.run("INFO memory");
+        number_in(&info, "used_memory") - number_in(&info, "mem_not_counted_for_evict")
+    }
+
     /// A field from any section of `INFO`.
     #[track_caller]
     pub fn info(&mut self, field: &str) -> Option<String> {
-        let info = self.run("INFO everything");
-        info.text().lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.to_owned()))
+        field_in(&self.run("INFO everything"), field).map(str::to_owned)
     }
 
     #[track_caller]
     pub fn info_number(&mut self, field: &str) -> u64 {
-        let text = self.info(field);
-        let Some(Ok(number)) = text.as_deref().map(str::parse) else { panic!("INFO gives {field} as {text:?}") };
-        number
+        number_in(&self.run("INFO everything"), field)
     }
+}
+
+fn field_in<'a>(info: &'a Value, field: &str) -> Option<&'a str> {
+    info.text().lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
+}
+
+#[track_caller]
+fn number_in(info: &Value, field: &str) -> u64 {
+    let text = field_in(info, field);
+    let Some(Ok(number)) = text.map(str::parse) else { panic!("INFO gives {field} as {text:?}") };
+    number
 }

@@ -1,15 +1,22 @@
 //! Servers to test against, and a client to do it with. Anything unexpected panics, which fails the test.
 
 mod client;
+mod crowd;
+mod keys;
 mod port;
+mod program;
 mod real_redis;
 mod server;
 mod value;
+mod wait;
 
 pub use client::Client;
+pub use keys::{Keys, MB, pattern};
+pub use program::{installed, output_of, run};
 pub use real_redis::redis_program;
-pub use server::Server;
+pub use server::{PLIMSOLL, Server};
 pub use value::{Escaped, Value};
+pub use wait::{wait_for_fall, wait_until};
 
 /// A command as its arguments.
 pub type Args = Vec<Vec<u8>>;
@@ -96,7 +103,7 @@ mod tests {
     fn redis_cli_is_installed_with_the_server() {
         let mut server = Server::redis(&[]);
         let port = server.port().to_string();
-        Command::new(redis_program("redis-cli")).args(["-p", &port, "SHUTDOWN"]).output().unwrap();
+        output_of(Command::new(redis_program("redis-cli")).args(["-p", &port, "SHUTDOWN"]));
         assert!(server.wait_for_exit().success());
     }
 }

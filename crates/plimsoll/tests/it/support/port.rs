@@ -4,6 +4,8 @@ use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::program::hold_off_spawning;
+
 /// Below the range that the kernel gives to outgoing connections, so that none takes a port before its server does.
 const PORTS: Range<u16> = 20_000..32_000;
 
@@ -18,6 +20,7 @@ pub(super) struct Port {
 impl Port {
     pub(super) fn claim() -> Self {
         static TRIED: AtomicUsize = AtomicUsize::new(0);
+        let _no_children = hold_off_spawning();
         let start = std::process::id() as usize * 211;
         let candidates = PORTS.map(|_| (start + TRIED.fetch_add(1, Ordering::Relaxed)) % PORTS.len());
         candidates.map(|offset| PORTS.start + offset as u16).find_map(Self::try_claim).expect("a port is free")

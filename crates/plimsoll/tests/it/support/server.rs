@@ -3,18 +3,17 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Mutex, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::client::PATIENCE;
 use super::port::Port;
+use super::program::spawn;
+use super::wait::{PATIENCE, poll};
 use super::{Client, redis_program, words};
 
+pub const PLIMSOLL: &str = env!("CARGO_BIN_EXE_plimsoll");
 const LOG: &str = "output.log";
-const POLL: Duration = Duration::from_millis(2);
 
 /// A server on loopback that saves nothing and works in a temporary directory. Dropping it kills it, and a failing
 /// test prints the end of its log.
@@ -28,7 +27,13 @@ pub struct Server {
 impl Server {
     #[track_caller]
     pub fn plimsoll(flags: &[&str]) -> Self {
-        Self::start(Path::new(env!("CARGO_BIN_EXE_plimsoll")), flags)
+        Self::start(Path::new(PLIMSOLL), flags)
+    }
+
+    /// Plimsoll with the flags that `line` spells. It has two workers on any machine, unless they say otherwise.
+    #[track_caller]
+    pub fn with(line: &str) -> Self {
+        Self::plimsoll(&["--threads", "2"].into_iter().chain(line.split_whitespace()).collect::<Vec<_>>())
     }
 
     #[track_caller]
@@ -47,15 +52,11 @@ impl Server {
     /// Waits until `program` answers, or gives its log if it exits first. `flags` may begin with a configuration file.
     pub fn try_start(program: &Path, flags: &[&str]) -> Result<Self, String> {
         let mut server = Self::spawn(program, flags);
-        let deadline = Instant::now() + PATIENCE;
-        while server.process.try_wait().unwrap().is_none() {
-            if server.answers() {
-                return Ok(server);
-            }
-            assert!(Instant::now() < deadline, "{} neither serves nor exits", program.display());
-            thread::sleep(POLL);
-        }
-        Err(server.log())
+        let serves = poll(PATIENCE, || match server.process.try_wait().unwrap() {
+            Some(_) => Some(false),
+            None => server.answers().then_some(true),
+        });
+        if serves.expect("the server either serves or exits") { Ok(server) } else { Err(server.log()) }
     }
 
     fn spawn(program: &Path, flags: &[&str]) -> Self {
@@ -63,24 +64,17 @@ impl Server {
             flags.split_at(flags.first().map_or(0, |first| usize::from(!first.starts_with('-'))));
         let dir = TempDir::new().unwrap();
         let log = File::create(dir.path().join(LOG)).unwrap();
-
-        // A child that is being spawned holds copies of all our sockets, so it could keep a probed port busy.
-        static SPAWNING: Mutex<()> = Mutex::new(());
-        let _spawning = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
         let port = Port::claim();
-        let process = Command::new(program)
+        let mut command = Command::new(program);
+        command
             .args(config_file)
             .args(["--port", &port.number.to_string(), "--bind", "127.0.0.1", "--dir"])
             .arg(dir.path())
             .args(["--save", ""])
             .args(flags)
             .current_dir(dir.path())
-            .stdin(Stdio::null())
-            .stdout(log.try_clone().unwrap())
-            .stderr(log)
-            .spawn()
-            .expect("the server's program runs");
-        Self { process, port, dir }
+            .stdin(Stdio::null());
+        Self { process: spawn(&mut command, log), port, dir }
     }
 
     /// Any reply will do, since the server may want a password.
@@ -115,21 +109,35 @@ impl Server {
 
     /// Resident memory in bytes, by the kernel's count.
     pub fn rss(&self) -> u64 {
+        self.status_bytes("VmRSS:")
+    }
+
+    /// The most that [`Self::rss`] has ever been.
+    pub fn peak_rss(&self) -> u64 {
+        self.status_bytes("VmHWM:")
+    }
+
+    /// Requires that resident memory has never been more than `allowance` above `before`.
+    #[track_caller]
+    pub fn assert_growth_within(&self, before: u64, allowance: u64) {
+        let growth = self.peak_rss().saturating_sub(before);
+        assert!(growth <= allowance, "resident memory grew by {growth} bytes, and {allowance} are allowed");
+    }
+
+    /// How many lines of the log hold `text`.
+    pub fn logged(&self, text: &str) -> usize {
+        self.log().lines().filter(|line| line.contains(text)).count()
+    }
+
+    fn status_bytes(&self, label: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let field = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).expect("the server is running");
+        let field = status.lines().find_map(|line| line.strip_prefix(label)).expect("the server is running");
         field.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
     }
 
     #[track_caller]
     pub fn wait_for_exit(&mut self) -> ExitStatus {
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            if let Some(status) = self.process.try_wait().unwrap() {
-                return status;
-            }
-            assert!(Instant::now() < deadline, "the server is still running");
-            thread::sleep(POLL);
-        }
+        poll(PATIENCE, || self.process.try_wait().unwrap()).expect("the server exits")
     }
 }
 

@@ -1,0 +1,38 @@
+//! Clients that work side by side.
+
+use std::panic::resume_unwind;
+use std::thread;
+
+use super::{Client, Server};
+
+impl Server {
+    /// Runs `work` on `count` numbered connections at once. Until all have finished, and at least once, `meanwhile`
+    /// is called over and over with a connection of its own.
+    pub fn crowd(
+        &self,
+        count: usize,
+        work: impl Fn(usize, &mut Client) + Sync,
+        mut meanwhile: impl FnMut(&mut Client),
+    ) {
+        let (mut own, work) = (self.client(), &work);
+        thread::scope(|scope| {
+            let start = |(number, mut client)| scope.spawn(move || work(number, &mut client));
+            let threads: Vec<_> = self.clients(count).into_iter().enumerate().map(start).collect();
+            meanwhile(&mut own);
+            while !threads.iter().all(|thread| thread.is_finished()) {
+                meanwhile(&mut own);
+            }
+            threads.into_iter().for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        });
+    }
+
+    /// Connections that the server has taken in this order. Each goes to the worker that has the fewest.
+    pub fn clients(&self, count: usize) -> Vec<Client> {
+        let connect = |_| {
+            let mut client = self.client();
+            client.run("PING");
+            client
+        };
+        (0..count).map(connect).collect()
+    }
+}
