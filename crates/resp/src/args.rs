@@ -1,6 +1,23 @@
 //! A command's arguments, left where they arrived.
 
 use std::ops::Index;
+use std::sync::Arc;
+
+use crate::SharedBytes;
+
+/// An argument of at least this many bytes is received into memory of its own, where it can stay as a value.
+pub const LARGE_ARG: usize = 256 * 1024;
+
+/// One command's large arguments, in order.
+#[derive(Clone, Default)]
+pub struct LargeArgs(pub Vec<Arc<dyn SharedBytes>>);
+
+impl LargeArgs {
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|arg| arg.bytes().len()).sum()
+    }
+}
 
 /// Where one argument lies in a buffer.
 #[derive(Clone, Copy, Debug)]
@@ -9,11 +26,19 @@ pub(crate) struct Span {
     pub end: u32,
 }
 
+impl Span {
+    /// Stands for a command's large argument with this number. It lies in no buffer.
+    pub fn large(number: usize) -> Span {
+        Span { start: u32::MAX, end: number as u32 }
+    }
+}
+
 /// The words of one command, its name first. Indexing past the end panics, so check the arity first.
 #[derive(Clone, Copy)]
 pub struct Args<'a> {
     bytes: &'a [u8],
     spans: &'a [Span],
+    large: &'a LargeArgs,
 }
 
 impl<'a> Args<'a> {
@@ -35,7 +60,7 @@ impl<'a> Args<'a> {
     /// The arguments from `index` on, which may be none.
     #[inline]
     pub fn skip(self, index: usize) -> Args<'a> {
-        Args { bytes: self.bytes, spans: self.spans.get(index..).unwrap_or_default() }
+        Args { spans: self.spans.get(index..).unwrap_or_default(), ..self }
     }
 
     #[inline]
@@ -45,8 +70,13 @@ impl<'a> Args<'a> {
 
     #[inline]
     fn word(self, span: Span) -> &'a [u8] {
-        &self.bytes[span.start as usize..span.end as usize]
+        self.bytes.get(span.start as usize..span.end as usize).unwrap_or_else(|| large_word(self.large, span))
     }
+}
+
+#[cold]
+fn large_word(large: &LargeArgs, span: Span) -> &[u8] {
+    large.0[span.end as usize].bytes()
 }
 
 impl Index<usize> for Args<'_> {
@@ -59,29 +89,42 @@ impl Index<usize> for Args<'_> {
 }
 
 /// Arguments that outlive the input buffer, as a queued command's must.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct OwnedArgs {
     bytes: Vec<u8>,
     spans: Vec<Span>,
+    large: LargeArgs,
 }
 
 impl OwnedArgs {
     pub fn args(&self) -> Args<'_> {
-        Args { bytes: &self.bytes, spans: &self.spans }
+        Args { bytes: &self.bytes, spans: &self.spans, large: &self.large }
     }
 
-    /// Heap bytes held.
+    /// The part of [`Self::memory`] that is large arguments, which are shared rather than copied.
+    pub fn large_bytes(&self) -> usize {
+        self.large.bytes()
+    }
+
+    /// Bytes held.
     pub fn memory(&self) -> usize {
-        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>()
+        self.bytes.capacity() + self.spans.capacity() * size_of::<Span>() + self.large_bytes()
     }
 }
 
 impl From<Args<'_>> for OwnedArgs {
     fn from(args: Args<'_>) -> Self {
-        let size = args.iter().map(<[u8]>::len).sum();
-        let mut owned = OwnedArgs { bytes: Vec::with_capacity(size), spans: Vec::with_capacity(args.len()) };
-        args.iter().for_each(|word| append(&mut owned.bytes, &mut owned.spans, word));
-        owned
+        let size = args.spans.iter().map(|span| span.end.saturating_sub(span.start) as usize).sum();
+        let (mut bytes, mut spans, mut large) = (Vec::with_capacity(size), Vec::with_capacity(args.len()), Vec::new());
+        for &span in args.spans {
+            if span.start <= span.end {
+                append(&mut bytes, &mut spans, args.word(span));
+            } else {
+                spans.push(Span::large(large.len()));
+                large.push(args.large.0[span.end as usize].clone());
+            }
+        }
+        OwnedArgs { bytes, spans, large: LargeArgs(large) }
     }
 }
 
@@ -128,8 +171,8 @@ impl Arena {
 
     /// The arguments of `request`, which was parsed from `input` into this arena.
     #[inline]
-    pub fn args<'a>(&'a self, request: Request, input: &'a [u8]) -> Args<'a> {
+    pub fn args<'a>(&'a self, request: Request, input: &'a [u8], large: &'a LargeArgs) -> Args<'a> {
         let spans = &self.spans[request.spans.start as usize..request.spans.end as usize];
-        Args { bytes: if request.inline { &self.words } else { input }, spans }
+        Args { bytes: if request.inline { &self.words } else { input }, spans, large }
     }
 }

@@ -10,7 +10,7 @@ mod reply;
 mod request;
 mod words;
 
-pub use args::{Arena, Args, OwnedArgs, Request};
+pub use args::{Arena, Args, LARGE_ARG, LargeArgs, OwnedArgs, Request};
 pub use glob::glob_matches;
 pub use long_double::LongDouble;
 pub use number::parse_i64;

@@ -14,7 +14,7 @@ pub enum Protocol {
     Resp3,
 }
 
-/// Bytes that a reply sends from where they are.
+/// Bytes that commands and replies use where they are.
 pub trait SharedBytes: Send + Sync {
     fn bytes(&self) -> &[u8];
 

@@ -1,6 +1,6 @@
 //! Bytes to commands.
 
-use crate::args::{Arena, Request, Span, append};
+use crate::args::{Arena, LARGE_ARG, Request, Span, append};
 use crate::{parse_i64, split_words};
 
 /// The longest inline command or length line.
@@ -14,6 +14,8 @@ const GUEST_MAX_BULK: usize = 16 * 1024;
 pub struct Limits {
     pub max_bulk: usize,
     pub authenticated: bool,
+    /// How many large arguments of the command have been taken out of the input. See [`Progress::large_arg`].
+    pub large_args: usize,
 }
 
 /// Input that is not Redis's protocol. The stream cannot be followed past it.
@@ -64,12 +66,20 @@ pub struct Progress {
     checked: usize,
     missing_args: usize,
     wanted: usize,
+    /// The length of the large argument that parsing stopped at, or zero.
+    large: usize,
 }
 
 impl Progress {
     /// The least that the whole command is known to take.
     pub fn wanted(&self) -> usize {
         self.wanted
+    }
+
+    /// Where, from the start of the command, the bytes of a large argument begin, and how many they are. The caller
+    /// must take them out of the input, now and as they arrive, and count the argument in [`Limits::large_args`].
+    pub fn large_arg(&mut self) -> Option<(usize, usize)> {
+        (self.large > 0).then(|| (self.wanted - 2, std::mem::take(&mut self.large)))
     }
 
     /// Looks at what has arrived of `command` since the last call. False means that [`parse`] would still find it
@@ -82,7 +92,7 @@ impl Progress {
         while self.missing_args > 0 {
             match argument(command, self.checked, limits) {
                 Ok(span) => self.checked = span.end as usize + 2,
-                Err(Stop::Bad(_)) => break,
+                Err(Stop::Bad(_) | Stop::Large { .. }) => break,
                 Err(Stop::Wants(end)) => {
                     self.wanted = end;
                     return false;
@@ -98,6 +108,10 @@ impl Progress {
 enum Stop {
     /// The input must reach this position before more can be said.
     Wants(usize),
+    Large {
+        start: usize,
+        length: usize,
+    },
     Bad(ProtocolError),
 }
 
@@ -109,7 +123,10 @@ pub fn parse(input: &[u8], start: usize, limits: Limits, arena: &mut Arena) -> R
     }
     let first = arena.spans.len();
     let stopped = |stop, checked, missing_args| match stop {
-        Stop::Wants(end) => Ok(Frame::Partial(Progress { checked, missing_args, wanted: end - start })),
+        Stop::Wants(end) => Ok(Frame::Partial(Progress { checked, missing_args, wanted: end - start, large: 0 })),
+        Stop::Large { start: body, length } => {
+            Ok(Frame::Partial(Progress { wanted: body + 2 - start, large: length, ..Progress::default() }))
+        }
         Stop::Bad(error) => Err(error),
     };
     let (count, mut at) = match short_number(input, start, b'*').map_or_else(|| count_line(input, start), Ok) {
@@ -118,11 +135,20 @@ pub fn parse(input: &[u8], start: usize, limits: Limits, arena: &mut Arena) -> R
         Ok(line) => line,
         Err(stop) => return stopped(stop, 0, 0),
     };
+    let mut large_args = 0;
     for index in 0..count {
         match argument(input, at, limits) {
             Ok(span) => {
                 arena.spans.push(span);
                 at = span.end as usize + 2;
+            }
+            Err(Stop::Large { start: body, .. }) if large_args < limits.large_args => {
+                if body + 2 > input.len() {
+                    arena.spans.truncate(first);
+                    return stopped(Stop::Wants(body + 2), 0, 0);
+                }
+                arena.spans.push(Span::large(large_args));
+                (at, large_args) = (body + 2, large_args + 1);
             }
             Err(stop) => {
                 arena.spans.truncate(first);
@@ -186,6 +212,7 @@ fn length_line(input: &[u8], at: usize, limits: Limits) -> Result<(usize, usize)
     match parse_i64(digits).and_then(|length| usize::try_from(length).ok()).filter(|&n| n <= limits.max_bulk) {
         None => Err(Stop::Bad(ProtocolError::BadLength)),
         Some(length) if length > GUEST_MAX_BULK && !limits.authenticated => Err(Stop::Bad(ProtocolError::GuestLength)),
+        Some(length) if length >= LARGE_ARG => Err(Stop::Large { start: end, length }),
         Some(length) => Ok((length, end)),
     }
 }
@@ -214,7 +241,7 @@ mod tests {
 
     use super::*;
 
-    const USER: Limits = Limits { max_bulk: 1 << 20, authenticated: true };
+    const USER: Limits = Limits { max_bulk: 1 << 20, authenticated: true, large_args: 0 };
     type Commands = Vec<Vec<Vec<u8>>>;
 
     /// Reads `stream` as a connection would that receives `step` bytes at a time.
@@ -224,7 +251,9 @@ mod tests {
             while progress.advance(&received[at..], limits) {
                 match parse(received, at, limits, &mut arena) {
                     Ok(Frame::Command(request, end)) => {
-                        commands.push(arena.args(request, received).iter().map(<[u8]>::to_vec).collect());
+                        commands.push(
+                            arena.args(request, received, &Default::default()).iter().map(<[u8]>::to_vec).collect(),
+                        );
                         at = end;
                     }
                     Ok(Frame::Blank(end)) => at = end,

@@ -1,8 +1,8 @@
 //! A string too large for the heap. Keys and replies share it, and it is copied only to be changed while shared.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use crate::pages::{Pool, Span};
 
@@ -11,20 +11,44 @@ pub struct Blob {
     len: usize,
     /// How many keys hold it. It counts once as data while any does.
     keys: AtomicUsize,
+    /// Whether the pool may list it as received.
+    is_listed: bool,
 }
 
 impl Blob {
-    /// `len` bytes: as many of `bytes` as fit, then zeros.
+    /// `bytes`, then zeros up to `len`.
     pub(crate) fn new(pool: &Arc<Pool>, bytes: &[u8], len: usize) -> Blob {
-        let mut span = pool.reserve(len);
+        let mut blob = Blob::empty(pool.reserve(len), len);
+        blob.append(bytes, len);
+        blob
+    }
+
+    fn empty(mut span: Span, len: usize) -> Blob {
         // A reused span may be longer. A little excess costs less than a system call.
         if span.len() > len + len / 16 {
             span.trim_to(len);
         }
-        let mut blob = Blob { span, len: 0, keys: AtomicUsize::new(0) };
+        let blob = Blob { span, len: 0, keys: AtomicUsize::new(0), is_listed: false };
         blob.count_unheld(1);
-        blob.append(&bytes[..bytes.len().min(len)], len);
         blob
+    }
+
+    /// The blob that these very bytes were received into, or else a copy of them.
+    pub(crate) fn of(pool: &Arc<Pool>, bytes: &[u8]) -> Arc<Blob> {
+        let received = pool.received.lock().get(&bytes.as_ptr().addr()).and_then(Weak::upgrade);
+        received.filter(|blob| blob.len == bytes.len()).unwrap_or_else(|| Arc::new(Blob::new(pool, bytes, bytes.len())))
+    }
+
+    /// The blob for changing in place, unless it is shared.
+    pub(crate) fn alone(blob: &mut Arc<Blob>) -> Option<&mut Blob> {
+        blob.unlist();
+        Arc::get_mut(blob)
+    }
+
+    fn unlist(&self) {
+        if self.is_listed {
+            self.span.pool().received.lock().remove(&self.span.as_ptr().addr());
+        }
     }
 
     #[inline]
@@ -42,6 +66,10 @@ impl Blob {
 
     pub fn is_held_by_a_key(&self) -> bool {
         self.keys.load(Relaxed) > 0
+    }
+
+    pub fn is_held_by_several_keys(&self) -> bool {
+        self.keys.load(Relaxed) > 1
     }
 
     pub(crate) fn can_grow_to(&self, len: usize) -> bool {
@@ -79,8 +107,44 @@ impl Blob {
 
 impl Drop for Blob {
     fn drop(&mut self) {
+        self.unlist();
         if !self.is_held_by_a_key() {
             self.count_unheld(-1);
         }
+    }
+}
+
+/// A string that is arriving. Once it is whole, a key that is set to its bytes takes it without a copy.
+pub struct Arrival {
+    blob: Blob,
+    len: usize,
+}
+
+impl Arrival {
+    /// Reserves only address space. `None` means that the kernel has none to give.
+    pub fn expect(pool: &Arc<Pool>, len: usize) -> Option<Arrival> {
+        Some(Arrival { blob: Blob::empty(pool.try_reserve(len)?, len), len })
+    }
+
+    /// Takes as many of `bytes` as are still missing, and returns the rest.
+    pub fn take<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        let (taken, rest) = bytes.split_at(bytes.len().min(self.len - self.blob.len));
+        self.blob.append(taken, self.blob.len + taken.len());
+        rest
+    }
+
+    pub fn received(&self) -> usize {
+        self.blob.len
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.blob.len == self.len
+    }
+
+    pub fn finish(mut self) -> Arc<Blob> {
+        self.blob.is_listed = true;
+        let blob = Arc::new(self.blob);
+        blob.span.pool().received.lock().insert(blob.span.as_ptr().addr(), Arc::downgrade(&blob));
+        blob
     }
 }

@@ -215,7 +215,7 @@ impl Entries {
         }
         let blob = if header.value_in_blob {
             let mut blob = self.release(handle, Layout::read(self.heap.block(handle)).value);
-            match Arc::get_mut(&mut blob).filter(|alone| alone.can_grow_to(len)) {
+            match Blob::alone(&mut blob).filter(|alone| alone.can_grow_to(len)) {
                 Some(alone) => alone.append(&[], len),
                 None => blob = Arc::new(Blob::new(self.heap.pool(), blob.bytes(), len)),
             }
@@ -271,7 +271,7 @@ impl Entries {
     fn hold_if_large(&mut self, value: Value<'_>) -> Option<[u8; 4]> {
         let blob = match value {
             Value::Bytes(bytes) if bytes.len() <= MAX_INLINE => return None,
-            Value::Bytes(bytes) => Arc::new(Blob::new(self.heap.pool(), bytes, bytes.len())),
+            Value::Bytes(bytes) => Blob::of(self.heap.pool(), bytes),
             Value::Blob(blob) => blob.clone(),
         };
         Some(self.hold(blob))

@@ -15,7 +15,7 @@ mod shard;
 mod table;
 mod time;
 
-pub use blob::Blob;
+pub use blob::{Arrival, Blob};
 pub use entries::{Entry, Record, Value};
 pub use entry::{Lease, Lifetime};
 pub use key::{Db, Hash, Hasher, Key, MAX_SHARDS, Position};

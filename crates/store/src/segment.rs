@@ -42,6 +42,9 @@ pub(crate) struct Segment {
     pub depth: u8,
     /// How many further bits choose a key's home bucket.
     pub width: u8,
+    /// What picks those bits out of a position.
+    shift: u8,
+    mask: u8,
     /// False only if it holds no [`Lease::Long`].
     pub may_hold_long_leases: bool,
     pub len: u16,
@@ -62,6 +65,8 @@ impl Segment {
             buckets,
             depth,
             width,
+            shift: Position::BITS as u8 - depth - width,
+            mask: ((1u16 << width) - 1) as u8,
             may_hold_long_leases,
             len: 0,
             volatile: 0,
@@ -95,12 +100,12 @@ impl Segment {
     /// Home buckets are in the order of positions, which is what lets a scan stop between any two.
     #[inline(always)]
     pub fn home(&self, position: Position) -> usize {
-        position.prefix(self.depth + self.width) & (self.bucket_count() - 1)
+        (position.0 >> self.shift) as usize & usize::from(self.mask)
     }
 
     #[inline(always)]
     pub fn after(&self, bucket: usize) -> usize {
-        (bucket + 1) & (self.bucket_count() - 1)
+        (bucket + 1) & usize::from(self.mask)
     }
 
     /// The first lane with this hash's tag whose entry is accepted.

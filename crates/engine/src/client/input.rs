@@ -3,11 +3,29 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use resp::Progress;
+use std::sync::Arc;
+
+use resp::{LargeArgs, Progress, SharedBytes};
+use store::{Arrival, Blob, Pool};
 
 /// Input beyond the commands that are next in line waits in pieces of this size, so that a long backlog is never
 /// copied to grow and is freed as it is executed.
 const PIECE: usize = 64 * 1024;
+
+/// The most backlog that is moved in one turn.
+const REFILL_PIECES: usize = 4;
+
+struct Received(Arc<Blob>);
+
+impl SharedBytes for Received {
+    fn bytes(&self) -> &[u8] {
+        self.0.bytes()
+    }
+
+    fn kept_for_replies(&self) -> usize {
+        0
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Input {
@@ -16,6 +34,9 @@ pub(crate) struct Input {
     pub start: usize,
     /// How much is known of the command at `start`, if it is partial.
     pub progress: Progress,
+    /// The large arguments of the command at `start`, whose bytes are left out of the front.
+    pub large: LargeArgs,
+    arriving: Option<Box<Arrival>>,
     backlog: VecDeque<Vec<u8>>,
     backlog_len: usize,
 }
@@ -31,6 +52,12 @@ impl Input {
         self.front.len() - self.start
     }
 
+    /// Bytes of large arguments. The pool counts them against clients, so they are in neither of the other figures.
+    #[inline]
+    pub fn large_len(&self) -> usize {
+        self.large.bytes() + self.arriving.as_ref().map_or(0, |arrival| arrival.received())
+    }
+
     #[inline]
     pub fn backlog_len(&self) -> usize {
         self.backlog_len
@@ -42,8 +69,14 @@ impl Input {
     }
 
     #[inline]
-    pub fn has_backlog(&self) -> bool {
+    fn has_backlog(&self) -> bool {
         self.backlog_len > 0
+    }
+
+    /// Whether a command that was partial may get further without more input.
+    #[inline]
+    pub fn has_more(&self) -> bool {
+        self.has_backlog() || self.front_len() >= self.progress.wanted().max(1)
     }
 
     #[inline]
@@ -71,7 +104,10 @@ impl Input {
     /// Moves backlog to the front if that is running out. Positions in the front do not survive this.
     #[inline]
     pub fn refill(&mut self) {
-        while self.has_backlog() && self.front_is_short() {
+        for _ in 0..REFILL_PIECES {
+            if !self.has_backlog() || !self.front_is_short() {
+                break;
+            }
             let piece = self.backlog.pop_front().expect("there is a backlog");
             self.backlog_len -= piece.len();
             self.extend_front(&piece);
@@ -79,18 +115,28 @@ impl Input {
         }
     }
 
+    /// Notes that the command at `start` is partial. False means that there is no room for its large argument.
     #[inline]
-    fn extend_front(&mut self, bytes: &[u8]) {
+    pub fn await_rest(&mut self, start: usize, progress: Progress, pool: &Arc<Pool>) -> bool {
+        (self.start, self.progress) = (start, progress);
+        let Some((offset, len)) = self.progress.large_arg() else { return true };
+        self.arriving = Arrival::expect(pool, len).map(Box::new);
+        let (has_room, received) = (self.arriving.is_some(), self.front.split_off(start + offset));
+        self.extend_front(&received);
+        has_room
+    }
+
+    #[inline]
+    fn extend_front(&mut self, mut bytes: &[u8]) {
+        if let Some(arrival) = &mut self.arriving {
+            bytes = arrival.take(bytes);
+            if let Some(whole) = self.arriving.take_if(|arrival| arrival.is_whole()) {
+                self.large.0.push(Arc::new(Received(whole.finish())));
+            }
+        }
         if self.start > 0 {
             self.front.drain(..mem::take(&mut self.start));
             self.front.shrink_to(self.front.len().max(4 * PIECE));
-        }
-        let needed = self.front.len() + bytes.len();
-        if needed > self.front.capacity() {
-            // Doubling stops at what the command is known to need, unless that is only the next of many arguments.
-            let doubled = self.front.capacity() * 2;
-            let known = if self.progress.wanted() > needed + PIECE { self.progress.wanted() + PIECE } else { doubled };
-            self.front.reserve_exact(doubled.min(known).max(needed) - self.front.len());
         }
         self.front.extend_from_slice(bytes);
     }

@@ -114,9 +114,10 @@ impl Executor {
         connection.input.push(bytes);
         // A backlog is not counted here: reading pauses for it instead.
         let queued = connection.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
-        if connection.input.front_len() + queued > MAX_GUEST_INPUT {
+        let held = connection.input.front_len() + connection.input.large_len() + queued;
+        if held > MAX_GUEST_INPUT {
             self.keys.refresh_settings();
-            if connection.input.front_len() + queued > self.input_limit(connection) {
+            if held > self.input_limit(connection) {
                 return self.expel_for_input(connection);
             }
         }
@@ -152,9 +153,10 @@ impl Executor {
         connection.booked = memory;
         let gauges = &session.client.gauges;
         gauges.set_reply(reply);
-        gauges.input_bytes.set(input.len());
-        gauges.input_capacity.set(input.memory());
-        gauges.memory.set(memory + tenancy.kept);
+        gauges.input_bytes.set(input.len() + input.large_len());
+        gauges.input_capacity.set(input.memory() + input.large_len());
+        let queued_large = session.transaction.as_ref().map_or(0, |transaction| transaction.large_bytes);
+        gauges.memory.set(memory + tenancy.kept + input.large_len() + queued_large);
 
         if session.client.killed.load(Relaxed) || connection.status == Status::Closing && reply.is_empty() {
             connection.status = Status::Closed;
@@ -196,7 +198,7 @@ impl Executor {
         if hard == 0 { limit } else { limit.min(hard.saturating_add(2 * super::REPLY_FLOOR)) }
     }
 
-    fn expel(&mut self, connection: &mut Connection, counter: Counter, why: &str) {
+    pub(crate) fn expel(&mut self, connection: &mut Connection, counter: Counter, why: &str) {
         if connection.status != Status::Closed {
             connection.status = Status::Closed;
             self.log_closing(&connection.session.client, counter, why);
@@ -229,10 +231,11 @@ impl Executor {
     /// writing a pipeline, and would wait for ever unless all of that is taken.
     #[inline]
     pub fn may_read(&self, connection: &Connection, is_not_reading: bool) -> bool {
-        if connection.booked + connection.tenancy.kept <= MODEST {
+        let memory = connection.session.client.gauges.memory.get();
+        if memory <= MODEST {
             return true;
         }
-        let is_exempt = connection.session.client.no_evict.load(Relaxed) && connection.booked < self.keys.limits.spare;
+        let is_exempt = connection.session.client.no_evict.load(Relaxed) && memory < self.keys.limits.spare;
         let most = if is_not_reading { self.input_limit(connection) } else { READ_AHEAD };
         (is_exempt || !self.clients_are_full()) && connection.input.backlog_len() < most
     }
@@ -269,7 +272,8 @@ impl Executor {
         let (then, limit) = (since.load(Relaxed), self.keys.limits.clients);
         let is_dire = self.engine.client_memory() > self.keys.limits.spare.max(limit) / 2 * 3;
         let is_time = then != 0 && (is_dire && now.0 > then || now.0.abs_diff(then) as i64 >= PATIENCE_MILLIS);
-        if (then == 0 || is_time) && since.compare_exchange(then, now.0, Relaxed, Relaxed).is_ok() && is_time {
+        let is_first_to_see = (then == 0 || is_time) && since.compare_exchange(then, now.0, Relaxed, Relaxed).is_ok();
+        if is_time && is_first_to_see {
             let mut sizes: Vec<_> =
                 self.engine.clients.all().into_iter().map(|client| (client.gauges.memory.get(), client)).collect();
             sizes.sort_by_key(|(memory, _)| usize::MAX - memory);

@@ -54,6 +54,8 @@ pub(crate) struct Transaction {
     /// Bytes of all the queued commands, and of those that may add data.
     pub bytes: usize,
     pub written_bytes: usize,
+    /// The part of `bytes` that is large arguments, which the pool counts against clients.
+    pub large_bytes: usize,
     /// A command could not be queued.
     pub doomed: bool,
 }
@@ -97,7 +99,9 @@ impl Session {
 
     #[inline]
     fn memory(&self) -> usize {
-        let queue = |queued: &Transaction| queued.bytes + queued.queue.capacity() * size_of::<(&Command, OwnedArgs)>();
+        let queue = |queued: &Transaction| {
+            queued.bytes - queued.large_bytes + queued.queue.capacity() * size_of::<(&Command, OwnedArgs)>()
+        };
         self.transaction.as_deref().map_or(0, queue)
             + self.watches.as_ref().map_or(0, |watches| watches.memory())
             + self.job.as_ref().map_or(0, |job| job.memory())

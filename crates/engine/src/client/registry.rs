@@ -90,7 +90,7 @@ pub(crate) struct Client {
     pub gauges: Gauges,
     pub no_evict: AtomicBool,
     pub no_touch: AtomicBool,
-    pub read_only: AtomicBool,
+
     pub killed: AtomicBool,
 }
 

@@ -11,18 +11,32 @@ const SLOT_BITS: u32 = 10;
 
 pub(crate) static TABLE: LazyLock<Table> = LazyLock::new(Table::new);
 
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    word: u64,
+    /// The name's length, if that and the word are all there is to it. Otherwise one that no name has.
+    plain_len: usize,
+    command: Option<&'static Command>,
+}
+
 pub(crate) struct Table {
     /// Without subcommands, in order of name.
     pub commands: &'static [Command],
     /// With subcommands, in order of id.
     pub all: Vec<&'static Command>,
-    /// An open-addressed hash table, keyed by the last eight letters of a name.
-    slots: Box<[(u64, Option<&'static Command>); 1 << SLOT_BITS]>,
+    /// An open-addressed hash table, keyed by [`fold`].
+    slots: Box<[Slot; 1 << SLOT_BITS]>,
 }
 
+/// Both ends of a name, with letters in lower case. With the length, it tells apart names of up to eight letters.
 #[inline(always)]
 fn fold(name: &[u8]) -> u64 {
-    name.iter().fold(0, |word, byte| word << 8 | u64::from(byte.to_ascii_lowercase()))
+    let (start, end) = match (name.first_chunk(), name.last_chunk(), name) {
+        (Some(&start), Some(&end), _) => (u32::from_le_bytes(start), u32::from_le_bytes(end)),
+        (_, _, &[first, second, third]) => (u32::from(u16::from_le_bytes([first, second])), third.into()),
+        _ => (0, 0),
+    };
+    (u64::from(end) << 32 | u64::from(start)) | 0x2020_2020_2020_2020
 }
 
 #[inline(always)]
@@ -59,11 +73,14 @@ impl Table {
         let mut all: Vec<_> = commands.iter().flat_map(|command| command.subcommands.iter().chain([command])).collect();
         all.sort_by_key(|command| command.id);
 
-        let mut slots = Box::new([(0, None); 1 << SLOT_BITS]);
+        let mut slots = Box::new([Slot::default(); 1 << SLOT_BITS]);
         for command in commands {
             let word = fold(command.name.as_bytes());
-            let free = (home(word)..).map(|slot| slot % slots.len()).find(|&slot| slots[slot].1.is_none());
-            slots[free.expect("there are more slots than commands")] = (word, Some(command));
+            let free = (home(word)..).map(|slot| slot % slots.len()).find(|&slot| slots[slot].command.is_none());
+            let is_plain =
+                (3..=8).contains(&command.name.len()) && command.name.bytes().all(|byte| byte.is_ascii_lowercase());
+            let plain_len = if is_plain { command.name.len() } else { usize::MAX };
+            slots[free.expect("there are more slots than commands")] = Slot { word, plain_len, command: Some(command) };
         }
         Table { commands, all, slots }
     }
@@ -74,9 +91,9 @@ impl Table {
         let word = fold(name);
         let mut slot = home(word);
         loop {
-            let (found, command) = self.slots[slot % self.slots.len()];
-            let spelt = command?.name.as_bytes();
-            if found == word && spelt.len() == name.len() && (name.len() <= 8 || spelt.eq_ignore_ascii_case(name)) {
+            let Slot { word: found, plain_len, command } = self.slots[slot % self.slots.len()];
+            let spelt = command?.name;
+            if found == word && (plain_len == name.len() || spelt.as_bytes().eq_ignore_ascii_case(name)) {
                 return command;
             }
             slot += 1;

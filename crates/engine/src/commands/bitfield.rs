@@ -198,15 +198,12 @@ fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
 
 /// Makes sure that no write to the first `len` bytes can fail. The string grows even if every write then overflows.
 fn prepare(cx: &mut Context<'_>, key: &[u8], len: usize) -> Outcome {
-    let reads_touch = cx.keys.reads_touch;
     let mut slot = cx.keys.slot(key);
     let old_len = contents(slot.entry()).len();
     if old_len < len {
         return slot.edit(len - 1..len, |_| ());
     }
-    if reads_touch {
-        slot.touch();
-    }
+    slot.touch_as_read();
     slot.reserve(old_len)
 }
 

@@ -66,14 +66,13 @@ fn setbit(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         b"1" => true,
         _ => return Err(Error::Said("ERR bit is not an integer or out of range")),
     };
-    let reads_touch = cx.keys.reads_touch;
     let mut slot = cx.keys.slot(&args[1]);
     let old = bit_at(contents(slot.entry()), offset);
     let was_set = old == Some(true);
     if old != Some(new) {
         slot.edit(offset / 8..offset / 8 + 1, |byte| byte[0] ^= u8::from(was_set != new) << (7 - offset % 8))?;
-    } else if reads_touch {
-        slot.touch();
+    } else {
+        slot.touch_as_read();
     }
     cx.reply.count(was_set.into());
     Ok(())

@@ -103,13 +103,12 @@ fn persist(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn change_if(cx: &mut Context<'_>, key: &[u8], expiry: Expiry, allow: impl Fn(Option<UnixMillis>) -> bool) -> Outcome {
-    let reads_touch = cx.keys.reads_touch;
     let mut slot = cx.keys.slot(key);
     let allowed = slot.entry().is_some_and(|entry| allow(entry.deadline()));
     if allowed {
         slot.expire(expiry);
-    } else if reads_touch {
-        slot.touch();
+    } else {
+        slot.touch_as_read();
     }
     cx.reply.count(allowed.into());
     Ok(())

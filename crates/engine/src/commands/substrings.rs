@@ -83,12 +83,11 @@ fn getrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn setrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let offset = usize::try_from(integer(&args[2])?).or(Err(Error::Said("ERR offset is out of range")))?;
     let longest = longest_string(cx);
-    let reads_touch = cx.keys.reads_touch;
     let mut slot = cx.keys.slot(&args[1]);
     if !args[3].is_empty() {
         write_at(&mut slot, offset, &args[3], longest)?;
-    } else if reads_touch {
-        slot.touch();
+    } else {
+        slot.touch_as_read();
     }
     cx.reply.count(contents(slot.entry()).len());
     Ok(())

@@ -13,6 +13,7 @@ use crate::client::{Connection, Input, REPLY_FLOOR, Status};
 use crate::command::{Command, Scope};
 use crate::context::Context;
 use crate::error::Error;
+use crate::stats::Counter;
 
 /// Commands, and keys, in a batch. All that is fetched for them stays in the first-level cache.
 const BATCH: usize = 64;
@@ -112,10 +113,12 @@ impl Executor {
     #[inline]
     fn gather(&mut self, token: usize, connection: &mut Connection, most: usize) -> usize {
         let (batch, keys, db) = (&mut self.batch, &self.keys, connection.session.db);
+        let hasher = &self.engine.hasher;
         let max_bulk = keys.settings.proto_max_bulk_len as usize;
-        let limits = resp::Limits { max_bulk, authenticated: keys.is_authenticated(&connection.session) };
         connection.input.refill();
-        let Input { front, start, progress, .. } = &mut connection.input;
+        let Input { front, start, progress, large, .. } = &mut connection.input;
+        let authenticated = keys.is_authenticated(&connection.session);
+        let mut limits = resp::Limits { max_bulk, authenticated, large_args: large.0.len() };
         let (mut at, mut commands) = (*start, 0);
         let sequel = loop {
             if commands == most || batch.is_full() {
@@ -138,20 +141,21 @@ impl Executor {
                 Err(_) if commands > 0 => break Sequel::More,
                 Err(error) => break Sequel::Malformed(error),
             };
-            let args = batch.arena.args(request, front);
+            let args = batch.arena.args(request, front, large);
             let (command, mut hash) = (self.table.resolve(args), Hash::default());
-            let mut fetch = |name: &[u8]| {
-                hash = self.engine.hasher.key(name).hash;
-                keys.prefetch_bucket(db, hash);
-                batch.keys.push((db, hash));
-            };
-            match command {
-                Some(Command { scope: Scope::Key(position), .. }) => args.get(*position).into_iter().for_each(fetch),
-                Some(command) if command.scope == Scope::Keys => command.keys_in(args).take(BATCH).for_each(&mut fetch),
+
+            match command.map(|command| (command, command.scope)) {
+                Some((_, Scope::Key(position))) => {
+                    hash = hasher.key(args.get(position).unwrap_or_default()).hash;
+                    batch.keys.push((db, hash));
+                }
+                Some((command, Scope::Keys)) => {
+                    batch.keys.extend(command.keys_in(args).take(BATCH).map(|name| (db, hasher.key(name).hash)));
+                }
                 _ => {}
             }
             batch.parsed.push(Parsed { request, command, hash, end });
-            (at, commands) = (end, commands + 1);
+            (at, commands, limits.large_args) = (end, commands + 1, 0);
         };
         batch.shares.push(Share { token, commands, sequel });
         commands
@@ -163,6 +167,7 @@ impl Executor {
             return false;
         }
         let mut batch = mem::take(&mut self.batch);
+        batch.keys.iter().for_each(|&(db, hash)| self.keys.prefetch_bucket(db, hash));
         batch.keys.drain(..).for_each(|(db, hash)| self.keys.prefetch_entry(db, hash));
         self.meter.start(&self.keys);
         self.keys.catch_up(self.meter.mark());
@@ -170,7 +175,12 @@ impl Executor {
         for share in batch.shares.drain(..) {
             let commands = parsed.split_off(..share.commands).expect("each share's commands were parsed");
             let connection = &mut connections[share.token];
-            goes_on = self.execute_share(connection, commands, &batch.arena) && self.conclude(connection, share.sequel);
+            let head = connection.input.start;
+            goes_on = self.execute_share(connection, commands, &batch.arena);
+            if connection.input.start != head {
+                connection.input.large.0.clear();
+            }
+            goes_on = goes_on && self.conclude(connection, share.sequel);
             connection.session.publish(&connection.reply);
             self.check_output(connection);
             goes_on &= connection.wants_turn();
@@ -194,8 +204,9 @@ impl Executor {
             if cx.reply.len() >= REPLY_FLOOR {
                 return false;
             }
-            let call = Call { command, args: arena.args(request, &input.front), hash, bytes: end - input.start };
-            let halt = cx.dispatch(&call, turn_began);
+            let call =
+                Call { command, args: arena.args(request, &input.front, &input.large), hash, bytes: end - input.start };
+            let halt = cx.dispatch(call, turn_began);
             if !matches!(halt, Some(Halt::Retry | Halt::Park)) {
                 input.start = end;
             }
@@ -216,8 +227,9 @@ impl Executor {
         match sequel {
             Sequel::More => return true,
             Sequel::Partial(start, progress) => {
-                (connection.input.start, connection.input.progress) = (start, progress);
-                if !connection.input.has_backlog() {
+                if !connection.input.await_rest(start, progress, &self.engine.pool) {
+                    self.expel(connection, Counter::EvictedClients, "there is no address space for its argument");
+                } else if !connection.input.has_more() {
                     connection.status = if connection.ended { Status::Closing } else { Status::Idle };
                 }
             }

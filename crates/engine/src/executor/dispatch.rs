@@ -17,6 +17,7 @@ use crate::locks::ShardSet;
 /// How much of a client's words an error quotes.
 const QUOTED: usize = 128;
 
+#[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     pub command: Option<&'static Command>,
     pub args: Args<'a>,
@@ -40,7 +41,7 @@ pub(super) enum Halt {
 
 impl Context<'_> {
     #[inline(always)]
-    pub(super) fn dispatch(&mut self, call: &Call<'_>, turn_began: Instant) -> Option<Halt> {
+    pub(super) fn dispatch(&mut self, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
         let is_plain = self.session.replies == Replies::On
             && self.session.transaction.is_none()
             && self.keys.is_authenticated(self.session)
@@ -54,7 +55,7 @@ impl Context<'_> {
 
     /// Runs a command under `CLIENT REPLY OFF` or `SKIP`.
     #[cold]
-    fn muted(&mut self, call: &Call<'_>, turn_began: Instant) -> Option<Halt> {
+    fn muted(&mut self, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
         let (mode, mut draft) = (self.session.replies, self.reply.draft());
         let halt = self.with_reply(&mut draft, |cx| cx.screen(call, turn_began));
         if let Some(unfinished) = &mut self.session.unfinished {
@@ -76,7 +77,7 @@ impl Context<'_> {
 
     /// Refuses, holds back or queues a command, or else calls it.
     #[inline(never)]
-    fn screen(&mut self, call: &Call<'_>, turn_began: Instant) -> Option<Halt> {
+    fn screen(&mut self, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
         let Some(command) = call.command else {
             // A web page can make a browser send an HTTP request here, with commands in its body.
             if [&b"post"[..], b"host:"].iter().any(|word| call.args[0].eq_ignore_ascii_case(word)) {
@@ -115,7 +116,8 @@ impl Context<'_> {
         }
         let (transaction, args) = (self.session.transaction.as_mut()?, OwnedArgs::from(call.args));
         transaction.bytes += args.memory();
-        transaction.written_bytes += if command.is(Flags::DENYOOM) { call.bytes } else { 0 };
+        transaction.written_bytes += if command.is(Flags::DENYOOM) { args.memory() } else { 0 };
+        transaction.large_bytes += args.large_bytes();
         transaction.queue.push((command, args));
         self.reply.status("QUEUED");
         None
@@ -146,7 +148,7 @@ impl Context<'_> {
     }
 
     #[inline(always)]
-    fn call(&mut self, command: &'static Command, call: &Call<'_>, turn_began: Instant) -> Option<Halt> {
+    fn call(&mut self, command: &'static Command, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
         self.session.last_command = Some(command);
         if command.is(Flags::DENYOOM) {
             let room = self.keys.admit(call.bytes, self.session.claim.as_ref());

@@ -164,12 +164,20 @@ impl Keyspace {
 impl Keyspace {
     #[inline(always)]
     pub fn prefetch_bucket(&self, db: Db, hash: Hash) {
-        self.held.glance(hash.shard(self.shard_count()), |shard| shard.store.prefetch_bucket(db, hash));
+        self.held.glance(
+            hash.shard(self.shard_count()),
+            #[inline(always)]
+            |shard| shard.store.prefetch_bucket(db, hash),
+        );
     }
 
     #[inline(always)]
     pub fn prefetch_entry(&self, db: Db, hash: Hash) {
-        self.held.glance(hash.shard(self.shard_count()), |shard| shard.store.prefetch_entry(db, hash));
+        self.held.glance(
+            hash.shard(self.shard_count()),
+            #[inline(always)]
+            |shard| shard.store.prefetch_entry(db, hash),
+        );
     }
 
     /// Locks the shard of a command's only key, whose hash is known. False means that it is busy.
@@ -214,12 +222,9 @@ impl Keyspace {
     /// Reads a key. It counts as a hit or a miss, and as a use.
     #[inline(always)]
     pub fn read(&mut self, name: &[u8]) -> Option<Entry<'_>> {
-        let touch = self.reads_touch;
         let mut slot = self.slot(name);
         slot.count_read();
-        if touch {
-            slot.touch();
-        }
+        slot.touch_as_read();
         slot.into_entry()
     }
 
@@ -229,13 +234,6 @@ impl Keyspace {
         let mut slot = self.slot(name);
         slot.count_read();
         slot.into_entry()
-    }
-
-    /// A key that this command has already read, for a command that needs several at once.
-    pub fn reread(&self, name: &[u8]) -> Option<Entry<'_>> {
-        let key = self.key(name);
-        let store = &self.held.get(key.hash.shard(self.shard_count())).store;
-        store.find(self.db, key).map(|place| store.entry(place))
     }
 
     /// Looks a key up in order to change it.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use store::{Blob, Db, Entry, Key, Lease, Lifetime, Place, Recency, Record, Stamp, UnixMillis, Value};
+use store::{Blob, Db, Entry, Hash, Key, Lease, Lifetime, Place, Recency, Record, Stamp, UnixMillis, Value};
 
 use super::effect::{Cause, Effect};
 use super::room::SMALL_WRITE;
@@ -62,6 +62,13 @@ impl Keyspace {
             slot.remove_for(Cause::Expired);
         }
         slot
+    }
+
+    #[inline(never)]
+    fn remove(&mut self, number: usize, place: Place, hash: Hash, cause: Cause) {
+        let shard = self.held.get_mut(number);
+        shard.remove(place, hash, cause, &mut self.books);
+        self.books.settle(number, shard);
     }
 
     #[inline]
@@ -131,6 +138,14 @@ impl<'a> Slot<'a, '_> {
         }
     }
 
+    /// Counts a use that changes nothing, unless the policy or the client says that those do not count.
+    #[inline(always)]
+    pub fn touch_as_read(&mut self) {
+        if self.keys.reads_touch {
+            self.touch();
+        }
+    }
+
     /// Makes sure of room for the value to be `len` bytes long. The writing methods do so themselves; this is for a
     /// command that replies or changes something else first.
     #[inline(always)]
@@ -140,7 +155,7 @@ impl<'a> Slot<'a, '_> {
             return Ok(());
         }
         let freed = self.entry().map_or(0, |entry| match entry.value() {
-            Value::Blob(blob) if Arc::strong_count(blob) > 1 => 0,
+            Value::Blob(blob) if blob.is_held_by_several_keys() => 0,
             _ => entry.memory(),
         });
         self.keys.reserve_for(size, size.saturating_sub(freed))
@@ -243,12 +258,9 @@ impl<'a> Slot<'a, '_> {
         self.remove_for(Cause::Deleted)
     }
 
+    #[inline(always)]
     fn remove_for(&mut self, cause: Cause) -> bool {
-        let Some(place) = self.place.take() else { return false };
-        let shard = self.keys.held.get_mut(self.shard);
-        shard.remove(place, self.key.hash, cause, &mut self.keys.books);
-        self.keys.books.settle(self.shard, shard);
-        true
+        self.place.take().map(|place| self.keys.remove(self.shard, place, self.key.hash, cause)).is_some()
     }
 
     /// Deletes the key and returns its contents. A large value is not copied.
@@ -261,7 +273,7 @@ impl<'a> Slot<'a, '_> {
 
     /// The contents for a new key that is a copy of this one. A large value is shared.
     pub fn duplicate(&mut self) -> Option<Parcel> {
-        self.touch();
+        self.touch_as_read();
         let parcel = self.parcel()?;
         let lifetime = Lifetime { lease: Lease::None, ..parcel.lifetime };
         Some(Parcel { lifetime, stamp: self.keys.recency.fresh(), ..parcel })

@@ -73,7 +73,9 @@ impl Keyspace {
 
     /// Whether a watched key has changed or run out. Their shards must be locked.
     pub fn is_broken(&mut self, watches: &Watches) -> bool {
-        watches.keys.iter().for_each(|(db, key)| drop(self.slot_in(*db, key)));
+        for (db, key) in &watches.keys {
+            self.slot_in(*db, key);
+        }
         watches.is_broken()
     }
 

@@ -101,15 +101,16 @@ impl Heap {
     /// Fetches the first `lines` cache lines of a block.
     #[inline(always)]
     pub fn prefetch(&self, handle: Handle, lines: usize) {
-        self.block(handle).iter().step_by(CACHE_LINE).take(lines).for_each(prefetch);
+        let start = self.chunks[handle.chunk()].span.as_ptr().wrapping_add(handle.offset());
+        (0..lines).for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
     }
 
     /// Fetches a block's header and the start of its key, which may straddle two cache lines.
     #[inline(always)]
     pub fn prefetch_head(&self, handle: Handle) {
-        let block = self.block(handle);
-        prefetch(&block[0]);
-        prefetch(&block[(2 * MIN_SIZE).min(block.len()) - 1]);
+        let start = self.chunks[handle.chunk()].span.as_ptr().wrapping_add(handle.offset());
+        prefetch(start);
+        prefetch(start.wrapping_add(2 * MIN_SIZE - 1));
     }
 
     /// Copies `len` bytes from an offset into one block to an offset into another.

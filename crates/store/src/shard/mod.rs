@@ -104,7 +104,9 @@ impl Shard {
     #[inline(always)]
     pub fn prefetch_bucket(&self, db: Db, hash: Hash) {
         if let Some(segment) = self.table(db).map(|table| table.segment_at(hash.position())) {
-            prefetch(segment.bucket(segment.home(hash.position())));
+            let home = segment.home(hash.position());
+            prefetch(segment.bucket(home));
+            prefetch(segment.bucket(segment.after(home)));
         }
     }
 
@@ -120,7 +122,11 @@ impl Shard {
     #[inline(always)]
     pub fn find(&self, db: Db, key: Key<'_>) -> Option<Place> {
         let table = self.table_number(db).ok()?;
-        let (slot, handle) = self.tables[table].find(key.hash, |handle| self.entries.get(handle).key() == key.bytes)?;
+        let (slot, handle) = self.tables[table].find(
+            key.hash,
+            #[inline(always)]
+            |handle| key.is(self.entries.get(handle).key()),
+        )?;
         Some(Place { table: table as u16, slot, handle })
     }
 

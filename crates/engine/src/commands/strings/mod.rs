@@ -178,7 +178,6 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 /// Sets a key if the options' condition allows, and returns whether it did. The only reply is that of their `GET`.
 #[inline(always)]
 fn write(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, options: &Options<'_>) -> Outcome<bool> {
-    let reads_touch = cx.keys.reads_touch;
     let mut slot = cx.keys.slot(key);
     let allowed = options.condition.is_none_or(|condition| slot.exists() == (condition == Condition::Present));
     if options.get {
@@ -190,8 +189,8 @@ fn write(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, options
     }
     if allowed {
         slot.set(value, expiry)?;
-    } else if reads_touch {
-        slot.touch();
+    } else {
+        slot.touch_as_read();
     }
     Ok(allowed)
 }
@@ -268,8 +267,7 @@ fn msetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let taken = pairs.iter().step_by(2).find(|key| cx.keys.slot(key).exists());
     match taken {
         None => set_all(cx, pairs)?,
-        Some(key) if cx.keys.reads_touch => cx.keys.slot(key).touch(),
-        Some(_) => {}
+        Some(key) => cx.keys.slot(key).touch_as_read(),
     }
     cx.reply.count(taken.is_none().into());
     Ok(())

@@ -4,17 +4,24 @@
 
 #![allow(unsafe_code)]
 
+mod extent;
+mod frames;
+
 use std::alloc::{self, Layout};
+use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::slice;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicUsize};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::param::page_size;
+
+use self::extent::{Extent, Region};
+use self::frames::Frames;
+use crate::blob::Blob;
 
 /// Address space is mapped in steps of this size, which keeps the number of mappings low.
 const REGION: usize = 16 << 20;
@@ -22,58 +29,18 @@ const REGION: usize = 16 << 20;
 const PURGE_STEP: usize = 1 << 20;
 pub(crate) const CACHE_LINE: usize = 64;
 
-/// Asks the processor to fetch the cache line that holds `value`.
+/// Asks the processor to fetch the cache line at an address, which need not be valid.
 #[inline(always)]
-pub(crate) fn prefetch<T>(value: &T) {
+pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch has no effect that a program can see.
     unsafe {
-        std::arch::x86_64::_mm_prefetch(ptr::from_ref(value).cast(), std::arch::x86_64::_MM_HINT_T0);
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: A prefetch has no effect that a program can see.
     unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) ptr::from_ref(value), options(nostack, readonly, preserves_flags));
-    }
-}
-
-/// A range of address space that belongs to whoever holds this value.
-struct Extent {
-    start: NonNull<u8>,
-    capacity: usize,
-    /// How much, from the start, may have been touched.
-    resident: usize,
-}
-
-// SAFETY: An extent is the only way to its memory, like a `Box<[u8]>`.
-unsafe impl Send for Extent {}
-// SAFETY: As above: a shared extent only lends its memory for reading.
-unsafe impl Sync for Extent {}
-
-impl Extent {
-    fn map(capacity: usize) -> Extent {
-        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
-        // SAFETY: The kernel picks an address that nothing else uses.
-        let mapped = unsafe { mm::mmap_anonymous(ptr::null_mut(), capacity, access, flags) };
-        let start = mapped.ok().and_then(|start| NonNull::new(start.cast::<u8>()));
-        let start = start.unwrap_or_else(|| alloc::handle_alloc_error(layout(capacity)));
-        // A huge page would make untouched memory resident. A kernel that refuses this advice has no huge pages.
-        // SAFETY: The range was just mapped, and this advice leaves its contents alone.
-        let _ = unsafe { mm::madvise(start.as_ptr().cast(), capacity, Advice::LinuxNoHugepage) };
-        Extent { start, capacity, resident: 0 }
-    }
-
-    /// Gives back every page past the first `keep` bytes, and returns how many bytes that was.
-    fn trim(&mut self, keep: usize) -> usize {
-        let keep = keep.next_multiple_of(page_size());
-        let excess = self.resident.saturating_sub(keep);
-        if excess > 0 {
-            // SAFETY: The range lies in this extent, which is borrowed exclusively. It reads as zeros afterwards.
-            let advised = unsafe { mm::madvise(self.start.add(keep).as_ptr().cast(), excess, Advice::LinuxDontNeed) };
-            advised.expect("the pages are mapped and not locked");
-            self.resident = keep;
-        }
-        excess
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }
 
@@ -92,7 +59,7 @@ struct Class {
 struct Free {
     /// Indexed by the logarithm of the capacity.
     classes: Vec<Class>,
-    regions: Vec<Extent>,
+    regions: Vec<Region>,
 }
 
 impl Free {
@@ -104,17 +71,16 @@ impl Free {
         &mut self.classes[index]
     }
 
-    fn take(&mut self, capacity: usize) -> Extent {
+    fn take(&mut self, capacity: usize) -> Option<Extent> {
         let class = self.class(capacity);
-        class.dirty.pop().or_else(|| class.clean.pop()).unwrap_or_else(|| {
-            let region = Extent::map(capacity.max(REGION));
-            // SAFETY: Both sizes are powers of two, so each part lies inside the region.
-            let part = |offset| Extent { start: unsafe { region.start.add(offset) }, capacity, resident: 0 };
-            let first = part(0);
-            self.class(capacity).clean.extend((capacity..region.capacity).step_by(capacity).rev().map(part));
-            self.regions.push(region);
-            first
-        })
+        // Trimming what a larger extent has too much would take too long.
+        if let Some(extent) = class.dirty.pop_if(|_| capacity <= REGION).or_else(|| class.clean.pop()) {
+            return Some(extent);
+        }
+        let (region, mut parts) = Region::map(capacity.max(REGION), capacity)?;
+        self.regions.push(region);
+        self.class(capacity).clean.append(&mut parts);
+        self.class(capacity).clean.pop()
     }
 
     fn put(&mut self, extent: Extent) {
@@ -127,10 +93,13 @@ impl Free {
 #[derive(Default)]
 pub struct Pool {
     free: Mutex<Free>,
+    frames: Mutex<Frames>,
     resident: AtomicUsize,
-    dirty: AtomicUsize,
+
     /// Bytes of blobs that no key holds. Signed, because threads may count one blob's moves out of order.
     pub(crate) unheld: AtomicIsize,
+    /// By address, the blobs that were received from clients.
+    pub(crate) received: Mutex<HashMap<usize, Weak<Blob>>>,
 }
 
 impl Pool {
@@ -140,12 +109,7 @@ impl Pool {
         self.resident.load(Relaxed)
     }
 
-    /// Bytes that are freed but still resident. Reusing them saves page faults.
-    pub fn dirty(&self) -> usize {
-        self.dirty.load(Relaxed)
-    }
-
-    /// Bytes of large values that only replies still hold.
+    /// Bytes of large values that only clients hold: those being received, and those sent after their key let go.
     #[inline]
     pub fn frozen(&self) -> usize {
         self.unheld.load(Relaxed).max(0) as usize
@@ -155,18 +119,40 @@ impl Pool {
     pub fn purge(&self) -> bool {
         let extent = self.free.lock().classes.iter_mut().rev().find_map(|class| class.dirty.pop());
         let Some(mut extent) = extent else { return false };
-        let returned = extent.trim(extent.resident.saturating_sub(PURGE_STEP));
-        self.dirty.fetch_sub(returned, Relaxed);
-        self.resident.fetch_sub(returned, Relaxed);
+        let keep = extent.resident.saturating_sub(PURGE_STEP);
+        self.trim(&mut extent, keep);
         self.free.lock().put(extent);
         true
     }
 
+    /// Gives back an extent's pages past the first `keep` bytes.
+    fn trim(&self, extent: &mut Extent, keep: usize) {
+        let keep = keep.next_multiple_of(page_size());
+        let excess = extent.resident.saturating_sub(keep);
+        if excess > 0 {
+            if extent.resident == extent.capacity {
+                self.frames.lock().thin(extent);
+            }
+            extent.trim(keep);
+            self.resident.fetch_sub(excess, Relaxed);
+        }
+    }
+
+    /// Turns one stretch of memory that is wholly in use into a huge page. False means that there was none.
+    pub fn promote(&self) -> bool {
+        frames::promote(&self.frames)
+    }
+
     /// A span of at least `capacity` bytes, none of them in use yet. Its contents are arbitrary.
     pub(crate) fn reserve(self: &Arc<Self>, capacity: usize) -> Span {
-        let extent = self.free.lock().take(capacity.max(page_size()).next_power_of_two());
-        self.dirty.fetch_sub(extent.resident, Relaxed);
-        Span { extent, pool: self.clone() }
+        self.try_reserve(capacity).unwrap_or_else(|| alloc::handle_alloc_error(layout(capacity)))
+    }
+
+    /// `None` means that the kernel has no address space to give.
+    pub(crate) fn try_reserve(self: &Arc<Self>, capacity: usize) -> Option<Span> {
+        let extent = self.free.lock().take(capacity.max(page_size()).checked_next_power_of_two()?)?;
+
+        Some(Span { extent, pool: self.clone() })
     }
 
     /// A span of `size` bytes, all set to `byte`. The size is a power of two, and may be less than a page.
@@ -184,15 +170,6 @@ impl Pool {
         span.extend_to(size);
         span.fill(byte);
         span
-    }
-}
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        for region in &self.free.get_mut().regions {
-            // SAFETY: Every span holds the pool, so none is left to use the region.
-            unsafe { mm::munmap(region.start.as_ptr().cast(), region.capacity) }.expect("the region is mapped");
-        }
     }
 }
 
@@ -219,13 +196,16 @@ impl Span {
             assert!(resident <= self.extent.capacity);
             self.pool.resident.fetch_add(resident - self.extent.resident, Relaxed);
             self.extent.resident = resident;
+            if resident == self.extent.capacity {
+                self.pool.frames.lock().fill(&self.extent);
+            }
         }
     }
 
     /// Gives the pages past the first `len` bytes back to the kernel.
     pub fn trim_to(&mut self, len: usize) {
         if self.extent.capacity >= page_size() {
-            self.pool.resident.fetch_sub(self.extent.trim(len), Relaxed);
+            self.pool.trim(&mut self.extent, len);
         }
     }
 }
@@ -252,7 +232,6 @@ impl Drop for Span {
     fn drop(&mut self) {
         let Extent { start, capacity, resident } = self.extent;
         if capacity >= page_size() {
-            self.pool.dirty.fetch_add(resident, Relaxed);
             self.pool.free.lock().put(Extent { start, capacity, resident });
         } else {
             self.pool.resident.fetch_sub(resident, Relaxed);
@@ -283,11 +262,11 @@ mod tests {
     fn freed_memory_is_reused_until_it_is_purged() {
         let pool = Arc::new(Pool::default());
         drop((pool.filled(4 << 20, 1), pool.filled(64, 1)));
-        assert_eq!((pool.resident(), pool.dirty()), (4 << 20, 4 << 20));
+        assert_eq!(pool.resident(), 4 << 20);
         let again = pool.filled(4 << 20, 2);
-        assert_eq!((pool.resident(), pool.dirty()), (4 << 20, 0));
+        assert_eq!(pool.resident(), 4 << 20);
         drop(again);
         while pool.purge() {}
-        assert_eq!((pool.resident(), pool.dirty()), (0, 0));
+        assert_eq!(pool.resident(), 0);
     }
 }
