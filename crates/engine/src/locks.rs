@@ -119,9 +119,9 @@ impl<S: Lock, T: Lock> Held<S, T> {
 
     /// Locks a shard while none is held. False means that it is busy.
     #[inline(always)]
-    pub fn lock_one(&mut self, shard: usize) -> bool {
+    pub fn lock_one(&mut self, shard: impl FnOnce() -> usize) -> bool {
         debug_assert!(self.taken.is_empty());
-        self.alone || self.take(shard, Wait::Briefly)
+        self.alone || self.take(shard(), Wait::Briefly)
     }
 
     /// Locks all of `wanted` or none, while none is held.
@@ -176,7 +176,7 @@ impl<S: Lock, T: Lock> Held<S, T> {
 
     /// Looks at a shard if that needs no waiting.
     #[inline(always)]
-    pub fn glance(&self, shard: usize, look: impl FnOnce(&Shard<S>)) {
+    pub fn glance<R>(&self, shard: usize, look: impl FnOnce(&Shard<S>) -> R) -> Option<R> {
         let locked;
         let guard = match &self.guards[shard] {
             Some(guard) => Some(guard),
@@ -185,9 +185,7 @@ impl<S: Lock, T: Lock> Held<S, T> {
                 locked.as_ref()
             }
         };
-        if let Some(guard) = guard {
-            look(guard);
-        }
+        Some(look(guard?))
     }
 
     #[inline(always)]
@@ -252,7 +250,7 @@ mod tests {
     }
 
     fn reach_back(held: &mut Model) {
-        assert!(held.lock_one(2));
+        assert!(held.lock_one(|| 2));
         held.glance(1, |_| {});
         if let Some(borrowed) = held.borrow(0) {
             held.give_back(borrowed);
@@ -269,7 +267,7 @@ mod tests {
     #[should_panic(expected = "deadlock")]
     fn the_model_catches_a_worker_that_waits_without_the_token() {
         explore(&[audit, reach_back, |held| {
-            assert!(held.lock_one(2) && held.take(0, Wait::Briefly));
+            assert!(held.lock_one(|| 2) && held.take(0, Wait::Briefly));
             held.release();
         }]);
     }

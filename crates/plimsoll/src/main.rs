@@ -69,7 +69,6 @@ fn run(settings: Settings) -> Result<(), Failure> {
         system::daemonize()?;
     }
     log::start(&settings);
-    system::allow_huge_pages();
 
     let (pidfile, has_logfile) = (settings.pidfile.clone(), settings.logfile.is_some());
     let hooks = Hooks { set_log_level: log::set_level, purge_allocator: system::purge_allocator };

@@ -161,6 +161,12 @@ impl Arena {
     /// What a batch leaves allocated, so that one huge command does not cost memory for ever.
     const KEPT: usize = 4096;
 
+    /// The command whose words are those from `first` on.
+    #[inline(always)]
+    pub(crate) fn request_from(&self, first: usize, inline: bool) -> Request {
+        Request { spans: Span { start: first as u32, end: self.spans.len() as u32 }, inline }
+    }
+
     /// Forgets every request.
     pub fn clear(&mut self) {
         self.spans.clear();

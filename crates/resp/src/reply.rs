@@ -97,7 +97,7 @@ impl Reply {
         self.header(b':', value);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bulk(&mut self, bytes: &[u8]) {
         self.header(b'$', bytes.len());
         if self.tail.len() + bytes.len() < PIECE {
@@ -178,7 +178,7 @@ impl Reply {
         if self.protocol == Protocol::Resp2 { resp2 } else { resp3 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn header(&mut self, marker: u8, number: usize) {
         let digit = |value: usize| b'0' + value as u8;
         match number {

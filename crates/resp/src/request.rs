@@ -85,7 +85,7 @@ impl Progress {
     /// Looks at what has arrived of `command` since the last call. False means that [`parse`] would still find it
     /// partial.
     #[inline]
-    pub fn advance(&mut self, command: &[u8], limits: Limits) -> bool {
+    pub fn advance(&mut self, command: &[u8], limits: &Limits) -> bool {
         if command.len() < self.wanted {
             return false;
         }
@@ -109,72 +109,97 @@ enum Stop {
     /// The input must reach this position before more can be said.
     Wants(usize),
     Large {
-        start: usize,
+        body: usize,
         length: usize,
     },
     Bad(ProtocolError),
 }
 
 /// Parses the command at `start`. `input` must be shorter than 4 GiB. Nothing is reserved for a declared length.
-#[inline]
-pub fn parse(input: &[u8], start: usize, limits: Limits, arena: &mut Arena) -> Result<Frame, ProtocolError> {
+#[inline(always)]
+pub fn parse(input: &[u8], start: usize, limits: &Limits, arena: &mut Arena) -> Result<Frame, ProtocolError> {
+    let first = arena.spans.len();
+    if let Some((count @ 1..=GUEST_MAX_ARGS, at)) = short_number(input, start, b'*')
+        && let Ok(end) = arguments(input, at, count, limits, &mut arena.spans)
+    {
+        return Ok(Frame::Command(arena.request_from(first, false), end));
+    }
+    arena.spans.truncate(first);
+    parse_unusual(input, start, limits, arena)
+}
+
+/// Reads up to `count` arguments. Returns the position after them, or why and where it stopped.
+#[inline(always)]
+fn arguments(
+    input: &[u8],
+    mut at: usize,
+    count: usize,
+    limits: &Limits,
+    spans: &mut Vec<Span>,
+) -> Result<usize, (Stop, usize)> {
+    for _ in 0..count {
+        let span = argument(input, at, limits).map_err(|stop| (stop, at))?;
+        spans.push(span);
+        at = span.end as usize + 2;
+    }
+    Ok(at)
+}
+
+#[inline(never)]
+fn parse_unusual(input: &[u8], start: usize, limits: &Limits, arena: &mut Arena) -> Result<Frame, ProtocolError> {
     if input.get(start) != Some(&b'*') {
         return inline(input, start, arena);
     }
-    let first = arena.spans.len();
-    let stopped = |stop, checked, missing_args| match stop {
-        Stop::Wants(end) => Ok(Frame::Partial(Progress { checked, missing_args, wanted: end - start, large: 0 })),
-        Stop::Large { start: body, length } => {
+    let stopped = |stop, progress| match stop {
+        Stop::Wants(end) => Ok(Frame::Partial(Progress { wanted: end - start, ..progress })),
+        Stop::Large { body, length } => {
             Ok(Frame::Partial(Progress { wanted: body + 2 - start, large: length, ..Progress::default() }))
         }
         Stop::Bad(error) => Err(error),
     };
-    let (count, mut at) = match short_number(input, start, b'*').map_or_else(|| count_line(input, start), Ok) {
+    let (count, mut at) = match count_line(input, start) {
         Ok((0, end)) => return Ok(Frame::Blank(end)),
         Ok((count, _)) if count > GUEST_MAX_ARGS && !limits.authenticated => return Err(ProtocolError::GuestCount),
         Ok(line) => line,
-        Err(stop) => return stopped(stop, 0, 0),
+        Err(stop) => return stopped(stop, Progress::default()),
     };
-    let mut large_args = 0;
-    for index in 0..count {
-        match argument(input, at, limits) {
-            Ok(span) => {
-                arena.spans.push(span);
-                at = span.end as usize + 2;
-            }
-            Err(Stop::Large { start: body, .. }) if large_args < limits.large_args => {
+    let (first, mut large_args) = (arena.spans.len(), 0);
+    let (stop, progress) = loop {
+        match arguments(input, at, count - (arena.spans.len() - first), limits, &mut arena.spans) {
+            Ok(end) => return Ok(Frame::Command(arena.request_from(first, false), end)),
+            Err((Stop::Large { body, .. }, _)) if large_args < limits.large_args => {
                 if body + 2 > input.len() {
-                    arena.spans.truncate(first);
-                    return stopped(Stop::Wants(body + 2), 0, 0);
+                    break (Stop::Wants(body + 2), Progress::default());
                 }
                 arena.spans.push(Span::large(large_args));
                 (at, large_args) = (body + 2, large_args + 1);
             }
-            Err(stop) => {
-                arena.spans.truncate(first);
-                return stopped(stop, at - start, count - index);
+            Err((stop, at)) => {
+                let missing_args = count - (arena.spans.len() - first);
+                break (stop, Progress { checked: at - start, missing_args, ..Progress::default() });
             }
         }
-    }
-    let spans = Span { start: first as u32, end: arena.spans.len() as u32 };
-    Ok(Frame::Command(Request { spans, inline: false }, at))
+    };
+    arena.spans.truncate(first);
+    stopped(stop, progress)
 }
 
 /// Reads `marker`, one or two digits and the line's end, which is how nearly every length is spelt.
 #[inline(always)]
 fn short_number(input: &[u8], at: usize, marker: u8) -> Option<(usize, usize)> {
-    let digit = |byte: u8| usize::from(byte - b'0');
-    match *input.get(at..)?.first_chunk()? {
-        [first, ones @ b'0'..=b'9', b'\r', _, _] if first == marker => Some((digit(ones), at + 4)),
-        [first, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _] if first == marker => {
-            Some((digit(tens) * 10 + digit(ones), at + 5))
-        }
-        _ => None,
+    let word = u32::from_le_bytes(*input.get(at..at + 5)?.first_chunk()?);
+    // All that is as expected becomes zero, and digits become their values.
+    let ones = (word ^ u32::from_le_bytes([marker, b'0', b'\r', b'\n'])).rotate_right(8);
+    if ones < 10 {
+        return Some((ones as usize, at + 4));
     }
+    let digits = (word ^ u32::from_le_bytes([marker, b'0', b'0', b'\r'])).rotate_right(8);
+    let (tens, ones) = (digits & 0xff, digits >> 8);
+    ((1..10).contains(&tens) && ones < 10).then_some(((tens * 10 + ones) as usize, at + 5))
 }
 
 #[inline(always)]
-fn argument(input: &[u8], at: usize, limits: Limits) -> Result<Span, Stop> {
+fn argument(input: &[u8], at: usize, limits: &Limits) -> Result<Span, Stop> {
     let (length, start) = match short_number(input, at, b'$') {
         Some(line) => line,
         None => length_line(input, at, limits)?,
@@ -204,7 +229,8 @@ fn count_line(input: &[u8], at: usize) -> Result<(usize, usize), Stop> {
     }
 }
 
-fn length_line(input: &[u8], at: usize, limits: Limits) -> Result<(usize, usize), Stop> {
+#[inline(never)]
+fn length_line(input: &[u8], at: usize, limits: &Limits) -> Result<(usize, usize), Stop> {
     let (line, end) = line(input, at, ProtocolError::LengthTooLong)?;
     let [b'$', digits @ ..] = line else {
         return Err(Stop::Bad(ProtocolError::NotBulk(input[at])));
@@ -212,7 +238,7 @@ fn length_line(input: &[u8], at: usize, limits: Limits) -> Result<(usize, usize)
     match parse_i64(digits).and_then(|length| usize::try_from(length).ok()).filter(|&n| n <= limits.max_bulk) {
         None => Err(Stop::Bad(ProtocolError::BadLength)),
         Some(length) if length > GUEST_MAX_BULK && !limits.authenticated => Err(Stop::Bad(ProtocolError::GuestLength)),
-        Some(length) if length >= LARGE_ARG => Err(Stop::Large { start: end, length }),
+        Some(length) if length >= LARGE_ARG => Err(Stop::Large { body: end, length }),
         Some(length) => Ok((length, end)),
     }
 }
@@ -224,13 +250,12 @@ fn inline(input: &[u8], start: usize, arena: &mut Arena) -> Result<Frame, Protoc
         return if rest.len() > MAX_LINE { Err(ProtocolError::InlineTooLong) } else { Ok(Frame::Partial(progress)) };
     };
     let words = split_words(&rest[..length]).ok_or(ProtocolError::UnbalancedQuotes)?;
-    let (first, end) = (arena.spans.len() as u32, start + length + 1);
+    let (first, end) = (arena.spans.len(), start + length + 1);
     if words.is_empty() {
         return Ok(Frame::Blank(end));
     }
     words.iter().for_each(|word| append(&mut arena.words, &mut arena.spans, word));
-    let spans = Span { start: first, end: arena.spans.len() as u32 };
-    Ok(Frame::Command(Request { spans, inline: true }, end))
+    Ok(Frame::Command(arena.request_from(first, true), end))
 }
 
 #[cfg(test)]
@@ -248,8 +273,8 @@ mod tests {
     fn read(stream: &[u8], step: usize, limits: Limits) -> (Commands, Option<ProtocolError>) {
         let (mut commands, mut arena, mut progress, mut at) = (Vec::new(), Arena::default(), Progress::default(), 0);
         for received in (0..stream.len()).step_by(step).map(|sent| &stream[..stream.len().min(sent + step)]) {
-            while progress.advance(&received[at..], limits) {
-                match parse(received, at, limits, &mut arena) {
+            while progress.advance(&received[at..], &limits) {
+                match parse(received, at, &limits, &mut arena) {
                     Ok(Frame::Command(request, end)) => {
                         commands.push(
                             arena.args(request, received, &Default::default()).iter().map(<[u8]>::to_vec).collect(),

@@ -39,7 +39,7 @@ impl Iterator for Lanes {
 }
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
+#[repr(C, packed)]
 pub(crate) struct Bucket {
     tags: [u8; LANES],
     /// A bit for each lane whose key has a deadline, a bit for each lease, and in the top byte the number of keys
@@ -53,6 +53,11 @@ impl Bucket {
     pub fn matching(&self, tag: u8) -> Lanes {
         let head = u8x16::from_array(bytemuck::cast_ref::<_, [[u8; 16]; 4]>(self)[0]);
         Lanes(head.simd_eq(u8x16::splat(tag)).to_bitmask() & ALL)
+    }
+
+    #[inline(always)]
+    pub fn handle(&self, lane: usize) -> Option<Handle> {
+        (*self.tags.get(lane)? != 0).then(|| self.handles[lane])
     }
 
     #[inline]

@@ -133,9 +133,11 @@ impl Entries {
         Entry { block: self.heap.block(handle), blobs: &self.blobs }
     }
 
-    #[inline]
-    pub fn set_stamp(&mut self, handle: Handle, stamp: Stamp) {
-        entry::set_stamp(self.heap.block_mut(handle), stamp);
+    #[inline(always)]
+    pub fn restamp(&mut self, handle: Handle, change: impl FnOnce(Stamp) -> Stamp) -> Entry<'_> {
+        let block = self.heap.block_mut(handle);
+        entry::set_stamp(block, change(entry::stamp(block)));
+        Entry { block, blobs: &self.blobs }
     }
 
     /// Writes an entry in place of `old`, which has the same key, and in the same block if the size is the same.

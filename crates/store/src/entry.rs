@@ -209,3 +209,16 @@ pub(crate) fn stamp(block: &[u8]) -> Stamp {
 pub(crate) fn set_stamp(block: &mut [u8], stamp: Stamp) {
     block[1..3].copy_from_slice(&stamp.0.to_le_bytes());
 }
+
+/// Replaces a value that lies in the entry by one of the same length. False means that it is no such value.
+#[inline(always)]
+pub(crate) fn overwrite(block: &mut [u8], value: &[u8], restamp: impl FnOnce(Stamp) -> Stamp) -> bool {
+    let layout = Layout::read(block);
+    let fits = layout.end - layout.value == value.len() && !layout.value_in_blob();
+    if fits {
+        set_stamp(block, restamp(stamp(block)));
+        block[0] &= !EDITED;
+        block[layout.value..layout.end].copy_from_slice(value);
+    }
+    fits
+}

@@ -45,9 +45,12 @@ impl Recency {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn touched(self, stamp: Stamp, random: &mut fastrand::Rng) -> Stamp {
-        let Recency::Lfu { log_factor, .. } = self else { return self.fresh() };
+        if let Recency::Lfu { log_factor, .. } = self { self.counted(stamp, log_factor, random) } else { self.fresh() }
+    }
+
+    fn counted(self, stamp: Stamp, log_factor: u32, random: &mut fastrand::Rng) -> Stamp {
         let count = self.count(stamp);
         let odds = u64::from(count.saturating_sub(NEW_COUNT)) * u64::from(log_factor);
         self.with_count(count.saturating_add(u8::from(random.u64(..=odds) == 0)))

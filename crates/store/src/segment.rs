@@ -18,7 +18,7 @@ const UNBOUNDED: u32 = u32::MAX;
 const LOOKAHEAD: usize = 3;
 
 /// A lane of a bucket.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Spot {
     pub bucket: u8,
     pub lane: u8,
@@ -36,6 +36,8 @@ pub(crate) const fn capacity(width: u8) -> usize {
     (LANES << width) * 7 / 8
 }
 
+/// A lookup reads one cache line of this.
+#[repr(align(64))]
 pub(crate) struct Segment {
     buckets: Span,
     /// How many leading bits of their position its keys share.
@@ -50,12 +52,14 @@ pub(crate) struct Segment {
     pub len: u16,
     pub volatile: u16,
     pub leases: u16,
-    /// The first position in its range.
-    pub start: Position,
+    /// Those bits.
+    prefix: u32,
     /// For each bucket, milliseconds from `base` to a time no later than any of its deadlines. Made on first use.
-    bounds: Option<Span>,
+    bounds: Option<Box<Span>>,
     pub base: UnixMillis,
 }
+
+const _: () = assert!(size_of::<Segment>() == 64);
 
 impl Segment {
     pub fn new(pool: &Arc<Pool>, start: Position, depth: u8, width: u8, base: UnixMillis) -> Segment {
@@ -71,10 +75,15 @@ impl Segment {
             len: 0,
             volatile: 0,
             leases: 0,
-            start,
+            prefix: start.prefix(depth) as u32,
             bounds: None,
             base,
         }
+    }
+
+    /// The first position in its range.
+    pub fn start(&self) -> Position {
+        Position(u64::from(self.prefix) << (Position::BITS - u32::from(self.depth)))
     }
 
     #[inline]
@@ -89,12 +98,17 @@ impl Segment {
 
     #[inline(always)]
     pub fn bucket(&self, index: usize) -> &Bucket {
-        bytemuck::from_bytes(&self.buckets[index * size_of::<Bucket>()..][..size_of::<Bucket>()])
+        &self.buckets()[index]
+    }
+
+    #[inline(always)]
+    fn buckets(&self) -> &[Bucket] {
+        bytemuck::must_cast_slice(self.buckets.as_chunks::<{ size_of::<Bucket>() }>().0)
     }
 
     #[inline(always)]
     fn bucket_mut(&mut self, index: usize) -> &mut Bucket {
-        bytemuck::from_bytes_mut(&mut self.buckets[index * size_of::<Bucket>()..][..size_of::<Bucket>()])
+        bytemuck::must_cast_mut(&mut self.buckets.as_chunks_mut::<{ size_of::<Bucket>() }>().0[index])
     }
 
     /// Home buckets are in the order of positions, which is what lets a scan stop between any two.
@@ -127,10 +141,24 @@ impl Segment {
         }
     }
 
+    /// The first lane with this hash's tag. `also` is shown the next in that bucket, in the rare case that there is one.
+    #[inline(always)]
+    pub fn guess(&self, hash: Hash, also: impl FnOnce(Handle)) -> Option<(Spot, Handle)> {
+        let home = self.home(hash.position());
+        let (bucket, mut lanes) = (self.bucket(home), self.bucket(home).matching(hash.tag()));
+        let Some(lane) = lanes.next() else {
+            return if bucket.was_passed() { self.find(hash, |_| true) } else { None };
+        };
+        if let Some(other) = lanes.next() {
+            also(bucket.handles[other]);
+        }
+        Some((Spot::new(home, lane), bucket.handles[lane]))
+    }
+
     /// The handle at a spot that may be out of date.
+    #[inline(always)]
     pub fn handle_at(&self, spot: Spot) -> Option<Handle> {
-        let bucket = (usize::from(spot.bucket) < self.bucket_count()).then(|| self.bucket(spot.bucket.into()))?;
-        bucket.occupied().contains(spot.lane.into()).then(|| bucket.handles[usize::from(spot.lane)])
+        self.buckets().get(usize::from(spot.bucket))?.handle(spot.lane.into())
     }
 
     /// The segment must be below its capacity.
@@ -193,7 +221,7 @@ impl Segment {
 
     #[inline]
     fn bounds_mut(&mut self) -> &mut [u32] {
-        let make = || self.buckets.pool().filled(size_of::<u32>() << self.width, u8::MAX);
+        let make = || Box::new(self.buckets.pool().filled(size_of::<u32>() << self.width, u8::MAX));
         bytemuck::cast_slice_mut(self.bounds.get_or_insert_with(make))
     }
 

@@ -11,7 +11,7 @@ use crate::time::UnixMillis;
 const MERGE_AT: usize = capacity(MAX_WIDTH) * 2 / 3;
 
 /// A segment's number and a spot in it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Slot {
     pub segment: u32,
     pub spot: Spot,
@@ -174,6 +174,7 @@ impl Table {
                 unlink(segment, &mut self.census, entries, spot, handle, hash);
             });
             self.segment_bytes += segment.memory();
+            entries.heap.version += 1;
             self.shrink(number, entries, hasher);
         }
         self.due = self.dues.iter().copied().fold(UnixMillis::NEVER, UnixMillis::min);
@@ -213,7 +214,7 @@ impl Table {
 
     #[cold]
     fn grow(&mut self, number: usize, entries: &Entries, hasher: &Hasher) {
-        let Segment { start, depth, width, .. } = self.segments[number];
+        let (start, &Segment { depth, width, .. }) = (self.segments[number].start(), &self.segments[number]);
         if width < MAX_WIDTH {
             return self.rebuild(&[number], &[start], depth, width + 1, entries, hasher);
         }
@@ -228,14 +229,14 @@ impl Table {
     #[inline]
     fn shrink(&mut self, number: usize, entries: &Entries, hasher: &Hasher) {
         if usize::from(self.segments[number].len) <= MERGE_AT / 2 {
-            self.shrink_sparse(self.segments[number].start, entries, hasher);
+            self.shrink_sparse(self.segments[number].start(), entries, hasher);
         }
     }
 
     fn shrink_sparse(&mut self, position: Position, entries: &Entries, hasher: &Hasher) {
         loop {
             let number = self.number_at(position);
-            let Segment { start, depth, width, len, .. } = self.segments[number];
+            let (start, &Segment { depth, width, len, .. }) = (self.segments[number].start(), &self.segments[number]);
             if depth == 0 {
                 if width == 0 || usize::from(len) > capacity(width) / 3 {
                     return;
@@ -296,7 +297,7 @@ impl Table {
     }
 
     fn point_at(&mut self, number: usize) {
-        let Segment { start, depth, .. } = self.segments[number];
+        let (start, &Segment { depth, .. }) = (self.segments[number].start(), &self.segments[number]);
         self.directory[start.prefix(self.depth)..][..1 << (self.depth - depth)].fill(number as u32);
     }
 }

@@ -3,31 +3,34 @@
 
 use std::mem;
 
-use resp::{Arena, Frame, Progress, ProtocolError, Request};
+use resp::{Arena, Args, Frame, Limits, Progress, ProtocolError, Request};
 use slab::Slab;
-use store::{Db, Hash};
+use store::Db;
 
 use super::Executor;
 use super::dispatch::{Call, Halt};
 use crate::client::{Connection, Input, REPLY_FLOOR, Status};
-use crate::command::{Command, Scope};
+use crate::command::{Command, Scope, Table};
 use crate::context::Context;
 use crate::error::Error;
+use crate::keyspace::Keyspace;
 use crate::stats::Counter;
 
-/// Commands, and keys, in a batch. All that is fetched for them stays in the first-level cache.
+/// Commands in a batch. All that is fetched for them stays in the first-level cache.
 const BATCH: usize = 64;
+/// The most keys that are fetched ahead for commands that have several. They stay in the second-level cache.
+const MAX_KEYS: usize = 1024;
 /// A connection's turn ends after this many commands, or once it has had a slice of time for slow ones.
 const TURN: usize = 256;
 
 #[derive(Clone, Copy)]
-struct Parsed {
-    request: Request,
-    command: Option<&'static Command>,
-    /// Of its key, if it has just one.
-    hash: Hash,
+pub(super) struct Parsed {
+    pub request: Request,
+    pub command: Option<&'static Command>,
+    /// The numbers that its keys were announced under: the first, and one past the last.
+    pub keys: (u16, u16),
     /// Where it ends in the input.
-    end: usize,
+    end: u32,
 }
 
 /// What follows a connection's commands in the batch.
@@ -52,20 +55,62 @@ pub(super) struct Batch {
     arena: Arena,
     parsed: Vec<Parsed>,
     shares: Vec<Share>,
-    keys: Vec<(Db, Hash)>,
 }
 
 impl Batch {
-    #[inline]
-    fn is_full(&self) -> bool {
-        self.parsed.len().max(self.keys.len()) >= BATCH
+    /// Parses up to `most` commands, and says what follows them.
+    #[inline(never)]
+    fn parse(&mut self, input: &mut Input, most: usize, mut limits: Limits) -> Sequel {
+        let (front, first, mut at) = (&input.front[..], self.parsed.len(), input.start);
+        if !input.progress.advance(&front[at..], &limits) {
+            return Sequel::Partial(at, input.progress);
+        }
+        while at < front.len() {
+            match resp::parse(front, at, &limits, &mut self.arena) {
+                Ok(Frame::Command(request, end)) => {
+                    self.parsed.push(Parsed { request, command: None, keys: (0, 0), end: end as u32 });
+                    if self.parsed.len() - first == most && end < front.len() {
+                        return Sequel::More;
+                    }
+                    (at, limits.large_args) = (end, 0);
+                }
+                Ok(Frame::Blank(end)) => at = end,
+                Ok(Frame::Partial(progress)) => return Sequel::Partial(at, progress),
+                // An earlier command may yet lift the limit that this one breaks.
+                Err(_) if self.parsed.len() > first => return Sequel::More,
+                Err(error) => return Sequel::Malformed(error),
+            }
+        }
+        Sequel::Partial(at, Progress::default())
     }
+
+    /// Looks up the commands of one connection, and announces their keys.
+    #[inline(never)]
+    fn resolve(commands: &mut [Parsed], arena: &Arena, connection: &Connection, table: &Table, keys: &mut Keyspace) {
+        let (Input { front, large, .. }, db) = (&connection.input, connection.session.db);
+        for parsed in commands {
+            let (args, first) = (arena.args(parsed.request, front, large), keys.expected());
+            parsed.command = table.resolve(args);
+            match parsed.command.map(|command| (command, command.scope)) {
+                Some((_, Scope::Key(position))) => keys.expect(db, args.get(position).unwrap_or_default()),
+                Some((command, Scope::Keys)) => expect_several(command, args, db, keys),
+                _ => {}
+            }
+            parsed.keys = (first as u16, keys.expected() as u16);
+        }
+    }
+}
+
+#[inline(never)]
+fn expect_several(command: &Command, args: Args<'_>, db: Db, keys: &mut Keyspace) {
+    command.keys_in(args).take(MAX_KEYS.saturating_sub(keys.expected())).for_each(|name| keys.expect(db, name));
 }
 
 impl Executor {
     /// Gives a turn to each connection in `ready` that wants one. None may be listed twice.
     pub fn run(&mut self, connections: &mut Slab<Connection>, ready: &[usize]) {
         self.keys.refresh();
+
         if !ready.is_empty() {
             self.chores.stir(self.keys.now);
         }
@@ -78,7 +123,7 @@ impl Executor {
             loop {
                 let commands = self.gather(token, &mut connections[token], allowance);
                 allowance -= commands;
-                if !self.batch.is_full() || !self.execute(connections) || allowance == 0 {
+                if self.batch.parsed.len() < BATCH || !self.execute(connections) || allowance == 0 {
                     break;
                 }
             }
@@ -112,52 +157,16 @@ impl Executor {
     /// Parses up to `most` of a connection's commands into the batch, and returns how many.
     #[inline]
     fn gather(&mut self, token: usize, connection: &mut Connection, most: usize) -> usize {
-        let (batch, keys, db) = (&mut self.batch, &self.keys, connection.session.db);
-        let hasher = &self.engine.hasher;
-        let max_bulk = keys.settings.proto_max_bulk_len as usize;
         connection.input.refill();
-        let Input { front, start, progress, large, .. } = &mut connection.input;
-        let authenticated = keys.is_authenticated(&connection.session);
-        let mut limits = resp::Limits { max_bulk, authenticated, large_args: large.0.len() };
-        let (mut at, mut commands) = (*start, 0);
-        let sequel = loop {
-            if commands == most || batch.is_full() {
-                break Sequel::More;
-            }
-            if at == front.len() {
-                break Sequel::Partial(at, Progress::default());
-            }
-            if commands == 0 && !progress.advance(&front[at..], limits) {
-                break Sequel::Partial(at, *progress);
-            }
-            let (request, end) = match resp::parse(front, at, limits, &mut batch.arena) {
-                Ok(Frame::Command(request, end)) => (request, end),
-                Ok(Frame::Blank(end)) => {
-                    at = end;
-                    continue;
-                }
-                Ok(Frame::Partial(progress)) => break Sequel::Partial(at, progress),
-                // An earlier command may yet lift the limit that this one breaks.
-                Err(_) if commands > 0 => break Sequel::More,
-                Err(error) => break Sequel::Malformed(error),
-            };
-            let args = batch.arena.args(request, front, large);
-            let (command, mut hash) = (self.table.resolve(args), Hash::default());
-
-            match command.map(|command| (command, command.scope)) {
-                Some((_, Scope::Key(position))) => {
-                    hash = hasher.key(args.get(position).unwrap_or_default()).hash;
-                    batch.keys.push((db, hash));
-                }
-                Some((command, Scope::Keys)) => {
-                    batch.keys.extend(command.keys_in(args).take(BATCH).map(|name| (db, hasher.key(name).hash)));
-                }
-                _ => {}
-            }
-            batch.parsed.push(Parsed { request, command, hash, end });
-            (at, commands, limits.large_args) = (end, commands + 1, 0);
+        let limits = Limits {
+            max_bulk: self.keys.settings.proto_max_bulk_len as usize,
+            authenticated: self.keys.is_authenticated(&connection.session),
+            large_args: connection.input.large.0.len(),
         };
-        batch.shares.push(Share { token, commands, sequel });
+        let first = self.batch.parsed.len();
+        let sequel = self.batch.parse(&mut connection.input, most.min(BATCH - first), limits);
+        let commands = self.batch.parsed.len() - first;
+        self.batch.shares.push(Share { token, commands, sequel });
         commands
     }
 
@@ -167,8 +176,12 @@ impl Executor {
             return false;
         }
         let mut batch = mem::take(&mut self.batch);
-        batch.keys.iter().for_each(|&(db, hash)| self.keys.prefetch_bucket(db, hash));
-        batch.keys.drain(..).for_each(|(db, hash)| self.keys.prefetch_entry(db, hash));
+        let mut unresolved = &mut batch.parsed[..];
+        for share in &batch.shares {
+            let commands = unresolved.split_off_mut(..share.commands).expect("each share's commands were parsed");
+            Batch::resolve(commands, &batch.arena, &connections[share.token], self.table, &mut self.keys);
+        }
+        self.keys.prefetch();
         self.meter.start(&self.keys);
         self.keys.catch_up(self.meter.mark());
         let (mut parsed, mut goes_on) = (&batch.parsed[..], false);
@@ -187,6 +200,7 @@ impl Executor {
         }
         self.meter.stop();
         batch.parsed.clear();
+        self.keys.forget_expected();
         batch.arena.clear();
         self.batch = batch;
         self.keep_within_limit();
@@ -194,21 +208,21 @@ impl Executor {
     }
 
     /// Returns whether all of the commands ran. Those that did not are parsed again in a later turn.
-    #[inline]
+    #[inline(never)]
     fn execute_share(&mut self, connection: &mut Connection, commands: &[Parsed], arena: &Arena) -> bool {
         let Connection { input, reply, session, status, .. } = connection;
         self.keys.act_for(session.db, session.no_touch());
         let turn_began = self.meter.mark();
         let mut cx = Context { engine: self.engine, keys: &mut self.keys, reply, session, meter: &mut self.meter };
-        for &Parsed { request, command, hash, end } in commands {
+
+        for parsed in commands {
             if cx.reply.len() >= REPLY_FLOOR {
                 return false;
             }
-            let call =
-                Call { command, args: arena.args(request, &input.front, &input.large), hash, bytes: end - input.start };
+            let call = Call { parsed, arena, input, bytes: parsed.end as usize - input.start };
             let halt = cx.dispatch(call, turn_began);
             if !matches!(halt, Some(Halt::Retry | Halt::Park)) {
-                input.start = end;
+                input.start = parsed.end as usize;
             }
             match halt {
                 None => continue,

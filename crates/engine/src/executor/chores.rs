@@ -125,24 +125,13 @@ impl Executor {
 
     /// One step of the most pressing kind of work that is not blocked.
     fn step(&mut self) -> Step {
-        const CHORES: [fn(&mut Executor) -> Step; 7] = [
+        const CHORES: [fn(&mut Executor) -> Step; 6] = [
             Executor::sweep,
             |executor| if executor.keys.pause == Pause::Nothing { executor.keys.shed_excess() } else { Step::Done },
             |executor| executor.keys.review_leases(),
             |executor| if executor.keys.forget_watches() { Step::Done } else { Step::Blocked },
             Executor::age,
             Executor::compact,
-            |executor| {
-                let t = Instant::now();
-                if std::env::var_os("NOTHP").is_none() && executor.engine.pool.promote() {
-                    if std::env::var_os("V").is_some() {
-                        eprintln!("collapse {:?}", t.elapsed());
-                    }
-                    Step::More
-                } else {
-                    Step::Done
-                }
-            },
         ];
         let mut result = Step::Done;
         for chore in CHORES {

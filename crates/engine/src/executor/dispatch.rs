@@ -3,11 +3,11 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-use resp::{Args, OwnedArgs};
-use store::{Hash, Key};
+use resp::{Arena, Args, OwnedArgs};
 
 use super::SLICE;
-use crate::client::{Pause, Replies, Session, Unfinished};
+use super::batch::Parsed;
+use crate::client::{Input, Pause, Replies, Session, Unfinished};
 use crate::command::{Command, Flags, Scope, TABLE};
 use crate::context::{Context, Step};
 use crate::error::{Error, excerpt};
@@ -17,14 +17,22 @@ use crate::locks::ShardSet;
 /// How much of a client's words an error quotes.
 const QUOTED: usize = 128;
 
+/// A command on its way. It holds only references, because a processor stalls on copying what it has just written.
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
-    pub command: Option<&'static Command>,
-    pub args: Args<'a>,
-    /// Of the key, if the command has just one.
-    pub hash: Hash,
+    pub parsed: &'a Parsed,
+
+    pub arena: &'a Arena,
+    pub input: &'a Input,
     /// What it took to send.
     pub bytes: usize,
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    fn args(self) -> Args<'a> {
+        self.arena.args(self.parsed.request, &self.input.front, &self.input.large)
+    }
 }
 
 /// Why a connection's turn ends early.
@@ -46,8 +54,8 @@ impl Context<'_> {
             && self.session.transaction.is_none()
             && self.keys.is_authenticated(self.session)
             && self.keys.pause == Pause::Nothing;
-        match call.command {
-            Some(command) if is_plain && command.accepts(call.args.len()) => self.call(command, call, turn_began),
+        match call.parsed.command {
+            Some(command) if is_plain && command.accepts(call.args().len()) => self.call(command, call, turn_began),
             _ if self.session.replies == Replies::On => self.screen(call, turn_began),
             _ => self.muted(call, turn_began),
         }
@@ -62,7 +70,7 @@ impl Context<'_> {
             unfinished.muted = true;
         }
         self.reply.protocol = draft.protocol;
-        let skips_again = call.command.is_some_and(|command| command.name == "client|reply");
+        let skips_again = call.parsed.command.is_some_and(|command| command.name == "client|reply");
         if self.session.replies == Replies::On {
             self.reply.append(draft);
         } else if mode == Replies::Skip && !skips_again && !matches!(halt, Some(Halt::Retry | Halt::Park)) {
@@ -78,16 +86,16 @@ impl Context<'_> {
     /// Refuses, holds back or queues a command, or else calls it.
     #[inline(never)]
     fn screen(&mut self, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
-        let Some(command) = call.command else {
+        let Some(command) = call.parsed.command else {
             // A web page can make a browser send an HTTP request here, with commands in its body.
-            if [&b"post"[..], b"host:"].iter().any(|word| call.args[0].eq_ignore_ascii_case(word)) {
+            if [&b"post"[..], b"host:"].iter().any(|word| call.args()[0].eq_ignore_ascii_case(word)) {
                 return Some(Halt::Quit);
             }
             self.session.last_command = None;
-            return self.reject(None, unknown(call.args));
+            return self.reject(None, unknown(call.args()));
         };
         self.session.last_command = Some(command);
-        if !command.accepts(call.args.len()) {
+        if !command.accepts(call.args().len()) {
             return self.reject(Some(command), Error::Arity(command.name));
         }
         if !self.keys.is_authenticated(self.session) && !command.is(Flags::NO_AUTH) {
@@ -114,7 +122,7 @@ impl Context<'_> {
         if command.is(Flags::DENYOOM) && self.keys.is_exhausted() {
             return self.reject(Some(command), Error::OutOfMemory);
         }
-        let (transaction, args) = (self.session.transaction.as_mut()?, OwnedArgs::from(call.args));
+        let (transaction, args) = (self.session.transaction.as_mut()?, OwnedArgs::from(call.args()));
         transaction.bytes += args.memory();
         transaction.written_bytes += if command.is(Flags::DENYOOM) { args.memory() } else { 0 };
         transaction.large_bytes += args.large_bytes();
@@ -157,16 +165,17 @@ impl Context<'_> {
             }
         }
         let locked = match command.scope {
-            Scope::Key(position) => self.keys.lock_key(Key { bytes: &call.args[position], hash: call.hash }),
+            Scope::Key(_) => self.keys.lock_key(call.parsed.keys.0.into()),
             Scope::Nothing | Scope::Roaming => true,
-            _ => self.lock_several(command, call.args),
+            _ => self.lock_several(command, call.args()),
         };
         if !locked {
             self.keys.end_grant();
             return Some(Halt::Park);
         }
         let in_run = self.meter.begin(command, call.bytes);
-        let outcome = (command.handler)(self, call.args);
+        self.keys.begin_command(call.parsed.keys.0.into()..call.parsed.keys.1.into());
+        let outcome = (command.handler)(self, call.args());
         self.keys.unlock();
         if let Err(error) = outcome {
             if let Error::NeedsRoom(bytes) = error {
@@ -178,7 +187,7 @@ impl Context<'_> {
         }
         self.session.commands += 1;
         self.session.claim = None;
-        if in_run { None } else { self.finish_alone(command, call.args, turn_began) }
+        if in_run { None } else { self.finish_alone(command, call.args(), turn_began) }
     }
 
     /// Ends a call that is timed alone. Only such a call can start a job or change the session.

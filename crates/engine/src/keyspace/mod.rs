@@ -3,6 +3,7 @@
 
 mod effect;
 mod eviction;
+mod lookahead;
 mod room;
 mod shard;
 mod slot;
@@ -14,10 +15,11 @@ use std::time::{Duration, Instant};
 
 use config::{EvictionPolicy, Settings};
 use parking_lot::Mutex;
-use store::{Census, Db, Entry, Hash, Key, Recency, Stamp, UnixMillis, Usage};
+use store::{Census, Db, Entry, Recency, Stamp, UnixMillis, Usage};
 
 pub use self::effect::{Cause, Effect, Journal};
 use self::eviction::Victims;
+use self::lookahead::Lookahead;
 pub(crate) use self::room::{Claim, Room};
 use self::shard::Books;
 pub(crate) use self::shard::Shard;
@@ -48,8 +50,7 @@ pub(crate) struct Keyspace {
     /// Whether a read counts as a use of the key.
     pub reads_touch: bool,
     pub in_transaction: bool,
-    /// The address, length and hash of the running command's first key.
-    first_key: (usize, usize, Hash),
+    lookahead: Lookahead,
     /// The growth that the running command has been allowed.
     granted: usize,
     /// Bytes that may be inserted before the LRU clock ticks.
@@ -78,7 +79,8 @@ impl Keyspace {
             random: fastrand::Rng::new(),
             reads_touch: true,
             in_transaction: false,
-            first_key: (0, 0, Hash::default()),
+            lookahead: Lookahead::default(),
+
             granted: 0,
             until_tick: 0,
             victims: Victims::default(),
@@ -139,16 +141,6 @@ impl Keyspace {
         }
     }
 
-    #[inline(always)]
-    fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
-        let (address, len, hash) = self.first_key;
-        if (name.as_ptr().addr(), name.len()) == (address, len) {
-            Key { bytes: name, hash }
-        } else {
-            self.engine.hasher.key(name)
-        }
-    }
-
     #[inline]
     pub fn shard_count(&self) -> usize {
         self.held.count()
@@ -156,40 +148,12 @@ impl Keyspace {
 
     #[inline]
     pub fn shard_of(&self, name: &[u8]) -> usize {
-        self.key(name).hash.shard(self.shard_count())
+        self.engine.hasher.key(name).hash.shard(self.shard_count())
     }
 }
 
 /// Locking, which is the executor's business.
 impl Keyspace {
-    #[inline(always)]
-    pub fn prefetch_bucket(&self, db: Db, hash: Hash) {
-        self.held.glance(
-            hash.shard(self.shard_count()),
-            #[inline(always)]
-            |shard| shard.store.prefetch_bucket(db, hash),
-        );
-    }
-
-    #[inline(always)]
-    pub fn prefetch_entry(&self, db: Db, hash: Hash) {
-        self.held.glance(
-            hash.shard(self.shard_count()),
-            #[inline(always)]
-            |shard| shard.store.prefetch_entry(db, hash),
-        );
-    }
-
-    /// Locks the shard of a command's only key, whose hash is known. False means that it is busy.
-    #[inline(always)]
-    pub fn lock_key(&mut self, key: Key<'_>) -> bool {
-        let locked = self.held.lock_one(key.hash.shard(self.shard_count()));
-        if locked {
-            self.first_key = (key.bytes.as_ptr().addr(), key.bytes.len(), key.hash);
-        }
-        locked
-    }
-
     pub fn lock_shards(&mut self, wanted: impl FnOnce() -> ShardSet) -> bool {
         self.held.lock_all(wanted)
     }
@@ -199,7 +163,8 @@ impl Keyspace {
     pub fn unlock(&mut self) {
         self.books.commit();
         self.held.release();
-        (self.first_key.0, self.granted) = (0, 0);
+        self.lookahead.end_command();
+        self.granted = 0;
     }
 
     /// Works on a shard that need not be locked yet. `None` means that it is busy.
@@ -219,15 +184,6 @@ impl Keyspace {
 
 /// Keys that the command declared.
 impl Keyspace {
-    /// Reads a key. It counts as a hit or a miss, and as a use.
-    #[inline(always)]
-    pub fn read(&mut self, name: &[u8]) -> Option<Entry<'_>> {
-        let mut slot = self.slot(name);
-        slot.count_read();
-        slot.touch_as_read();
-        slot.into_entry()
-    }
-
     /// Reads about a key. It counts as a hit or a miss, but not as a use.
     #[inline]
     pub fn peek(&mut self, name: &[u8]) -> Option<Entry<'_>> {

@@ -52,16 +52,57 @@ pub(crate) struct Slot<'a, 'k> {
 impl Keyspace {
     #[inline(always)]
     pub fn slot_in<'k>(&mut self, db: Db, name: &'k [u8]) -> Slot<'_, 'k> {
-        let key = self.key(name);
-        let shard = key.hash.shard(self.shard_count());
-        let store = &self.held.get(shard).store;
-        let place = store.find(db, key);
-        let is_dead = place.is_some_and(|place| store.entry(place).is_dead(self.now));
-        let mut slot = Slot { keys: self, db, key, shard, place };
-        if is_dead {
-            slot.remove_for(Cause::Expired);
+        let (key, shard, confirmed) = self.locate(db, name);
+        let place = if confirmed.is_some() { confirmed } else { self.search(shard, db, key) };
+        Slot { keys: self, db, key, shard, place }
+    }
+
+    /// Reads a key. It counts as a hit or a miss, and as a use.
+    #[inline(always)]
+    pub fn read(&mut self, name: &[u8]) -> Option<Entry<'_>> {
+        let (key, shard, confirmed) = self.locate(self.db, name);
+        // Kept apart from the search, the common case reuses all that confirming has loaded.
+        match confirmed {
+            Some(place) => Some(self.hit(shard, place)),
+            None => self.read_by_search(shard, key),
         }
-        slot
+    }
+
+    #[inline(never)]
+    fn read_by_search(&mut self, shard: usize, key: Key<'_>) -> Option<Entry<'_>> {
+        let place = self.search(shard, self.db, key);
+        self.books.counters[Counter::Misses] += u64::from(place.is_none());
+        Some(self.hit(shard, place?))
+    }
+
+    #[inline(always)]
+    fn hit(&mut self, shard: usize, place: Place) -> Entry<'_> {
+        let restamp = |stamp| if self.reads_touch { self.recency.touched(stamp, &mut self.random) } else { stamp };
+        let entry = self.held.get_mut(shard).store.restamp(place, restamp);
+        self.books.counters[Counter::Hits] += 1;
+        entry
+    }
+
+    /// A key's hash and shard, and its place if it is alive where the lookahead saw it.
+    #[inline(always)]
+    fn locate<'k>(&mut self, db: Db, name: &'k [u8]) -> (Key<'k>, usize, Option<Place>) {
+        let Some(expected) = self.lookahead.take(name) else {
+            let key = self.engine.hasher.key(name);
+            return (key, key.hash.shard(self.held.count()), None);
+        };
+        let (key, shard) = (Key { bytes: name, hash: expected.hash }, usize::from(expected.shard));
+        (key, shard, self.held.get(shard).store.confirm(db, key, &expected.guess, self.now))
+    }
+
+    #[inline(always)]
+    fn search(&mut self, shard: usize, db: Db, key: Key<'_>) -> Option<Place> {
+        let store = &self.held.get(shard).store;
+        let place = store.find(db, key)?;
+        if store.entry(place).is_dead(self.now) {
+            self.remove(shard, place, key.hash, Cause::Expired);
+            return None;
+        }
+        Some(place)
     }
 
     #[inline(never)]
@@ -128,13 +169,9 @@ impl<'a> Slot<'a, '_> {
     /// Counts a use of the key, as every change to it does.
     #[inline(always)]
     pub fn touch(&mut self) {
-        let Some(place) = self.place else { return };
-        let store = &mut self.keys.held.get_mut(self.shard).store;
-        let old = store.entry(place).stamp();
-        let new = self.keys.recency.touched(old, &mut self.keys.random);
-        // A hot key's cache line stays clean.
-        if new != old {
-            store.set_stamp(place, new);
+        if let Some(place) = self.place {
+            let Keyspace { held, recency, random, .. } = self.keys;
+            held.get_mut(self.shard).store.restamp(place, |stamp| recency.touched(stamp, random));
         }
     }
 
@@ -164,6 +201,24 @@ impl<'a> Slot<'a, '_> {
     /// Gives the key a new value.
     #[inline(always)]
     pub fn set(&mut self, value: &[u8], expiry: Expiry) -> Outcome {
+        let (Keyspace { held, recency, random, books, .. }, place) = (&mut *self.keys, self.place);
+        let shard = held.get_mut(self.shard);
+        // Most writes change neither a key's size nor its lifetime, and so nothing in the accounts.
+        if let Some(place) = place.filter(|_| !shard.observed)
+            && (expiry == Expiry::Keep || expiry == Expiry::Never && shard.store.entry(place).deadline().is_none())
+            && shard.store.overwrite(place, value, |stamp| recency.touched(stamp, random))
+        {
+            books.counters[Counter::Changes] += 1;
+            return Ok(());
+        }
+        let mut slot = Slot { keys: &mut *self.keys, ..*self };
+        let outcome = slot.rewrite(value, expiry);
+        self.place = slot.place;
+        outcome
+    }
+
+    #[inline(never)]
+    fn rewrite(&mut self, value: &[u8], expiry: Expiry) -> Outcome {
         if matches!(expiry, Expiry::At(deadline) | Expiry::Lease(deadline) if deadline <= self.keys.now) {
             self.remove();
             return Ok(());
@@ -248,19 +303,14 @@ impl<'a> Slot<'a, '_> {
     /// Sets how recently or how often the key counts as used, if it exists.
     pub fn set_stamp(&mut self, stamp: Stamp) {
         if let Some(place) = self.place {
-            self.shard().store.set_stamp(place, stamp);
+            self.shard().store.restamp(place, |_| stamp);
         }
     }
 
     /// Deletes the key, and returns whether it existed.
     #[inline]
     pub fn remove(&mut self) -> bool {
-        self.remove_for(Cause::Deleted)
-    }
-
-    #[inline(always)]
-    fn remove_for(&mut self, cause: Cause) -> bool {
-        self.place.take().map(|place| self.keys.remove(self.shard, place, self.key.hash, cause)).is_some()
+        self.place.take().map(|place| self.keys.remove(self.shard, place, self.key.hash, Cause::Deleted)).is_some()
     }
 
     /// Deletes the key and returns its contents. A large value is not copied.

@@ -78,7 +78,7 @@ impl Heap {
             // A head's link back is never read, which spares a write to a cold cache line here.
             self.bins.set_head(bin, next);
             if next != Handle::NONE {
-                self.prefetch(next, 2);
+                self.prefetch_head(next);
             }
         } else {
             self.set_link(previous, NEXT, next);

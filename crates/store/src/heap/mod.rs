@@ -13,13 +13,13 @@ use slab::Slab;
 
 use self::bins::Bins;
 use crate::entry::{AFTER_HOLE, HOLE, Layout, MIN_SIZE};
-use crate::pages::{CACHE_LINE, Pool, Span, prefetch};
+use crate::pages::{Pool, Span, prefetch};
 
 const CHUNK_BITS: u32 = 18;
 const CHUNK: usize = 1 << CHUNK_BITS;
 
 /// The address of a block: a chunk's number and an offset into it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub(crate) struct Handle(u32);
 
@@ -69,12 +69,14 @@ pub(crate) struct Heap {
     /// The next block to move out of the chunk that is being drained. That chunk's holes are in no bin.
     draining: Option<Handle>,
     live: usize,
+    /// Grows whenever a block is allocated or freed, and whenever else keys change places in the tables.
+    pub version: u64,
     pool: Arc<Pool>,
 }
 
 impl Heap {
     pub fn new(pool: Arc<Pool>) -> Heap {
-        Heap { chunks: Slab::new(), bins: Bins::default(), open: None, draining: None, live: 0, pool }
+        Heap { chunks: Slab::new(), bins: Bins::default(), open: None, draining: None, live: 0, version: 1, pool }
     }
 
     pub fn pool(&self) -> &Arc<Pool> {
@@ -98,19 +100,16 @@ impl Heap {
         &mut self.chunks[handle.chunk()].span[handle.offset()..]
     }
 
-    /// Fetches the first `lines` cache lines of a block.
     #[inline(always)]
-    pub fn prefetch(&self, handle: Handle, lines: usize) {
-        let start = self.chunks[handle.chunk()].span.as_ptr().wrapping_add(handle.offset());
-        (0..lines).for_each(|line| prefetch(start.wrapping_add(line * CACHE_LINE)));
+    pub fn address(&self, handle: Handle) -> *const u8 {
+        self.chunks[handle.chunk()].span.as_ptr().wrapping_add(handle.offset())
     }
 
     /// Fetches a block's header and the start of its key, which may straddle two cache lines.
     #[inline(always)]
     pub fn prefetch_head(&self, handle: Handle) {
-        let start = self.chunks[handle.chunk()].span.as_ptr().wrapping_add(handle.offset());
-        prefetch(start);
-        prefetch(start.wrapping_add(2 * MIN_SIZE - 1));
+        prefetch(self.address(handle));
+        prefetch(self.address(handle).wrapping_add(2 * MIN_SIZE - 1));
     }
 
     /// Copies `len` bytes from an offset into one block to an offset into another.
@@ -133,6 +132,7 @@ impl Heap {
         chunk.span[handle.offset()] = 0;
         chunk.live += size as u32;
         self.live += size;
+        self.version += 1;
         handle
     }
 
@@ -165,6 +165,7 @@ impl Heap {
         let chunk = &mut self.chunks[number];
         chunk.live -= size as u32;
         self.live -= size;
+        self.version += 1;
         if self.draining.is_some_and(|next| next.chunk() == number) {
             return holes::mark(&mut chunk.span[handle.offset()..], size);
         }

@@ -4,8 +4,6 @@ use std::ptr::{self, NonNull};
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
-use super::frames::FRAME;
-
 /// A range of address space that belongs to whoever holds this value.
 pub(super) struct Extent {
     pub start: NonNull<u8>,
@@ -33,21 +31,21 @@ impl Extent {
 pub(super) struct Region(Extent);
 
 impl Region {
-    /// Maps `size` bytes that start on a frame, and cuts them into extents of `capacity`, the lowest last. Both sizes
+    /// Maps `size` bytes and cuts them into extents of `capacity`, the lowest last. Both sizes
     /// are powers of two.
     pub fn map(size: usize, capacity: usize) -> Option<(Region, Vec<Extent>)> {
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
         // SAFETY: The kernel picks an address that nothing else uses.
-        let mapped = unsafe { mm::mmap_anonymous(ptr::null_mut(), size + FRAME, access, flags) };
+        let mapped = unsafe { mm::mmap_anonymous(ptr::null_mut(), size, access, flags) };
         let start = NonNull::new(mapped.ok()?.cast::<u8>())?;
         // A huge page would make untouched memory resident. A kernel that refuses this advice has no huge pages.
         // SAFETY: The range was just mapped, and this advice leaves its contents alone.
-        let _ = unsafe { mm::madvise(start.as_ptr().cast(), size + FRAME, Advice::LinuxNoHugepage) };
-        let skip = start.addr().get().next_multiple_of(FRAME) - start.addr().get();
-        // SAFETY: Less than a frame is skipped, so each part lies inside the mapping.
-        let part = |offset| Extent { start: unsafe { start.add(skip + offset) }, capacity, resident: 0 };
+        let _ = unsafe { mm::madvise(start.as_ptr().cast(), size, Advice::LinuxNoHugepage) };
+
+        // SAFETY: Each part lies inside the mapping.
+        let part = |offset| Extent { start: unsafe { start.add(offset) }, capacity, resident: 0 };
         let parts = (0..size).step_by(capacity).rev().map(part).collect();
-        Some((Region(Extent { start, capacity: size + FRAME, resident: 0 }), parts))
+        Some((Region(Extent { start, capacity: size, resident: 0 }), parts))
     }
 }
 

@@ -5,7 +5,6 @@
 #![allow(unsafe_code)]
 
 mod extent;
-mod frames;
 
 use std::alloc::{self, Layout};
 use std::collections::HashMap;
@@ -20,7 +19,7 @@ use parking_lot::Mutex;
 use rustix::param::page_size;
 
 use self::extent::{Extent, Region};
-use self::frames::Frames;
+
 use crate::blob::Blob;
 
 /// Address space is mapped in steps of this size, which keeps the number of mappings low.
@@ -41,6 +40,24 @@ pub(crate) fn prefetch<T>(address: *const T) {
     // SAFETY: A prefetch has no effect that a program can see.
     unsafe {
         std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Memory that will be needed soon. It may have been freed since: it is only ever prefetched.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Address(usize);
+
+impl Address {
+    #[inline(always)]
+    pub(crate) fn of<T>(pointer: *const T) -> Address {
+        Address(pointer.addr())
+    }
+
+    /// Fetches two cache lines: a bucket and the one that it overflows into, or the whole of a small entry.
+    #[inline(always)]
+    pub fn prefetch(self) {
+        prefetch(std::ptr::without_provenance::<u8>(self.0));
+        prefetch(std::ptr::without_provenance::<u8>(self.0 + CACHE_LINE));
     }
 }
 
@@ -93,7 +110,7 @@ impl Free {
 #[derive(Default)]
 pub struct Pool {
     free: Mutex<Free>,
-    frames: Mutex<Frames>,
+
     resident: AtomicUsize,
 
     /// Bytes of blobs that no key holds. Signed, because threads may count one blob's moves out of order.
@@ -130,17 +147,9 @@ impl Pool {
         let keep = keep.next_multiple_of(page_size());
         let excess = extent.resident.saturating_sub(keep);
         if excess > 0 {
-            if extent.resident == extent.capacity {
-                self.frames.lock().thin(extent);
-            }
             extent.trim(keep);
             self.resident.fetch_sub(excess, Relaxed);
         }
-    }
-
-    /// Turns one stretch of memory that is wholly in use into a huge page. False means that there was none.
-    pub fn promote(&self) -> bool {
-        frames::promote(&self.frames)
     }
 
     /// A span of at least `capacity` bytes, none of them in use yet. Its contents are arbitrary.
@@ -196,9 +205,6 @@ impl Span {
             assert!(resident <= self.extent.capacity);
             self.pool.resident.fetch_add(resident - self.extent.resident, Relaxed);
             self.extent.resident = resident;
-            if resident == self.extent.capacity {
-                self.pool.frames.lock().fill(&self.extent);
-            }
         }
     }
 

@@ -11,21 +11,30 @@ pub use self::sampling::Sample;
 use self::upkeep::Garbage;
 pub use self::upkeep::Walk;
 use crate::entries::{Entries, Entry, Record};
-use crate::entry::Lifetime;
+use crate::entry::{self, Lifetime};
 use crate::heap::Handle;
 use crate::key::{Db, Hash, Hasher, Key, Position};
-use crate::pages::{Pool, prefetch};
+use crate::pages::{Address, Pool};
 use crate::recency::Stamp;
 pub use crate::table::Census;
 use crate::table::{Slot, Table};
 use crate::time::UnixMillis;
 
 /// Where a key is. It holds until the shard is next changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Place {
     table: u16,
     slot: Slot,
     handle: Handle,
+}
+
+/// Where a key with some hash was. It may be kept after the shard's lock is released.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Guess {
+    place: Place,
+    db: Db,
+    /// No shard's version is zero, so the default guess never holds.
+    version: u64,
 }
 
 /// Bytes that a shard adds to the keyspace's accounts. Only the sum over all shards has meaning, since a large value
@@ -100,22 +109,31 @@ impl Shard {
         self.tables.get(self.table_number(db).ok()?)
     }
 
-    /// The first step towards a key that will be needed soon.
+    /// The first step towards a key that will be needed soon: its home bucket, to be fetched.
     #[inline(always)]
-    pub fn prefetch_bucket(&self, db: Db, hash: Hash) {
-        if let Some(segment) = self.table(db).map(|table| table.segment_at(hash.position())) {
-            let home = segment.home(hash.position());
-            prefetch(segment.bucket(home));
-            prefetch(segment.bucket(segment.after(home)));
-        }
+    pub fn bucket_address(&self, db: Db, hash: Hash) -> Option<Address> {
+        let segment = self.table(db)?.segment_at(hash.position());
+        Some(Address::of(segment.bucket(segment.home(hash.position()))))
     }
 
-    /// The second step, once the bucket has had time to arrive.
+    /// The second step, once the bucket has arrived: where the key probably is, and its entry, to be fetched.
     #[inline(always)]
-    pub fn prefetch_entry(&self, db: Db, hash: Hash) {
-        if let Some((_, handle)) = self.table(db).and_then(|table| table.find(hash, |_| true)) {
-            self.entries.heap.prefetch(handle, 2);
-        }
+    pub fn guess(&self, db: Db, hash: Hash) -> Option<(Guess, Address)> {
+        let table = self.table_number(db).ok()?;
+        let (number, heap) = (self.tables[table].number_at(hash.position()), &self.entries.heap);
+        let (spot, handle) = self.tables[table].segments[number].guess(hash, |other| heap.prefetch_head(other))?;
+        let slot = Slot { segment: number as u32, spot };
+        let place = Place { table: table as u16, slot, handle };
+        Some((Guess { place, db, version: self.entries.heap.version }, Address::of(self.entries.heap.address(handle))))
+    }
+
+    /// The key's place, if it is alive and a guess that this shard made for its hash was right and still holds.
+    #[inline(always)]
+    pub fn confirm(&self, db: Db, key: Key<'_>, guess: &Guess, now: UnixMillis) -> Option<Place> {
+        let holds = guess.version == self.entries.heap.version && guess.db == db;
+        debug_assert!(!holds || self.revisit(guess.place).is_some() && self.db_of(guess.place) == db);
+        let entry = if holds { self.entry(guess.place) } else { return None };
+        (key.is(entry.key()) && !entry.is_dead(now)).then_some(guess.place)
     }
 
     /// Finds a key, dead or alive.
@@ -135,13 +153,15 @@ impl Shard {
         self.entries.get(place.handle)
     }
 
+    #[inline]
     pub fn db_of(&self, place: Place) -> Db {
         self.tables[usize::from(place.table)].db
     }
 
-    #[inline]
-    pub fn set_stamp(&mut self, place: Place, stamp: Stamp) {
-        self.entries.set_stamp(place.handle, stamp);
+    /// Changes an entry's stamp, and returns the entry.
+    #[inline(always)]
+    pub fn restamp(&mut self, place: Place, change: impl FnOnce(Stamp) -> Stamp) -> Entry<'_> {
+        self.entries.restamp(place.handle, change)
     }
 
     /// Adds a key that is not there.
@@ -157,6 +177,12 @@ impl Shard {
         let slot = self
             .change(table, |table, entries, hasher| table.insert(key.hash, handle, record.lifetime, entries, hasher));
         Place { table: table as u16, slot, handle }
+    }
+
+    /// Replaces a small value by one of the same length, and changes the stamp. False means that it is no such value.
+    #[inline(always)]
+    pub fn overwrite(&mut self, place: Place, value: &[u8], restamp: impl FnOnce(Stamp) -> Stamp) -> bool {
+        entry::overwrite(self.entries.heap.block_mut(place.handle), value, restamp)
     }
 
     /// Gives the `key` that is at `place` a new record.
@@ -216,6 +242,7 @@ impl Shard {
     }
 
     pub fn swap_databases(&mut self, a: Db, b: Db) {
+        self.entries.heap.version += 1;
         for table in self.tables.iter_mut().filter(|table| table.db == a || table.db == b) {
             table.db = if table.db == a { b } else { a };
         }

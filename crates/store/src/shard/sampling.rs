@@ -80,6 +80,7 @@ impl Shard {
     }
 
     /// The entry at a place that was sampled before the shard last changed, if there still is one.
+    #[inline(always)]
     pub fn revisit(&self, place: Place) -> Option<Entry<'_>> {
         let segment = self.tables.get(usize::from(place.table))?.segments.get(place.slot.segment as usize)?;
         (segment.handle_at(place.slot.spot)? == place.handle).then(|| self.entry(place))

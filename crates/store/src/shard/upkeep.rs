@@ -8,7 +8,7 @@ use crate::blob::Blob;
 use crate::entries::{Entries, Entry};
 use crate::entry::{Lease, Lifetime};
 use crate::key::{Db, Position};
-use crate::pages::Span;
+use crate::pages::{Address, Span};
 use crate::recency::Recency;
 use crate::table::{Slot, Table};
 use crate::time::UnixMillis;
@@ -54,6 +54,7 @@ impl Shard {
 
     /// Empties one database, or all. The memory is freed by [`Self::collect`].
     pub fn flush(&mut self, db: Option<Db>) {
+        let version = self.entries.heap.version + 1;
         let alone = self.databases().all(|(other, _)| db.is_none_or(|db| db == other));
         if alone && !self.tables.is_empty() {
             let empty = Entries::new(self.entries.heap.pool().clone());
@@ -69,6 +70,7 @@ impl Shard {
         } else if let Some(Ok(number)) = db.map(|db| self.table_number(db)) {
             self.garbage.push(Garbage::Entries(self.tables.remove(number)));
         }
+        self.entries.heap.version = version;
         self.recount_due();
     }
 
@@ -128,7 +130,10 @@ impl Shard {
         let hashed = |handle| (handle, self.hasher.key(self.entries.get(handle).key()).hash);
         let moving: Vec<_> = self.entries.heap.to_drain().take(MOVES).map(hashed).collect();
         let busiest = (0..self.tables.len()).max_by_key(|&number| self.tables[number].census.keys).unwrap_or(0);
-        moving.iter().for_each(|&(_, hash)| self.prefetch_bucket(self.tables[busiest].db, hash));
+        moving
+            .iter()
+            .filter_map(|&(_, hash)| self.bucket_address(self.tables[busiest].db, hash))
+            .for_each(Address::prefetch);
         for (from, hash) in moving {
             let find = |number: usize| Some((number, self.tables[number].find(hash, |handle| handle == from)?.0));
             let (number, slot) = [busiest].into_iter().chain(0..self.tables.len()).find_map(find).expect("a referrer");
@@ -153,9 +158,9 @@ impl Shard {
     /// Respells one segment's stamps for a new era.
     pub fn age(&mut self, walk: Walk, recency: Recency) -> Option<Walk> {
         let (table, segment, next) = self.stop(walk)?;
-        let aged = |(_, handle)| (handle, recency.aged(self.entries.get(handle).stamp()));
-        let stamps: Vec<_> = self.tables[table].segments[segment].handles(&self.entries).map(aged).collect();
-        stamps.into_iter().for_each(|(handle, stamp)| self.entries.set_stamp(handle, stamp));
+        for (_, handle) in self.tables[table].segments[segment].handles(&self.entries).collect::<Vec<_>>() {
+            self.entries.restamp(handle, |stamp| recency.aged(stamp));
+        }
         next
     }
 

@@ -1,0 +1,113 @@
+//! The keys that a batch of commands is about to use, hashed once and fetched into the processor's cache together.
+
+use std::ops::Range;
+
+use store::{Address, Db, Guess, Hash};
+
+use super::Keyspace;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Expected {
+    /// The address and length of the key's name, by which it is recognised.
+    name_address: usize,
+    name_len: u32,
+    pub shard: u8,
+    pub hash: Hash,
+    pub guess: Guess,
+    /// Of its bucket, and later of its entry.
+    address: Address,
+    db: Db,
+}
+
+#[derive(Default)]
+pub(super) struct Lookahead {
+    keys: Vec<Expected>,
+    /// Those of the running command that it has not looked up yet.
+    next: Range<usize>,
+}
+
+impl Lookahead {
+    /// What is known of a key, if it is the next that the running command was expected to look up.
+    #[inline(always)]
+    pub fn take(&mut self, name: &[u8]) -> Option<&Expected> {
+        let expected = self.keys[..self.next.end].get(self.next.start)?;
+        ((expected.name_address, expected.name_len as usize) == (name.as_ptr().addr(), name.len())).then(|| {
+            self.next.start += 1;
+            expected
+        })
+    }
+
+    #[inline(always)]
+    pub fn end_command(&mut self) {
+        self.next.end = 0;
+    }
+
+    /// A prefetch holds up the instructions behind it until its address is translated. So the addresses are worked
+    /// out first and fetched in a bare loop, where many translations go on at once.
+    #[inline(always)]
+    fn fetch(&self) {
+        self.keys.iter().for_each(|key| key.address.prefetch());
+    }
+}
+
+impl Keyspace {
+    /// Announces a key. Its name must stay where it is until [`Self::forget_expected`].
+    #[inline(always)]
+    pub fn expect(&mut self, db: Db, name: &[u8]) {
+        let hash = self.engine.hasher.key(name).hash;
+        let shard = hash.shard(self.shard_count());
+        let address = self.held.glance(
+            shard,
+            #[inline(always)]
+            |shard| shard.store.bucket_address(db, hash),
+        );
+        self.lookahead.keys.push(Expected {
+            name_address: name.as_ptr().addr(),
+            name_len: name.len() as u32,
+            shard: shard as u8,
+            hash,
+            guess: Guess::default(),
+            address: address.flatten().unwrap_or_default(),
+            db,
+        });
+    }
+
+    /// How many keys have been announced, which is the number that the next one gets.
+    #[inline(always)]
+    pub fn expected(&self) -> usize {
+        self.lookahead.keys.len()
+    }
+
+    /// Fetches the announced keys' buckets, and then their entries.
+    #[inline(never)]
+    pub fn prefetch(&mut self) {
+        self.lookahead.fetch();
+        for key in &mut self.lookahead.keys {
+            let (db, hash) = (key.db, key.hash);
+            if let Some(Some(found)) = self.held.glance(
+                key.shard.into(),
+                #[inline(always)]
+                |shard| shard.store.guess(db, hash),
+            ) {
+                (key.guess, key.address) = found;
+            }
+        }
+        self.lookahead.fetch();
+    }
+
+    pub fn forget_expected(&mut self) {
+        self.lookahead.keys.clear();
+    }
+
+    /// Says which of the announced keys belong to the command that is about to run.
+    #[inline(always)]
+    pub fn begin_command(&mut self, keys: Range<usize>) {
+        self.lookahead.next = keys;
+    }
+
+    /// Locks the shard of an announced key. False means that it is busy.
+    #[inline(always)]
+    pub fn lock_key(&mut self, number: usize) -> bool {
+        self.held.lock_one(|| self.lookahead.keys[number].shard.into())
+    }
+}
