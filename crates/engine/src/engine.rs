@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 use config::Settings;
 use parking_lot::Mutex;
@@ -53,6 +53,8 @@ pub struct Machine {
 pub struct Engine {
     pub(crate) shards: Box<[Apart<Mutex<Shard>>]>,
     pub(crate) token: Apart<Mutex<()>>,
+    /// The worker that last had commands to run.
+    pub(crate) last_worker: Apart<AtomicUsize>,
     /// For each shard, a time until which it has nothing to reclaim. It is written under the shard's lock.
     dues: Box<[AtomicI64]>,
     pub(crate) hasher: Hasher,
@@ -89,6 +91,7 @@ impl Engine {
         Box::leak(Box::new(Engine {
             shards: (0..count).map(shard).collect(),
             token: Apart::default(),
+            last_worker: Apart::default(),
             dues: (0..count).map(|_| UnixMillis::NEVER.0.into()).collect(),
             hasher,
             pool,

@@ -83,7 +83,7 @@ pub(crate) struct Held<S: Lock, T: Lock> {
     /// Shards for which the last wait was in vain. They are not waited for again, or a worker with many connections
     /// parked on one would do little else.
     stuck: ShardSet,
-    /// A worker that has the keyspace to itself locks every shard once and for all.
+    /// It holds every shard, and keeps them from one command to the next.
     alone: bool,
 }
 
@@ -122,6 +122,21 @@ impl<S: Lock, T: Lock> Held<S, T> {
     pub fn lock_one(&mut self, shard: impl FnOnce() -> usize) -> bool {
         debug_assert!(self.taken.is_empty());
         self.alone || self.take(shard(), Wait::Briefly)
+    }
+
+    /// Takes every shard until [`Self::share`], if none is busy. False means that it did not, or had them already.
+    pub fn monopolise(&mut self) -> bool {
+        let took = !self.alone && self.take_each(ShardSet::all(self.count()), Wait::No);
+        if took {
+            self.alone = true;
+            self.taken.clear();
+        }
+        took
+    }
+
+    pub fn share(&mut self) {
+        self.alone = false;
+        self.guards.iter_mut().for_each(|guard| *guard = None);
     }
 
     /// Locks all of `wanted` or none, while none is held.
@@ -249,6 +264,14 @@ mod tests {
         held.release();
     }
 
+    fn seize(held: &mut Model) {
+        let alone = held.monopolise();
+        transfer(held, 1, 0);
+        if alone {
+            held.share();
+        }
+    }
+
     fn reach_back(held: &mut Model) {
         assert!(held.lock_one(|| 2));
         held.glance(1, |_| {});
@@ -260,7 +283,7 @@ mod tests {
 
     #[test]
     fn workers_that_keep_the_rule_never_deadlock_or_see_half_a_command() {
-        explore(&[|held| transfer(held, 0, 2), |held| transfer(held, 2, 1), audit, reach_back]);
+        explore(&[|held| transfer(held, 0, 2), |held| transfer(held, 2, 1), audit, reach_back, seize]);
     }
 
     #[test]

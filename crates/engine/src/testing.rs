@@ -52,8 +52,8 @@ impl Rig {
         let host = Arc::new(TestHost(1_800_000_000_000.into()));
         let engine = Engine::start(config::load(&words).expect("valid flags"), machine, host.clone(), journal);
         let (mut executor, mut connections) = (Executor::new(engine, 0), Slab::new());
-        for token in 0..2 {
-            connections.insert(executor.connect(Peer { is_local: true, ..Peer::default() }, token));
+        for _ in 0..2 {
+            connections.insert(executor.connect(Peer { is_local: true, ..Peer::default() }));
         }
         Rig { executor, connections, host }
     }

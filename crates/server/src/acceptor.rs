@@ -4,7 +4,6 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use config::Settings;
@@ -99,9 +98,8 @@ impl Acceptor {
 
     fn admit(&mut self, socket: Socket, peer: Peer) {
         self.is_failing = false;
-        let (settings, mailboxes) = (self.engine.settings(), &self.process.mailboxes);
-        let connected = mailboxes.iter().map(|mailbox| mailbox.connections.load(Relaxed)).sum();
-        if let Some(reply) = refusal(&settings, &peer, connected) {
+        let settings = self.engine.settings();
+        if let Some(reply) = refusal(&settings, &peer, self.process.connections()) {
             self.engine.count_rejected_connection();
             // The reply fits an empty socket, and a peer that has gone needs none.
             let _ = socket.send(reply);
@@ -115,9 +113,7 @@ impl Acceptor {
                 debug!("No keepalive for {}: {error}", peer.address);
             }
         }
-        let emptiest = mailboxes.iter().min_by_key(|mailbox| mailbox.connections.load(Relaxed)).expect("a worker");
-        emptiest.connections.fetch_add(1, Relaxed);
-        emptiest.post(Letter::Accepted(socket, peer));
+        self.process.assign(Letter::Accepted(socket, peer));
     }
 }
 

@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use config::Settings;
 use engine::{Host, UnixMillis};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 
 use crate::StartError;
 use crate::mailbox::{Bell, Letter, Mailbox};
@@ -23,6 +25,8 @@ pub struct Hooks {
 
 pub struct Process {
     pub mailboxes: Box<[Mailbox]>,
+    /// How many workers, from the first on, are given connections.
+    active: AtomicUsize,
     pub shutdown: Bell,
     hooks: Hooks,
     /// The directives without effect that have been logged.
@@ -32,9 +36,39 @@ pub struct Process {
 impl Process {
     pub fn new(settings: &Settings, hooks: Hooks) -> io::Result<Process> {
         let mailboxes = (0..settings.threads).map(|_| Mailbox::new()).collect::<io::Result<_>>()?;
-        let process = Process { mailboxes, shutdown: Bell::new()?, hooks, announced: Mutex::default() };
+        let process = Process {
+            mailboxes,
+            active: settings.threads.into(),
+            shutdown: Bell::new()?,
+            hooks,
+            announced: Mutex::default(),
+        };
         process.announce(settings);
         Ok(process)
+    }
+
+    pub fn connections(&self) -> usize {
+        self.mailboxes.iter().map(|mailbox| mailbox.connections.load(Relaxed)).sum()
+    }
+
+    /// Sends a connection to the worker in use that has the fewest.
+    pub fn assign(&self, connection: Letter) {
+        let active = &self.mailboxes[..self.active.load(Relaxed)];
+        let emptiest = active.iter().min_by_key(|mailbox| mailbox.connections.load(Relaxed)).expect("a worker");
+        emptiest.connections.fetch_add(1, Relaxed);
+        emptiest.post(connection);
+    }
+
+    /// The most connections that a worker should keep.
+    pub fn fair_share(&self, worker: usize) -> usize {
+        let active = self.active.load(Relaxed);
+        if worker < active { self.connections().div_ceil(active) } else { 0 }
+    }
+
+    pub fn use_workers(&self, count: usize) {
+        debug!("Serving connections on {count} of {} workers", self.mailboxes.len());
+        self.active.store(count, Relaxed);
+        self.mailboxes.iter().for_each(|mailbox| mailbox.post(Letter::Rebalance));
     }
 
     fn announce(&self, settings: &Settings) {

@@ -1,6 +1,7 @@
 //! The process around the engine: listeners, workers and their sockets.
 
 mod acceptor;
+mod balance;
 mod driver;
 mod host;
 mod listener;
@@ -17,9 +18,11 @@ use engine::{Engine, Executor};
 use tracing::info;
 
 use self::acceptor::Acceptor;
+use self::balance::Balancer;
 use self::driver::{Driver, Epoll, Uring};
 pub use self::host::Hooks;
 use self::host::Process;
+use self::mailbox::Letter;
 use self::worker::Worker;
 
 #[derive(Debug, thiserror::Error)]
@@ -82,6 +85,7 @@ impl Server {
 }
 
 fn spawn_workers<D: Driver>(engine: &'static Engine, process: &Arc<Process>) -> io::Result<()> {
+    let mut threads = Vec::new();
     for number in 0..process.mailboxes.len() {
         let (process, (report, started)) = (process.clone(), mpsc::channel());
         thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
@@ -89,11 +93,14 @@ fn spawn_workers<D: Driver>(engine: &'static Engine, process: &Arc<Process>) -> 
             let driver = D::new(process.mailboxes[number].bell());
             let worker = driver.map(|driver| Worker::new(number, driver, Executor::new(engine, number), process));
             match worker {
-                Ok(worker) => report.send(Ok(())).map(|()| worker.run()),
+                Ok(worker) => report.send(Ok(rustix::thread::gettid())).map(|()| worker.run()),
                 Err(error) => report.send(Err(error)),
             }
         })?;
-        started.recv().map_err(io::Error::other)??;
+        threads.push(started.recv().map_err(io::Error::other)??);
+    }
+    if let Some(balancer) = Balancer::new(threads) {
+        process.mailboxes[0].post(Letter::Balance(Box::new(balancer)));
     }
     Ok(())
 }

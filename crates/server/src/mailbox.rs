@@ -4,13 +4,21 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::AtomicUsize;
 use std::{io, mem};
 
-use engine::Peer;
+use engine::{Connection, Peer};
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
 use socket2::Socket;
 
+use crate::balance::Balancer;
+
 pub enum Letter {
     Accepted(Socket, Peer),
+    /// From another worker.
+    Moved(Socket, Box<Connection>),
+    /// The number of workers in use has changed.
+    Rebalance,
+    /// For the first worker, once all have started.
+    Balance(Box<Balancer>),
     /// Look at the connection with this token, if there still is one.
     Poke(usize),
     /// The settings have changed.

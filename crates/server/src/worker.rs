@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use engine::{Connection, Executor, Peer, Status};
+use engine::{Connection, Executor, Status};
 use slab::Slab;
 use socket2::Socket;
 use tracing::{debug, warn};
 
+use crate::balance::Balancer;
 use crate::driver::{Driver, Event};
 use crate::host::Process;
 use crate::mailbox::Letter;
@@ -35,6 +36,8 @@ struct Link {
     paused: bool,
     /// The peer is gone. What it sent still runs, and the replies are dropped.
     broken: bool,
+    /// It is on its way to another worker, and is not read meanwhile.
+    leaving: bool,
 }
 
 /// Tokens to come back to when a time has come.
@@ -92,6 +95,8 @@ pub struct Worker<D> {
     parked: Waiting,
     stalled: Waiting,
     idle: Waiting,
+    leaving: Waiting,
+    balancer: Option<Box<Balancer>>,
     round: Vec<usize>,
     outcomes: Vec<(usize, io::Result<usize>)>,
 }
@@ -108,6 +113,8 @@ impl<D: Driver> Worker<D> {
             parked: Waiting::every(RETRY),
             stalled: Waiting::every(PATROL),
             idle: Waiting::every(FULL_PATROL),
+            leaving: Waiting::every(RETRY),
+            balancer: None,
             round: Vec::new(),
             outcomes: Vec::new(),
         }
@@ -122,6 +129,9 @@ impl<D: Driver> Worker<D> {
             self.play_round();
             sleep = self.executor.do_chores();
             self.revisit(&mut sleep);
+            if let Some(count) = self.balancer.as_mut().and_then(|balancer| balancer.look()) {
+                self.process.use_workers(count);
+            }
         }
     }
 
@@ -144,23 +154,57 @@ impl<D: Driver> Worker<D> {
     fn read_mail(&mut self) {
         for letter in self.process.mailboxes[self.number].collect() {
             match letter {
-                Letter::Accepted(socket, peer) => self.open(socket, peer),
+                Letter::Accepted(socket, peer) => {
+                    debug!("Accepted {}", peer.address);
+                    let connection = self.executor.connect(peer);
+                    self.adopt(socket, connection);
+                }
+                Letter::Moved(socket, connection) => self.adopt(socket, *connection),
+                Letter::Rebalance => self.shed_connections(),
+                Letter::Balance(balancer) => self.balancer = Some(balancer),
                 Letter::Poke(token) if self.connections.contains(token) => self.queue.push(token),
                 Letter::Poke(_) | Letter::Wake => {}
             }
         }
     }
 
-    fn open(&mut self, socket: Socket, peer: Peer) {
-        debug!("Accepted {}", peer.address);
-        let token = self.connections.vacant_key();
-        self.connections.insert(self.executor.connect(peer, token));
+    fn adopt(&mut self, socket: Socket, connection: Connection) {
+        connection.settle_at(self.number, self.connections.vacant_key());
+        let token = self.connections.insert(connection);
         self.queue.links.resize(self.queue.links.len().max(token + 1), Link::default());
         self.queue.links[token] = Link::default();
-        if let Err(error) = self.driver.add(token, socket) {
-            warn!("Cannot serve a new connection: {error}");
-            self.forget(token);
+        match self.driver.add(token, socket) {
+            Ok(()) => self.queue.push(token),
+            Err(error) => {
+                warn!("Cannot serve a connection: {error}");
+                self.forget(token);
+            }
         }
+    }
+
+    fn shed_connections(&mut self) {
+        let keep = self.process.fair_share(self.number);
+        for (rank, (token, _)) in self.connections.iter().enumerate() {
+            self.queue.links[token].leaving = rank >= keep;
+            self.queue.push(token);
+            if rank >= keep {
+                self.leaving.push(token);
+            }
+        }
+    }
+
+    /// Passes a leaving connection to another worker, or comes back to it later.
+    fn hand_over(&mut self, token: usize) {
+        let link = self.queue.links[token];
+        if !self.connections.contains(token) || !link.leaving || link.broken {
+            return;
+        }
+        let Some(socket) = link.paused.then(|| self.driver.release(token)).flatten() else {
+            return self.leaving.push(token);
+        };
+        self.queue.ready.retain(|&other| other != token);
+        self.process.mailboxes[self.number].connections.fetch_sub(1, Relaxed);
+        self.process.assign(Letter::Moved(socket, Box::new(self.connections.remove(token))));
     }
 
     fn forget(&mut self, token: usize) {
@@ -203,7 +247,7 @@ impl<D: Driver> Worker<D> {
             self.driver.close(token);
             return self.forget(token);
         }
-        if link.paused == self.executor.may_read(connection, link.blocked) {
+        if link.paused == (!link.leaving && self.executor.may_read(connection, link.blocked)) {
             link.paused = !link.paused;
             self.driver.set_reading(token, !link.paused);
         }
@@ -235,6 +279,7 @@ impl<D: Driver> Worker<D> {
                 self.queue.push(token);
             }
         }
+        self.leaving.take_due(sleep).into_iter().flatten().for_each(|token| self.hand_over(token));
         if self.executor.has_idle_timeout() && !self.connections.is_empty() {
             self.idle.arm();
         }

@@ -7,7 +7,7 @@ use slab::Slab;
 use crate::blob::Blob;
 use crate::entry::{self, Header, Layout, Lease, Lifetime};
 use crate::heap::{Handle, Heap};
-use crate::pages::Pool;
+use crate::pages::{Address, Pool};
 use crate::recency::Stamp;
 use crate::time::UnixMillis;
 
@@ -96,6 +96,12 @@ impl<'a> Entry<'a> {
     #[inline(always)]
     pub fn stamp(self) -> Stamp {
         entry::stamp(self.block)
+    }
+
+    /// The block that follows it in the heap, which removing it will read.
+    #[inline(always)]
+    pub fn neighbour(self) -> Address {
+        Address::of(self.block.as_ptr().wrapping_add(Layout::read(self.block).size()))
     }
 
     pub fn is_edited(self) -> bool {

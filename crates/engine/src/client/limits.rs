@@ -60,11 +60,10 @@ impl Spares {
 }
 
 impl Executor {
-    /// `token` is what the worker calls the connection.
-    pub fn connect(&mut self, peer: Peer, token: usize) -> Connection {
+    pub fn connect(&mut self, peer: Peer) -> Connection {
         self.keys.refresh();
         self.count(Counter::Connections, 1);
-        let client = self.engine.clients.register(peer, self.keys.now, (self.worker, token));
+        let client = self.engine.clients.register(peer, self.keys.now);
         client.gauges.active_at.set(self.keys.now.0 as usize);
         let session = Session {
             client,

@@ -169,6 +169,11 @@ impl Connection {
         self.reply.consume(self.reply.len());
     }
 
+    /// Notes which worker serves it from now on, and under which token. That worker must then review it.
+    pub fn settle_at(&self, worker: usize, token: usize) {
+        *self.session.client.home.lock() = (worker, token);
+    }
+
     fn active_at(&self) -> UnixMillis {
         UnixMillis(self.session.client.gauges.active_at.get() as i64)
     }

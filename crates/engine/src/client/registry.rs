@@ -85,7 +85,7 @@ pub(crate) struct Client {
     pub peer: Peer,
     pub created: UnixMillis,
     /// The worker that serves it, and its token there.
-    home: (usize, usize),
+    pub(super) home: Mutex<(usize, usize)>,
     pub labels: Mutex<Labels>,
     pub gauges: Gauges,
     pub no_evict: AtomicBool,
@@ -113,9 +113,9 @@ pub(crate) struct Clients {
 }
 
 impl Clients {
-    pub(super) fn register(&self, peer: Peer, created: UnixMillis, home: (usize, usize)) -> Arc<Client> {
+    pub(super) fn register(&self, peer: Peer, created: UnixMillis) -> Arc<Client> {
         let client =
-            Arc::new(Client { id: self.last_id.fetch_add(1, Relaxed) + 1, peer, created, home, ..Client::default() });
+            Arc::new(Client { id: self.last_id.fetch_add(1, Relaxed) + 1, peer, created, ..Client::default() });
         self.by_id.lock().insert(client.id, client.clone());
         client
     }
@@ -157,6 +157,7 @@ impl Engine {
     pub(crate) fn kill(&self, client: &Client) {
         client.killed.store(true, Relaxed);
         self.clients.unregister(client);
-        self.host.poke(client.home.0, client.home.1);
+        let (worker, token) = *client.home.lock();
+        self.host.poke(worker, token);
     }
 }

@@ -2,6 +2,7 @@
 //! all ready connections into batches: parse each and fetch its bucket, then fetch the entries, then execute in order.
 
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 
 use resp::{Arena, Args, Frame, Limits, Progress, ProtocolError, Request};
 use slab::Slab;
@@ -10,7 +11,7 @@ use store::Db;
 use super::Executor;
 use super::dispatch::{Call, Halt};
 use crate::client::{Connection, Input, REPLY_FLOOR, Status};
-use crate::command::{Command, Scope, Table};
+use crate::command::{Command, Flags, Scope, Table};
 use crate::context::Context;
 use crate::error::Error;
 use crate::keyspace::Keyspace;
@@ -22,6 +23,8 @@ const BATCH: usize = 64;
 const MAX_KEYS: usize = 1024;
 /// A connection's turn ends after this many commands, or once it has had a slice of time for slow ones.
 const TURN: usize = 256;
+/// After this many rounds in which no other worker has had one, a worker takes itself to be the only one that is busy.
+const ALONE: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(super) struct Parsed {
@@ -113,6 +116,12 @@ impl Executor {
 
         if !ready.is_empty() {
             self.chores.stir(self.keys.now);
+            let last_worker = &self.engine.last_worker.0;
+            self.rounds_alone += 1;
+            if last_worker.load(Relaxed) != self.worker {
+                last_worker.store(self.worker, Relaxed);
+                self.rounds_alone = 0;
+            }
         }
         for &token in ready {
             let connection = &mut connections[token];
@@ -176,12 +185,20 @@ impl Executor {
             return false;
         }
         let mut batch = mem::take(&mut self.batch);
+        // While no other worker is busy, locking each shard once is cheaper than locking three times for each key.
+        let is_worth_it = self.rounds_alone >= ALONE && batch.parsed.len() * 2 >= self.keys.shard_count();
+        let mut monopoly = is_worth_it && self.keys.monopolise();
         let mut unresolved = &mut batch.parsed[..];
         for share in &batch.shares {
             let commands = unresolved.split_off_mut(..share.commands).expect("each share's commands were parsed");
             Batch::resolve(commands, &batch.arena, &connections[share.token], self.table, &mut self.keys);
         }
         self.keys.prefetch();
+        let is_steady = |parsed: &Parsed| parsed.command.is_some_and(|command| command.is(Flags::STEADY));
+        if monopoly && !batch.parsed.iter().all(is_steady) {
+            self.keys.share();
+            monopoly = false;
+        }
         self.meter.start(&self.keys);
         self.keys.catch_up(self.meter.mark());
         let (mut parsed, mut goes_on) = (&batch.parsed[..], false);
@@ -197,6 +214,9 @@ impl Executor {
             connection.session.publish(&connection.reply);
             self.check_output(connection);
             goes_on &= connection.wants_turn();
+        }
+        if monopoly {
+            self.keys.share();
         }
         self.meter.stop();
         batch.parsed.clear();

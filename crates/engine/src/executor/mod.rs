@@ -22,7 +22,9 @@ pub(crate) const SLICE: Duration = Duration::from_micros(250);
 
 pub struct Executor {
     pub(crate) engine: &'static Engine,
-    pub(crate) worker: usize,
+    worker: usize,
+    /// Its rounds since another worker last had one.
+    rounds_alone: usize,
     pub(crate) keys: Keyspace,
     pub(crate) meter: Meter,
     pub(crate) chores: Chores,
@@ -40,6 +42,7 @@ impl Executor {
         Executor {
             engine,
             worker,
+            rounds_alone: 0,
             keys: Keyspace::new(engine),
             meter: Meter::new(engine, worker),
             chores: Chores::default(),

@@ -3,8 +3,10 @@
 //! A worker samples keys from one shard after another, and queues the coldest of them. Comparing across shards keeps
 //! a small cache, in which each shard has a key or none, as exact as a large one.
 
+use std::mem;
+
 use config::EvictionPolicy;
-use store::{Entry, Place, Recency, Sample, Stamp, UnixMillis};
+use store::{Address, Entry, Place, Recency, Sample, Stamp, UnixMillis};
 
 use super::Keyspace;
 use super::effect::Cause;
@@ -14,28 +16,36 @@ use crate::memory::Trouble;
 /// Victims chosen at a time.
 const BATCH: usize = 32;
 /// Keys sampled from a shard before moving to the next.
-const PER_SHARD: usize = 16;
+const PER_SHARD: usize = 32;
 
 #[derive(Clone, Copy)]
-struct Victim {
-    coldness: u64,
-    shard: usize,
+struct Candidate {
     place: Place,
-    /// If either has changed when its turn comes, the key has been used or replaced, and is spared.
+    shard: u8,
+    /// If this has changed when its turn comes, the key has been used or replaced, and is spared.
     stamp: Stamp,
-    lifetime: store::Lifetime,
+    /// What follows the entry, which freeing it reads.
+    neighbour: Address,
 }
 
 #[derive(Default)]
 pub(super) struct Victims {
-    /// The coldest is last.
-    queue: Vec<Victim>,
+    candidates: Vec<Candidate>,
+    /// Coldness above a candidate's number, so that sorting moves little. The coldest is last.
+    queue: Vec<u64>,
+    sample: Sample,
     next_shard: usize,
 }
 
+/// Enough for the candidates of `maxmemory-samples 64`.
+const NUMBER_BITS: u32 = 16;
+
+#[inline(always)]
 fn coldness(policy: EvictionPolicy, recency: Recency, entry: Entry<'_>) -> u64 {
     match policy {
-        EvictionPolicy::VolatileTtl => UnixMillis::NEVER.since(entry.deadline().unwrap_or(UnixMillis::NEVER)) as u64,
+        EvictionPolicy::VolatileTtl => {
+            UnixMillis((1 << (64 - NUMBER_BITS)) - 1).since(entry.deadline().unwrap_or(UnixMillis::NEVER)).max(0) as u64
+        }
         // The hand meets keys in the order of their hashes, which is random.
         EvictionPolicy::AllKeysRandom | EvictionPolicy::VolatileRandom => 0,
         _ => recency.coldness(entry.stamp()),
@@ -51,11 +61,16 @@ impl Keyspace {
         if self.review_leases() == Step::More {
             return Step::More;
         }
-        let Some(victim) = self.victims.queue.pop() else { return self.choose_victims() };
-        let hasher = &self.engine.hasher;
-        self.visit(victim.shard, |shard, books| {
-            let unchanged = |entry: &Entry<'_>| (entry.stamp(), entry.lifetime()) == (victim.stamp, victim.lifetime);
-            if let Some(entry) = shard.store.revisit(victim.place).filter(unchanged) {
+        let Some(rank) = self.victims.queue.pop() else { return self.choose_victims() };
+        let (victim, sample) = (self.victims.candidates[usize::from(rank as u16)], self.victims.sample);
+        let (hasher, policy, recency) = (&self.engine.hasher, self.settings.maxmemory_policy, self.recency);
+        self.visit(victim.shard.into(), |shard, books| {
+            let is_as_chosen = |entry: &Entry<'_>| {
+                let is_as_near =
+                    policy != EvictionPolicy::VolatileTtl || coldness(policy, recency, *entry) >= rank >> NUMBER_BITS;
+                entry.stamp() == victim.stamp && sample.admits(entry.lifetime()) && is_as_near
+            };
+            if let Some(entry) = shard.store.revisit(victim.place).filter(is_as_chosen) {
                 shard.remove(victim.place, hasher.key(entry.key()).hash, Cause::Evicted, books);
             }
         });
@@ -78,7 +93,9 @@ impl Keyspace {
         let (policy, recency) = (self.settings.maxmemory_policy, self.recency);
         let is_random = matches!(policy, EvictionPolicy::AllKeysRandom | EvictionPolicy::VolatileRandom);
         let per_victim = if is_random { 1 } else { self.settings.maxmemory_samples as usize };
-        let (mut queue, mut random) = (std::mem::take(&mut self.victims.queue), self.random.fork());
+        let (mut queue, mut candidates) = (mem::take(&mut self.victims.queue), mem::take(&mut self.victims.candidates));
+        let mut random = self.random.fork();
+        candidates.clear();
         let (mut qualifying, mut busy) = (0, false);
         let per_shard = PER_SHARD.max(BATCH * per_victim / self.shard_count());
         for _ in 0..self.shard_count() {
@@ -89,13 +106,12 @@ impl Keyspace {
             self.victims.next_shard = (number + 1) % self.shard_count();
             let found = self.visit(number, |shard, _| {
                 shard.store.sample(sample, per_shard, &mut random, |place, entry| {
-                    let (stamp, lifetime) = (entry.stamp(), entry.lifetime());
-                    queue.push(Victim {
-                        coldness: coldness(policy, recency, entry),
-                        shard: number,
+                    queue.push(coldness(policy, recency, entry) << NUMBER_BITS | candidates.len() as u64);
+                    candidates.push(Candidate {
                         place,
-                        stamp,
-                        lifetime,
+                        shard: number as u8,
+                        stamp: entry.stamp(),
+                        neighbour: entry.neighbour(),
                     });
                 })
             });
@@ -103,13 +119,14 @@ impl Keyspace {
             qualifying += found.unwrap_or(0);
         }
         if !queue.is_empty() {
-            let keep = queue.len().div_ceil(per_victim);
-            queue.select_nth_unstable_by_key(keep - 1, |victim| !victim.coldness);
-            queue.truncate(keep);
-            queue.sort_unstable_by_key(|victim| victim.coldness);
+            let spared = queue.len() - queue.len().div_ceil(per_victim);
+            queue.select_nth_unstable(spared);
+            queue.drain(..spared);
+            queue.iter().for_each(|&rank| candidates[usize::from(rank as u16)].neighbour.prefetch());
+            queue.sort_unstable();
             self.report(Trouble::Evicting);
         }
-        self.victims.queue = queue;
+        self.victims = Victims { candidates, queue, sample, ..self.victims };
         match (qualifying, busy) {
             (0, false) => Step::Done,
             (0, true) => Step::Blocked,

@@ -6,6 +6,11 @@ use store::{Address, Db, Guess, Hash};
 
 use super::Keyspace;
 
+/// Entries up to this size are fetched whole with their heads.
+const HEAD: usize = 96;
+/// Past this much of a value, the processor has noticed that it is being read in order.
+const MAX_BODY: usize = 2048;
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Expected {
     /// The address and length of the key's name, by which it is recognised.
@@ -24,6 +29,8 @@ pub(super) struct Lookahead {
     keys: Vec<Expected>,
     /// Those of the running command that it has not looked up yet.
     next: Range<usize>,
+    /// How much of each entry to fetch just before its command runs, if that is more than its head.
+    body: usize,
 }
 
 impl Lookahead {
@@ -31,10 +38,21 @@ impl Lookahead {
     #[inline(always)]
     pub fn take(&mut self, name: &[u8]) -> Option<&Expected> {
         let expected = self.keys[..self.next.end].get(self.next.start)?;
-        ((expected.name_address, expected.name_len as usize) == (name.as_ptr().addr(), name.len())).then(|| {
-            self.next.start += 1;
-            expected
-        })
+        if (expected.name_address, expected.name_len as usize) != (name.as_ptr().addr(), name.len()) {
+            return None;
+        }
+        self.next.start += 1;
+        if self.body > 0 {
+            self.fetch_body(self.next.start + 1);
+        }
+        Some(expected)
+    }
+
+    #[inline(never)]
+    fn fetch_body(&self, number: usize) {
+        if let Some(key) = self.keys.get(number).filter(|key| key.guess.is_some()) {
+            key.address.prefetch_rest(self.body);
+        }
     }
 
     #[inline(always)]
@@ -93,6 +111,9 @@ impl Keyspace {
             }
         }
         self.lookahead.fetch();
+        let size = |key: &Expected| self.held.glance(key.shard.into(), |shard| shard.store.typical_entry_size());
+        self.lookahead.body =
+            self.lookahead.keys.first().and_then(size).filter(|&size| size > HEAD).unwrap_or(0).min(MAX_BODY);
     }
 
     pub fn forget_expected(&mut self) {

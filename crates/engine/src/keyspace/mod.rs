@@ -158,6 +158,15 @@ impl Keyspace {
         self.held.lock_all(wanted)
     }
 
+    /// Holds every shard until [`Self::share`], if that needs no waiting. True means that it must be called.
+    pub fn monopolise(&mut self) -> bool {
+        self.held.monopolise()
+    }
+
+    pub fn share(&mut self) {
+        self.held.share();
+    }
+
     /// Ends a command.
     #[inline(always)]
     pub fn unlock(&mut self) {

@@ -1,5 +1,6 @@
 //! Making room for a write: first from the dead, then from the living, and otherwise not at all.
 
+use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -15,6 +16,8 @@ use crate::stats::Counter;
 pub(super) const SMALL_WRITE: usize = 32 * 1024;
 /// What a new key takes beyond its own bytes, generously.
 const KEY_OVERHEAD: usize = 32;
+/// Evictions between looks at the clock.
+const STEPS_PER_LOOK: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Room {
@@ -93,13 +96,19 @@ impl Keyspace {
         if self.excess() + bytes <= 0 { Room::Made } else { self.admit_when_full(bytes) }
     }
 
+    /// What a full cache frees beyond the write's own needs, so that several evictions share the cost of starting.
+    fn headroom(&self) -> i64 {
+        (self.limits.data >> 16).min(1024)
+    }
+
     fn admit_when_full(&mut self, bytes: i64) -> Room {
         if bytes > self.limits.data {
             return self.refuse(Trouble::TooLarge(bytes as usize));
         }
         // Far over the limit, a write frees its own size twice and leaves the rest to the background.
-        match self.shrink_to(self.data() - (self.excess() + bytes).min(2 * bytes)) {
+        match self.shrink_to(self.data() - (self.excess() + bytes).min(2 * bytes) - self.headroom()) {
             Room::Refused if self.data() <= self.limits.data => Room::Made,
+            _ if self.excess() + bytes <= 0 => Room::Made,
             Room::Refused => self.refuse(Trouble::Full),
             room => room,
         }
@@ -141,18 +150,19 @@ impl Keyspace {
 
     /// Works for a slice of time towards a data account of `target` bytes.
     pub(super) fn shrink_to(&mut self, target: i64) -> Room {
-        let (mut started, mut steps) = (None, 0u32);
+        let (mut started, mut steps, mut has_dead) = (None, 0u32, true);
         while self.data() > target {
-            // Most calls end after an eviction or two, and those read no clock.
-            steps += 1;
-            if steps > 4 && started.get_or_insert_with(Instant::now).elapsed() > SLICE {
+            // Evictions are quick, so they seldom need the clock.
+            steps += if has_dead { STEPS_PER_LOOK / 2 } else { 1 };
+            if steps >= STEPS_PER_LOOK
+                && mem::take(&mut steps) > 0
+                && started.get_or_insert_with(Instant::now).elapsed() > SLICE
+            {
                 return Room::Coming;
             }
-            let step = match self.reclaim(self.now) {
-                Step::Done => self.evict(),
-                step => step,
-            };
-            match step {
+            let reclaimed = if has_dead { self.reclaim(self.now) } else { Step::Done };
+            has_dead = reclaimed != Step::Done;
+            match if has_dead { reclaimed } else { self.evict() } {
                 Step::More => {}
                 Step::Blocked => return Room::Blocked,
                 Step::Done => return Room::Refused,

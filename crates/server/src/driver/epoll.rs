@@ -68,6 +68,14 @@ impl Driver for Epoll {
         self.to_read.retain(|&other| other != token);
     }
 
+    fn release(&mut self, token: usize) -> Option<Socket> {
+        let descriptor = self.source(token).socket.as_raw_fd();
+        self.poll.registry().deregister(&mut SourceFd(&descriptor)).ok()?;
+        let source = self.sources[token].take()?;
+        self.close(token);
+        Some(source.socket)
+    }
+
     fn set_reading(&mut self, token: usize, reading: bool) {
         let source = self.source(token);
         source.reading = reading;

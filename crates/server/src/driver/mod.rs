@@ -37,6 +37,9 @@ pub trait Driver: Sized {
 
     fn close(&mut self, token: usize);
 
+    /// Gives up a socket that is no longer being read, unless some of its input has yet to be reported.
+    fn release(&mut self, token: usize) -> Option<Socket>;
+
     /// Stops or resumes reading. What the kernel has already handed over may still arrive.
     fn set_reading(&mut self, token: usize, reading: bool);
 

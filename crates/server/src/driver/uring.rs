@@ -224,6 +224,14 @@ impl Driver for Uring {
         self.sources[token] = Source { generation: generation.wrapping_add(1), ..Source::default() };
     }
 
+    fn release(&mut self, token: usize) -> Option<Socket> {
+        // An entry that is not yet submitted may name the socket, which its next owner is free to close.
+        let is_quiet = !self.sources[token].receiving && self.ring.submission().is_empty();
+        let socket = self.sources[token].socket.take_if(|_| is_quiet)?;
+        self.close(token);
+        Some(socket)
+    }
+
     fn set_reading(&mut self, token: usize, reading: bool) {
         let source = &mut self.sources[token];
         source.reading = reading;

@@ -17,6 +17,7 @@ use crate::pages::{Pool, Span, prefetch};
 
 const CHUNK_BITS: u32 = 18;
 const CHUNK: usize = 1 << CHUNK_BITS;
+const TYPICAL_WEIGHT: usize = 16;
 
 /// The address of a block: a chunk's number and an offset into it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
@@ -71,12 +72,23 @@ pub(crate) struct Heap {
     live: usize,
     /// Grows whenever a block is allocated or freed, and whenever else keys change places in the tables.
     pub version: u64,
+    /// A moving average of the sizes of new entries, times [`TYPICAL_WEIGHT`].
+    typical: usize,
     pool: Arc<Pool>,
 }
 
 impl Heap {
     pub fn new(pool: Arc<Pool>) -> Heap {
-        Heap { chunks: Slab::new(), bins: Bins::default(), open: None, draining: None, live: 0, version: 1, pool }
+        Heap {
+            chunks: Slab::new(),
+            bins: Bins::default(),
+            open: None,
+            draining: None,
+            live: 0,
+            version: 1,
+            typical: 0,
+            pool,
+        }
     }
 
     pub fn pool(&self) -> &Arc<Pool> {
@@ -87,6 +99,11 @@ impl Heap {
     #[inline]
     pub fn live(&self) -> usize {
         self.live
+    }
+
+    #[inline]
+    pub fn typical_size(&self) -> usize {
+        self.typical / TYPICAL_WEIGHT
     }
 
     /// The bytes from a block's start to the end of its chunk.
@@ -132,6 +149,7 @@ impl Heap {
         chunk.span[handle.offset()] = 0;
         chunk.live += size as u32;
         self.live += size;
+        self.typical = self.typical - self.typical / TYPICAL_WEIGHT + size;
         self.version += 1;
         handle
     }

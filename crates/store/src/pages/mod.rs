@@ -59,6 +59,14 @@ impl Address {
         prefetch(std::ptr::without_provenance::<u8>(self.0));
         prefetch(std::ptr::without_provenance::<u8>(self.0 + CACHE_LINE));
     }
+
+    /// Fetches what [`Self::prefetch`] leaves of `len` bytes.
+    #[inline]
+    pub fn prefetch_rest(self, len: usize) {
+        for offset in (2 * CACHE_LINE..len + CACHE_LINE / 2).step_by(CACHE_LINE) {
+            prefetch(std::ptr::without_provenance::<u8>(self.0 + offset));
+        }
+    }
 }
 
 fn layout(size: usize) -> Layout {

@@ -37,6 +37,13 @@ pub struct Guess {
     version: u64,
 }
 
+impl Guess {
+    #[inline]
+    pub fn is_some(&self) -> bool {
+        self.version != 0
+    }
+}
+
 /// Bytes that a shard adds to the keyspace's accounts. Only the sum over all shards has meaning, since a large value
 /// can be shared between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -74,6 +81,12 @@ impl Shard {
             brief_leases: self.entries.brief_lease_bytes,
             long_leases: self.entries.long_lease_bytes,
         }
+    }
+
+    /// How large recent entries are, which tells how much of one is worth fetching before its header can be read.
+    #[inline]
+    pub fn typical_entry_size(&self) -> usize {
+        self.entries.heap.typical_size()
     }
 
     /// The part of the data that is tables.

@@ -1,8 +1,9 @@
 //! Picking keys without being told their names: for eviction, and for `RANDOMKEY`.
 
 use super::{Place, Shard};
-use crate::bucket::Bucket;
+use crate::bucket::{Bucket, LANES, Lanes};
 use crate::entries::Entry;
+use crate::entry::{Lease, Lifetime};
 use crate::key::Db;
 use crate::pages::prefetch;
 use crate::segment::Spot;
@@ -10,15 +11,25 @@ use crate::table::{Slot, Table};
 
 /// The most buckets that one call looks at, where few keys qualify.
 const MAX_BUCKETS: usize = 1024;
+/// The most keys that one call is asked for.
+const MAX_WANTED: usize = 48;
+/// Buckets are fetched this far ahead of the hand, which is usually for the next call.
+const BUCKETS_AHEAD: usize = 6;
 
 /// Which keys may be picked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sample {
     pub volatile_only: bool,
     pub leases_too: bool,
 }
 
 impl Sample {
+    #[inline]
+    pub fn admits(self, lifetime: Lifetime) -> bool {
+        self.among(1, lifetime.deadline.is_some().into(), (lifetime.lease != Lease::None).into()) == 1
+    }
+
+    #[inline]
     fn among(self, keys: usize, volatile: usize, leases: usize) -> usize {
         (if self.volatile_only { volatile } else { keys }) - if self.leases_too { 0 } else { leases }
     }
@@ -28,7 +39,7 @@ impl Sample {
     }
 
     #[inline]
-    fn lanes(self, bucket: &Bucket) -> crate::bucket::Lanes {
+    fn lanes(self, bucket: &Bucket) -> Lanes {
         let lanes = if self.volatile_only { bucket.volatile() } else { bucket.occupied() };
         if self.leases_too { lanes } else { lanes.without(bucket.leased()) }
     }
@@ -55,27 +66,31 @@ impl Shard {
         let number = self.tables.iter().position(holds_pick).expect("the pick is below the total");
         let (table, entries) = (&mut self.tables[number], &self.entries);
 
-        let (wanted, mut shown, mut buckets) = (wanted.min(sample.in_table(table)), 0, 0);
-        while shown < wanted && buckets < MAX_BUCKETS {
+        let wanted = wanted.min(sample.in_table(table)).min(MAX_WANTED);
+        let (mut places, mut count) = ([(Place::default(), std::ptr::null()); MAX_WANTED + LANES], 0);
+        for _ in 0..MAX_BUCKETS {
             let segment_number = table.number_at(table.hand);
             let segment = &table.segments[segment_number];
-            buckets += 1;
             if sample.among(segment.len.into(), segment.volatile.into(), segment.leases.into()) == 0 {
                 table.hand = table.hand.after_prefix(segment.depth).unwrap_or_default();
                 continue;
             }
             let index = segment.home(table.hand);
-            prefetch(segment.bucket(segment.after(index + 4)));
-            segment.prefetch_entries(segment.after(index + 2), |bucket| sample.lanes(bucket), entries);
+            prefetch(segment.bucket(segment.after(index + BUCKETS_AHEAD)));
             let bucket = segment.bucket(index);
             for lane in sample.lanes(bucket) {
                 let slot = Slot { segment: segment_number as u32, spot: Spot::new(index, lane) };
                 let handle = bucket.handles[lane];
-                visit(Place { table: number as u16, slot, handle }, entries.get(handle));
-                shown += 1;
+                places[count] = (Place { table: number as u16, slot, handle }, entries.heap.address(handle));
+                count += 1;
             }
             table.hand = table.hand.after_prefix(segment.depth + segment.width).unwrap_or_default();
+            if count >= wanted {
+                break;
+            }
         }
+        places[..count].iter().for_each(|&(_, address)| prefetch(address));
+        places[..count].iter().for_each(|&(place, _)| visit(place, entries.get(place.handle)));
         total
     }
 
@@ -94,7 +109,7 @@ impl Shard {
         std::iter::repeat_with(|| {
             let segment = random.usize(..table.segments.len());
             let bucket = random.usize(..table.segments[segment].bucket_count());
-            let spot = Spot::new(bucket, random.usize(..crate::bucket::LANES));
+            let spot = Spot::new(bucket, random.usize(..LANES));
             let handle = table.segments[segment].handle_at(spot)?;
             Some(Place { table: number as u16, slot: Slot { segment: segment as u32, spot }, handle })
         })
