@@ -16,7 +16,7 @@ use crate::memory::Trouble;
 /// Victims chosen at a time.
 const BATCH: usize = 32;
 /// Keys sampled from a shard before moving to the next.
-const PER_SHARD: usize = 32;
+const PER_SHARD: usize = 24;
 
 #[derive(Clone, Copy)]
 struct Candidate {
@@ -24,8 +24,8 @@ struct Candidate {
     shard: u8,
     /// If this has changed when its turn comes, the key has been used or replaced, and is spared.
     stamp: Stamp,
-    /// What follows the entry, which freeing it reads.
-    neighbour: Address,
+    /// Of its entry, and later of what follows that, which freeing it reads.
+    address: Address,
 }
 
 #[derive(Default)]
@@ -90,47 +90,62 @@ impl Keyspace {
     }
 
     fn sample(&mut self, sample: Sample) -> Step {
-        let (policy, recency) = (self.settings.maxmemory_policy, self.recency);
+        let policy = self.settings.maxmemory_policy;
         let is_random = matches!(policy, EvictionPolicy::AllKeysRandom | EvictionPolicy::VolatileRandom);
         let per_victim = if is_random { 1 } else { self.settings.maxmemory_samples as usize };
-        let (mut queue, mut candidates) = (mem::take(&mut self.victims.queue), mem::take(&mut self.victims.candidates));
-        let mut random = self.random.fork();
-        candidates.clear();
-        let (mut qualifying, mut busy) = (0, false);
-        let per_shard = PER_SHARD.max(BATCH * per_victim / self.shard_count());
-        for _ in 0..self.shard_count() {
-            if queue.len() >= BATCH * per_victim {
-                break;
-            }
-            let number = self.victims.next_shard;
-            self.victims.next_shard = (number + 1) % self.shard_count();
-            let found = self.visit(number, |shard, _| {
-                shard.store.sample(sample, per_shard, &mut random, |place, entry| {
-                    queue.push(coldness(policy, recency, entry) << NUMBER_BITS | candidates.len() as u64);
-                    candidates.push(Candidate {
-                        place,
-                        shard: number as u8,
-                        stamp: entry.stamp(),
-                        neighbour: entry.neighbour(),
-                    });
-                })
-            });
-            busy |= found.is_none();
-            qualifying += found.unwrap_or(0);
-        }
+        let mut victims = Victims { sample, ..mem::take(&mut self.victims) };
+        let step = self.gather_candidates(&mut victims, BATCH * per_victim);
+        self.rank_candidates(&mut victims);
+        let Victims { candidates, queue, .. } = &mut victims;
         if !queue.is_empty() {
             let spared = queue.len() - queue.len().div_ceil(per_victim);
             queue.select_nth_unstable(spared);
             queue.drain(..spared);
-            queue.iter().for_each(|&rank| candidates[usize::from(rank as u16)].neighbour.prefetch());
+            queue.iter().for_each(|&rank| candidates[usize::from(rank as u16)].address.prefetch_header());
             queue.sort_unstable();
             self.report(Trouble::Evicting);
         }
-        self.victims = Victims { candidates, queue, sample, ..self.victims };
-        match (qualifying, busy) {
-            (0, false) => Step::Done,
-            (0, true) => Step::Blocked,
-            _ => Step::More,
+        self.victims = victims;
+        step
+    }
+
+    /// Finds about `wanted` keys, and fetches their entries all together.
+    fn gather_candidates(&mut self, victims: &mut Victims, wanted: usize) -> Step {
+        let Victims { candidates, sample, next_shard, .. } = victims;
+        let (per_shard, mut random, mut step) =
+            (PER_SHARD.max(wanted / self.shard_count()), self.random.fork(), Step::Done);
+        candidates.clear();
+        for _ in 0..self.shard_count() {
+            let number = mem::replace(next_shard, (*next_shard + 1) % self.shard_count());
+            let add = |place, address| {
+                candidates.push(Candidate { place, shard: number as u8, stamp: Stamp::default(), address })
+            };
+            match self.visit(number, |shard, _| shard.store.sample(*sample, per_shard, &mut random, add)) {
+                Some(1..) => step = Step::More,
+                None if step == Step::Done => step = Step::Blocked,
+                _ => {}
+            }
+            if candidates.len() >= wanted {
+                break;
+            }
+        }
+        candidates.iter().for_each(|candidate| candidate.address.prefetch_header());
+        step
+    }
+
+    fn rank_candidates(&mut self, Victims { candidates, queue, .. }: &mut Victims) {
+        let (policy, recency, mut first) = (self.settings.maxmemory_policy, self.recency, 0);
+        for neighbours in candidates.chunk_by_mut(|a, b| a.shard == b.shard) {
+            let numbers = first..first + neighbours.len() as u64;
+            first = numbers.end;
+            self.visit(neighbours[0].shard.into(), |shard, _| {
+                for (number, candidate) in numbers.zip(neighbours) {
+                    if let Some(entry) = shard.store.revisit(candidate.place) {
+                        (candidate.stamp, candidate.address) = (entry.stamp(), entry.neighbour());
+                        queue.push(coldness(policy, recency, entry) << NUMBER_BITS | number);
+                    }
+                }
+            });
         }
     }
 }

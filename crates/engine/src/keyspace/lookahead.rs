@@ -50,7 +50,7 @@ impl Lookahead {
 
     #[inline(never)]
     fn fetch_body(&self, number: usize) {
-        if let Some(key) = self.keys.get(number).filter(|key| key.guess.is_some()) {
+        if let Some(key) = self.keys.get(number).filter(|key| key.guess.is_found()) {
             key.address.prefetch_rest(self.body);
         }
     }
@@ -101,14 +101,12 @@ impl Keyspace {
     pub fn prefetch(&mut self) {
         self.lookahead.fetch();
         for key in &mut self.lookahead.keys {
-            let (db, hash) = (key.db, key.hash);
-            if let Some(Some(found)) = self.held.glance(
-                key.shard.into(),
+            let Expected { shard, db, hash, guess, address, .. } = key;
+            self.held.glance(
+                (*shard).into(),
                 #[inline(always)]
-                |shard| shard.store.guess(db, hash),
-            ) {
-                (key.guess, key.address) = found;
-            }
+                |shard| shard.store.guess(*db, *hash, guess, address),
+            );
         }
         self.lookahead.fetch();
         let size = |key: &Expected| self.held.glance(key.shard.into(), |shard| shard.store.typical_entry_size());

@@ -52,18 +52,25 @@ pub(crate) struct Slot<'a, 'k> {
 impl Keyspace {
     #[inline(always)]
     pub fn slot_in<'k>(&mut self, db: Db, name: &'k [u8]) -> Slot<'_, 'k> {
-        let (key, shard, confirmed) = self.locate(db, name);
-        let place = if confirmed.is_some() { confirmed } else { self.search(shard, db, key) };
+        let (key, shard, known) = self.locate(db, name);
+        let place = known.unwrap_or_else(
+            #[inline(always)]
+            || self.search(shard, db, key),
+        );
         Slot { keys: self, db, key, shard, place }
     }
 
     /// Reads a key. It counts as a hit or a miss, and as a use.
     #[inline(always)]
     pub fn read(&mut self, name: &[u8]) -> Option<Entry<'_>> {
-        let (key, shard, confirmed) = self.locate(self.db, name);
+        let (key, shard, known) = self.locate(self.db, name);
         // Kept apart from the search, the common case reuses all that confirming has loaded.
-        match confirmed {
-            Some(place) => Some(self.hit(shard, place)),
+        match known {
+            Some(Some(place)) => Some(self.hit(shard, place)),
+            Some(None) => {
+                self.books.counters[Counter::Misses] += 1;
+                None
+            }
             None => self.read_by_search(shard, key),
         }
     }
@@ -83,15 +90,19 @@ impl Keyspace {
         entry
     }
 
-    /// A key's hash and shard, and its place if it is alive where the lookahead saw it.
+    /// A key's hash and shard, and the outcome of searching for it if the lookahead still knows that.
     #[inline(always)]
-    fn locate<'k>(&mut self, db: Db, name: &'k [u8]) -> (Key<'k>, usize, Option<Place>) {
+    fn locate<'k>(&mut self, db: Db, name: &'k [u8]) -> (Key<'k>, usize, Option<Option<Place>>) {
         let Some(expected) = self.lookahead.take(name) else {
             let key = self.engine.hasher.key(name);
             return (key, key.hash.shard(self.held.count()), None);
         };
         let (key, shard) = (Key { bytes: name, hash: expected.hash }, usize::from(expected.shard));
-        (key, shard, self.held.get(shard).store.confirm(db, key, &expected.guess, self.now))
+        let store = &self.held.get(shard).store;
+        match store.confirm(db, key, &expected.guess, self.now) {
+            Some(place) => (key, shard, Some(Some(place))),
+            None => (key, shard, store.confirm_absent(db, key, &expected.guess).then_some(None)),
+        }
     }
 
     #[inline(always)]

@@ -60,6 +60,13 @@ impl Address {
         prefetch(std::ptr::without_provenance::<u8>(self.0 + CACHE_LINE));
     }
 
+    /// Fetches an entry's header.
+    #[inline(always)]
+    pub fn prefetch_header(self) {
+        prefetch(std::ptr::without_provenance::<u8>(self.0));
+        prefetch(std::ptr::without_provenance::<u8>(self.0 + crate::entry::MIN_SIZE / 2 - 1));
+    }
+
     /// Fetches what [`Self::prefetch`] leaves of `len` bytes.
     #[inline]
     pub fn prefetch_rest(self, len: usize) {

@@ -1,5 +1,6 @@
 //! A shard: a table for each database in use, over one heap.
 
+mod guess;
 mod sampling;
 #[cfg(test)]
 mod tests;
@@ -7,6 +8,8 @@ mod upkeep;
 
 use std::sync::Arc;
 
+pub use self::guess::Guess;
+use self::guess::Insertions;
 pub use self::sampling::Sample;
 use self::upkeep::Garbage;
 pub use self::upkeep::Walk;
@@ -14,7 +17,7 @@ use crate::entries::{Entries, Entry, Record};
 use crate::entry::{self, Lifetime};
 use crate::heap::Handle;
 use crate::key::{Db, Hash, Hasher, Key, Position};
-use crate::pages::{Address, Pool};
+use crate::pages::Pool;
 use crate::recency::Stamp;
 pub use crate::table::Census;
 use crate::table::{Slot, Table};
@@ -26,22 +29,6 @@ pub struct Place {
     table: u16,
     slot: Slot,
     handle: Handle,
-}
-
-/// Where a key with some hash was. It may be kept after the shard's lock is released.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Guess {
-    place: Place,
-    db: Db,
-    /// No shard's version is zero, so the default guess never holds.
-    version: u64,
-}
-
-impl Guess {
-    #[inline]
-    pub fn is_some(&self) -> bool {
-        self.version != 0
-    }
 }
 
 /// Bytes that a shard adds to the keyspace's accounts. Only the sum over all shards has meaning, since a large value
@@ -63,6 +50,7 @@ pub struct Shard {
     overhead: usize,
     due: UnixMillis,
     garbage: Vec<Garbage>,
+    insertions: Insertions,
 }
 
 impl Shard {
@@ -71,7 +59,15 @@ impl Shard {
 
     pub fn new(pool: Arc<Pool>, hasher: Hasher) -> Shard {
         let entries = Entries::new(pool);
-        Shard { tables: Vec::new(), entries, hasher, overhead: 0, due: UnixMillis::NEVER, garbage: Vec::new() }
+        Shard {
+            tables: Vec::new(),
+            entries,
+            hasher,
+            overhead: 0,
+            due: UnixMillis::NEVER,
+            garbage: Vec::new(),
+            insertions: Insertions::default(),
+        }
     }
 
     #[inline]
@@ -81,12 +77,6 @@ impl Shard {
             brief_leases: self.entries.brief_lease_bytes,
             long_leases: self.entries.long_lease_bytes,
         }
-    }
-
-    /// How large recent entries are, which tells how much of one is worth fetching before its header can be read.
-    #[inline]
-    pub fn typical_entry_size(&self) -> usize {
-        self.entries.heap.typical_size()
     }
 
     /// The part of the data that is tables.
@@ -120,33 +110,6 @@ impl Shard {
     #[inline(always)]
     fn table(&self, db: Db) -> Option<&Table> {
         self.tables.get(self.table_number(db).ok()?)
-    }
-
-    /// The first step towards a key that will be needed soon: its home bucket, to be fetched.
-    #[inline(always)]
-    pub fn bucket_address(&self, db: Db, hash: Hash) -> Option<Address> {
-        let segment = self.table(db)?.segment_at(hash.position());
-        Some(Address::of(segment.bucket(segment.home(hash.position()))))
-    }
-
-    /// The second step, once the bucket has arrived: where the key probably is, and its entry, to be fetched.
-    #[inline(always)]
-    pub fn guess(&self, db: Db, hash: Hash) -> Option<(Guess, Address)> {
-        let table = self.table_number(db).ok()?;
-        let (number, heap) = (self.tables[table].number_at(hash.position()), &self.entries.heap);
-        let (spot, handle) = self.tables[table].segments[number].guess(hash, |other| heap.prefetch_head(other))?;
-        let slot = Slot { segment: number as u32, spot };
-        let place = Place { table: table as u16, slot, handle };
-        Some((Guess { place, db, version: self.entries.heap.version }, Address::of(self.entries.heap.address(handle))))
-    }
-
-    /// The key's place, if it is alive and a guess that this shard made for its hash was right and still holds.
-    #[inline(always)]
-    pub fn confirm(&self, db: Db, key: Key<'_>, guess: &Guess, now: UnixMillis) -> Option<Place> {
-        let holds = guess.version == self.entries.heap.version && guess.db == db;
-        debug_assert!(!holds || self.revisit(guess.place).is_some() && self.db_of(guess.place) == db);
-        let entry = if holds { self.entry(guess.place) } else { return None };
-        (key.is(entry.key()) && !entry.is_dead(now)).then_some(guess.place)
     }
 
     /// Finds a key, dead or alive.
@@ -187,6 +150,7 @@ impl Shard {
             number
         });
         let handle = self.entries.put(None, key.bytes, record);
+        self.insertions.note(key.hash, self.entries.heap.version);
         let slot = self
             .change(table, |table, entries, hasher| table.insert(key.hash, handle, record.lifetime, entries, hasher));
         Place { table: table as u16, slot, handle }
@@ -256,6 +220,7 @@ impl Shard {
 
     pub fn swap_databases(&mut self, a: Db, b: Db) {
         self.entries.heap.version += 1;
+        self.insertions.note_all(self.entries.heap.version);
         for table in self.tables.iter_mut().filter(|table| table.db == a || table.db == b) {
             table.db = if table.db == a { b } else { a };
         }

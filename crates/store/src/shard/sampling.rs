@@ -5,14 +5,13 @@ use crate::bucket::{Bucket, LANES, Lanes};
 use crate::entries::Entry;
 use crate::entry::{Lease, Lifetime};
 use crate::key::Db;
-use crate::pages::prefetch;
+use crate::pages::{Address, prefetch};
 use crate::segment::Spot;
 use crate::table::{Slot, Table};
 
 /// The most buckets that one call looks at, where few keys qualify.
 const MAX_BUCKETS: usize = 1024;
-/// The most keys that one call is asked for.
-const MAX_WANTED: usize = 48;
+
 /// Buckets are fetched this far ahead of the hand, which is usually for the next call.
 const BUCKETS_AHEAD: usize = 6;
 
@@ -46,7 +45,7 @@ impl Sample {
 }
 
 impl Shard {
-    /// Shows about `wanted` keys of one database, and returns how many keys of the shard qualify.
+    /// Shows where about `wanted` keys of one database are, without reading their entries, and returns how many keys of the shard qualify.
     ///
     /// A hand sweeps round each table, so every key is shown once before any is shown again. The order of hashes has
     /// nothing to do with use, which makes that as fair as random choice and kinder to the processor's cache.
@@ -55,7 +54,7 @@ impl Shard {
         sample: Sample,
         wanted: usize,
         random: &mut fastrand::Rng,
-        mut visit: impl FnMut(Place, Entry<'_>),
+        mut visit: impl FnMut(Place, Address),
     ) -> usize {
         let total = self.tables.iter().map(|table| sample.in_table(table)).sum();
         if total == 0 {
@@ -66,8 +65,7 @@ impl Shard {
         let number = self.tables.iter().position(holds_pick).expect("the pick is below the total");
         let (table, entries) = (&mut self.tables[number], &self.entries);
 
-        let wanted = wanted.min(sample.in_table(table)).min(MAX_WANTED);
-        let (mut places, mut count) = ([(Place::default(), std::ptr::null()); MAX_WANTED + LANES], 0);
+        let (wanted, mut count) = (wanted.min(sample.in_table(table)), 0);
         for _ in 0..MAX_BUCKETS {
             let segment_number = table.number_at(table.hand);
             let segment = &table.segments[segment_number];
@@ -81,7 +79,7 @@ impl Shard {
             for lane in sample.lanes(bucket) {
                 let slot = Slot { segment: segment_number as u32, spot: Spot::new(index, lane) };
                 let handle = bucket.handles[lane];
-                places[count] = (Place { table: number as u16, slot, handle }, entries.heap.address(handle));
+                visit(Place { table: number as u16, slot, handle }, Address::of(entries.heap.address(handle)));
                 count += 1;
             }
             table.hand = table.hand.after_prefix(segment.depth + segment.width).unwrap_or_default();
@@ -89,8 +87,7 @@ impl Shard {
                 break;
             }
         }
-        places[..count].iter().for_each(|&(_, address)| prefetch(address));
-        places[..count].iter().for_each(|&(place, _)| visit(place, entries.get(place.handle)));
+
         total
     }
 

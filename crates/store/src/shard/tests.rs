@@ -231,11 +231,11 @@ fn sampling_reaches_every_key_that_qualifies_and_no_other() {
     for (sample, expected) in
         [(EVERY_KEY, 0..9500), (spare_leases, 0..9100), (Sample { volatile_only: true, ..spare_leases }, 9000..9100)]
     {
-        let mut seen = BTreeSet::new();
+        let mut places = Vec::new();
         for _ in 0..1000 {
-            let total = rig.shard.sample(sample, 10, &mut random, |_, entry| seen.extend([entry.key().to_vec()]));
-            assert_eq!(total, expected.len());
+            assert_eq!(rig.shard.sample(sample, 10, &mut random, |place, _| places.push(place)), expected.len());
         }
+        let seen: BTreeSet<_> = places.into_iter().map(|place| rig.shard.entry(place).key().to_vec()).collect();
         assert_eq!(seen, expected.map(name).collect());
     }
 }
