@@ -20,6 +20,8 @@ use super::{Driver, Event, place_for, send_now};
 
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 1024;
+/// Sockets with tokens below this are registered with the ring, which spares each send a shared reference count.
+const REGISTERED: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operation {
@@ -80,6 +82,7 @@ fn build() -> io::Result<(IoUring, ReceiveBuffers)> {
         .setup_submit_all()
         .setup_cqsize(COMPLETIONS)
         .build(SUBMISSIONS)?;
+    ring.submitter().register_files_sparse(REGISTERED as u32)?;
     let buffers = ReceiveBuffers::register(&ring)?;
     Ok((ring, buffers))
 }
@@ -92,6 +95,14 @@ impl Uring {
 
     fn descriptor(&self, token: usize) -> Fd {
         Fd(self.sources[token].socket.as_ref().expect("the token is open").as_raw_fd())
+    }
+
+    /// Puts a socket, or with -1 none, into the ring's table.
+    fn register(&self, token: usize, descriptor: RawFd) -> io::Result<()> {
+        if token < REGISTERED {
+            self.ring.submitter().register_files_update(token as u32, &[descriptor])?;
+        }
+        Ok(())
     }
 
     fn tag(&self, operation: Operation, token: usize) -> u64 {
@@ -207,6 +218,7 @@ impl Driver for Uring {
     }
 
     fn add(&mut self, token: usize, socket: Socket) -> io::Result<()> {
+        self.register(token, socket.as_raw_fd())?;
         let source = place_for(&mut self.sources, token);
         (source.socket, source.reading) = (Some(socket), true);
         self.start(Operation::Receive, token);
@@ -220,6 +232,7 @@ impl Driver for Uring {
                 self.cancel(operation, token);
             }
         }
+        self.register(token, -1).expect("the place is in the table");
         self.closing.extend(self.sources[token].socket.take());
         self.sources[token] = Source { generation: generation.wrapping_add(1), ..Source::default() };
     }
@@ -254,8 +267,13 @@ impl Driver for Uring {
                 outcomes.push(self.outcome(token, outcome));
                 continue;
             };
-            let send = opcode::Send::new(self.descriptor(token), bytes.as_ptr(), bytes.len() as u32);
-            let entry = send.flags((SendFlags::DONTWAIT | SendFlags::NOSIGNAL).bits() as i32).build();
+            let (target, flags) = if token < REGISTERED {
+                (Fd(token as RawFd), squeue::Flags::FIXED_FILE)
+            } else {
+                (self.descriptor(token), squeue::Flags::empty())
+            };
+            let send = opcode::Send::new(target, bytes.as_ptr(), bytes.len() as u32);
+            let entry = send.flags((SendFlags::DONTWAIT | SendFlags::NOSIGNAL).bits() as i32).build().flags(flags);
             // SAFETY: The reply is borrowed for this whole call, which does not return until the send has completed.
             unsafe { self.push(entry.user_data(self.tag(Operation::Send, token))) };
             awaited += 1;
