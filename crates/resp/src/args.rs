@@ -144,10 +144,11 @@ pub(crate) fn append(bytes: &mut Vec<u8>, spans: &mut Vec<Span>, word: &[u8]) {
 
 /// A parsed command: a claim on an [`Arena`] and on the input that it was parsed from.
 #[derive(Clone, Copy, Debug)]
-pub struct Request {
-    pub(crate) spans: Span,
-    pub(crate) inline: bool,
-}
+pub struct Request(
+    /// From the top: whether it is inline, and the numbers of its first span and of the one past its last. As one word
+    /// it stays in a register.
+    u64,
+);
 
 /// Room for the argument positions of a batch of commands, reused from one batch to the next.
 #[derive(Default)]
@@ -164,7 +165,7 @@ impl Arena {
     /// The command whose words are those from `first` on.
     #[inline(always)]
     pub(crate) fn request_from(&self, first: usize, inline: bool) -> Request {
-        Request { spans: Span { start: first as u32, end: self.spans.len() as u32 }, inline }
+        Request(u64::from(inline) << 63 | (first as u64) << 32 | self.spans.len() as u64)
     }
 
     /// Forgets every request.
@@ -178,7 +179,7 @@ impl Arena {
     /// The arguments of `request`, which was parsed from `input` into this arena.
     #[inline]
     pub fn args<'a>(&'a self, request: Request, input: &'a [u8], large: &'a LargeArgs) -> Args<'a> {
-        let spans = &self.spans[request.spans.start as usize..request.spans.end as usize];
-        Args { bytes: if request.inline { &self.words } else { input }, spans, large }
+        let spans = &self.spans[(request.0 << 1 >> 33) as usize..request.0 as u32 as usize];
+        Args { bytes: if request.0 >> 63 != 0 { &self.words } else { input }, spans, large }
     }
 }

@@ -83,7 +83,7 @@ impl Reply {
         self.line(b'-', text);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, value: i64) {
         match usize::try_from(value) {
             Ok(value) => self.header(b':', value),

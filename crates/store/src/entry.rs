@@ -218,7 +218,12 @@ pub(crate) fn overwrite(block: &mut [u8], value: &[u8], restamp: impl FnOnce(Sta
     if fits {
         set_stamp(block, restamp(stamp(block)));
         block[0] &= !EDITED;
-        block[layout.value..layout.end].copy_from_slice(value);
+        let stored = &mut block[layout.value..layout.end];
+        match value.len() {
+            // A counter's digits have just been written one by one, and a wide load of them would stall.
+            len @ 1..=3 => [0, len / 2, len - 1].into_iter().for_each(|at| stored[at] = value[at]),
+            _ => stored.copy_from_slice(value),
+        }
     }
     fits
 }

@@ -27,6 +27,7 @@ const fn counter(name: &'static str, arity: i32, handler: Handler) -> Command {
         .keys(const { &[KeySpec::at(1, flags!(KeyUse: RW ACCESS UPDATE))] })
 }
 
+#[inline(always)]
 fn add(cx: &mut Context<'_>, key: &[u8], amount: i64) -> Outcome {
     let mut slot = cx.keys.slot(key);
     let old = slot.entry().map_or(Ok(0), |entry| integer(entry.bytes()))?;

@@ -31,7 +31,7 @@ pub(super) struct Parsed {
     pub request: Request,
     pub command: Option<&'static Command>,
     /// The numbers that its keys were announced under: the first, and one past the last.
-    pub keys: (u16, u16),
+    pub keys: (u32, u32),
     /// Where it ends in the input.
     end: u32,
 }
@@ -99,7 +99,7 @@ impl Batch {
                 Some((command, Scope::Keys)) => expect_several(command, args, db, keys),
                 _ => {}
             }
-            parsed.keys = (first as u16, keys.expected() as u16);
+            parsed.keys = (first as u32, keys.expected() as u32);
         }
     }
 }

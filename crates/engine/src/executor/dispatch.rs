@@ -165,7 +165,7 @@ impl Context<'_> {
             }
         }
         let locked = match command.scope {
-            Scope::Key(_) => self.keys.lock_key(call.parsed.keys.0.into()),
+            Scope::Key(_) => self.keys.lock_key(call.parsed.keys.0 as usize),
             Scope::Nothing | Scope::Roaming => true,
             _ => self.lock_several(command, call.args()),
         };
@@ -174,7 +174,7 @@ impl Context<'_> {
             return Some(Halt::Park);
         }
         let in_run = self.meter.begin(command, call.bytes);
-        self.keys.begin_command(call.parsed.keys.0.into()..call.parsed.keys.1.into());
+        self.keys.begin_command(call.parsed.keys.0 as usize..call.parsed.keys.1 as usize);
         let outcome = (command.handler)(self, call.args());
         self.keys.unlock();
         if let Err(error) = outcome {

@@ -14,7 +14,7 @@ use crate::context::Step;
 use crate::memory::Trouble;
 
 /// Victims chosen at a time.
-const BATCH: usize = 32;
+const BATCH: usize = 48;
 /// Keys sampled from a shard before moving to the next.
 const PER_SHARD: usize = 24;
 
@@ -92,7 +92,8 @@ impl Keyspace {
     fn sample(&mut self, sample: Sample) -> Step {
         let policy = self.settings.maxmemory_policy;
         let is_random = matches!(policy, EvictionPolicy::AllKeysRandom | EvictionPolicy::VolatileRandom);
-        let per_victim = if is_random { 1 } else { self.settings.maxmemory_samples as usize };
+        // A hand that sweeps never overlooks a key as random draws do, so it is as exact with fewer samples.
+        let per_victim = if is_random { 1 } else { (self.settings.maxmemory_samples as usize * 3).div_ceil(4) };
         let mut victims = Victims { sample, ..mem::take(&mut self.victims) };
         let step = self.gather_candidates(&mut victims, BATCH * per_victim);
         self.rank_candidates(&mut victims);

@@ -74,18 +74,13 @@ impl Keyspace {
     pub fn expect(&mut self, db: Db, name: &[u8]) {
         let hash = self.engine.hasher.key(name).hash;
         let shard = hash.shard(self.shard_count());
-        let address = self.held.glance(
-            shard,
-            #[inline(always)]
-            |shard| shard.store.bucket_address(db, hash),
-        );
         self.lookahead.keys.push(Expected {
             name_address: name.as_ptr().addr(),
             name_len: name.len() as u32,
             shard: shard as u8,
             hash,
             guess: Guess::default(),
-            address: address.flatten().unwrap_or_default(),
+            address: Address::default(),
             db,
         });
     }
@@ -99,9 +94,17 @@ impl Keyspace {
     /// Fetches the announced keys' buckets, and then their entries.
     #[inline(never)]
     pub fn prefetch(&mut self) {
+        for Expected { shard, db, hash, address, .. } in &mut self.lookahead.keys {
+            if let Some(Some(bucket)) = self.held.glance(
+                (*shard).into(),
+                #[inline(always)]
+                |shard| shard.store.bucket_address(*db, *hash),
+            ) {
+                *address = bucket;
+            }
+        }
         self.lookahead.fetch();
-        for key in &mut self.lookahead.keys {
-            let Expected { shard, db, hash, guess, address, .. } = key;
+        for Expected { shard, db, hash, guess, address, .. } in &mut self.lookahead.keys {
             self.held.glance(
                 (*shard).into(),
                 #[inline(always)]

@@ -86,20 +86,23 @@ impl Heap {
         }
     }
 
+    /// The first hole from `bin` on, and its size.
+    #[inline(always)]
+    fn first_hole(&self, bin: usize) -> Option<(Handle, usize)> {
+        let hole = self.bins.head(self.bins.first_from(bin)?);
+        Some((hole, size(self.block(hole))))
+    }
+
     /// Cuts `wanted` bytes from the hole that fits best.
     #[inline]
     pub(super) fn take_hole(&mut self, wanted: usize) -> Option<Handle> {
-        let first_from = |bin| {
-            let hole = self.bins.head(self.bins.first_from(bin)?);
-            Some((hole, size(self.block(hole))))
-        };
-        let (mut hole, mut found) = first_from(bin_of(wanted))?;
+        let (mut hole, mut found) = self.first_hole(bin_of(wanted))?;
         if found < wanted {
-            (hole, found) = first_from(bin_of(wanted) + 1)?;
+            (hole, found) = self.first_hole(bin_of(wanted) + 1)?;
         }
         // When values shrink, the holes that the old ones leave are best kept for old ones that are being moved.
         if wanted < PICKY_BELOW && (wanted + wanted / 8 + 1..2 * wanted).contains(&found) {
-            (hole, found) = first_from(bin_of(2 * wanted))?;
+            (hole, found) = self.first_hole(bin_of(2 * wanted))?;
         }
         self.unlink(hole, found);
         if found > wanted {
