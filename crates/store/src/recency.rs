@@ -2,19 +2,25 @@
 
 use crate::time::UnixMillis;
 
-/// Under LRU, the low 15 bits of a tick, or for an old key [`COARSE`] and 15 higher bits. Under LFU, a decay period
-/// in the high byte and Redis's logarithmic counter in the low one.
+/// ```text
+/// 0  tick:15               LRU
+/// 10 tick / 512:14         LRU, for a key that has not been used for an era
+/// 11 period:6 counter:8    LFU, with Redis's logarithmic counter
+/// ```
+///
+/// After a change of policy, a stamp of the other kind counts as new.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp(pub(crate) u16);
 
 const COARSE: u16 = 0x8000;
-const MASK: u64 = 0x7fff;
-/// A coarse stamp counts in steps of 256 ticks.
-const COARSE_SHIFT: u32 = 8;
+const COUNTED: u16 = 0xc000;
+const TICK_MASK: u64 = 0x7fff;
+const STEP_MASK: u64 = 0x3fff;
+const PERIOD_MASK: u64 = 0x3f;
+const STEP_SHIFT: u32 = 9;
+const ERA_SHIFT: u32 = 13;
 /// Ages are clamped here, in coarse steps. That is over 72 days when only time moves the clock.
-const MAX_COARSE_AGE: u64 = 0x6000;
-/// A greater age is really a stamp from a worker whose clock is a little ahead.
-const AHEAD: u64 = 0x7800;
+const MAX_STEPS: u64 = 0x3000;
 /// The counter of a new key, which keeps it from being the first to go.
 const NEW_COUNT: u8 = 5;
 
@@ -27,20 +33,20 @@ pub enum Recency {
 
 impl Recency {
     /// Where the LRU clock starts, so that a restored key can be older than the server.
-    pub const FIRST_TICK: u64 = (MASK + 1) << COARSE_SHIFT;
+    pub const FIRST_TICK: u64 = (STEP_MASK + 1) << STEP_SHIFT;
 
     /// Changes whenever every stamp is due to be passed through [`Self::aged`], well before any would wrap.
     pub fn era(self) -> u64 {
         match self {
-            Recency::Lru { tick } => tick >> 13,
-            Recency::Lfu { period, .. } => period >> 6,
+            Recency::Lru { tick } => tick >> ERA_SHIFT,
+            Recency::Lfu { period, .. } => period >> 4,
         }
     }
 
     #[inline]
     pub fn fresh(self) -> Stamp {
         match self {
-            Recency::Lru { tick } => Stamp((tick & MASK) as u16),
+            Recency::Lru { tick } => Stamp((tick & TICK_MASK) as u16),
             Recency::Lfu { .. } => self.with_count(NEW_COUNT),
         }
     }
@@ -76,41 +82,50 @@ impl Recency {
     /// Under LRU, the stamp of a key last used at tick `used`.
     pub fn with_tick(self, used: u64) -> Stamp {
         let Recency::Lru { tick } = self else { return self.fresh() };
-        if tick.saturating_sub(used) < 1 << 13 {
-            return Stamp((used & MASK) as u16);
+        if tick.saturating_sub(used) < 1 << ERA_SHIFT {
+            return Stamp((used & TICK_MASK) as u16);
         }
-        let step = (used >> COARSE_SHIFT).max((tick >> COARSE_SHIFT) - MAX_COARSE_AGE);
-        Stamp(COARSE | (step & MASK) as u16)
+        let step = (used >> STEP_SHIFT).max((tick >> STEP_SHIFT) - MAX_STEPS);
+        Stamp(COARSE | (step & STEP_MASK) as u16)
     }
 
     /// Under LFU, the stamp of a key with this counter.
     #[inline]
     pub fn with_count(self, count: u8) -> Stamp {
         let Recency::Lfu { period, .. } = self else { return self.fresh() };
-        Stamp(u16::from_be_bytes([period as u8, count]))
+        Stamp(COUNTED | u16::from_be_bytes([(period & PERIOD_MASK) as u8, count]))
     }
 
     /// Under LFU, the counter less what it has decayed.
     #[inline]
     pub fn count(self, stamp: Stamp) -> u8 {
         let Recency::Lfu { period, .. } = self else { return 0 };
-        let [then, count] = stamp.0.to_be_bytes();
-        match (period as u8).wrapping_sub(then) {
-            u8::MAX => count,
-            periods => count.saturating_sub(periods),
+        if stamp.0 < COUNTED {
+            NEW_COUNT
+        } else {
+            (stamp.0 as u8).saturating_sub(since(period, stamp.0 >> 8, PERIOD_MASK) as u8)
         }
     }
+}
+
+/// How far a counter that wraps at `mask` has come since `then`. Nearly a whole turn is really no way at all: it is
+/// the stamp of a worker whose clock is a little ahead.
+#[inline]
+fn since(now: u64, then: u16, mask: u64) -> u64 {
+    Some(now.wrapping_sub(then.into()) & mask).filter(|&age| age < mask - mask / 16).unwrap_or(0)
 }
 
 /// Ticks since the latest moment that the stamp can stand for.
 #[inline]
 fn age(tick: u64, stamp: Stamp) -> u64 {
-    let since = |now: u64| Some(now.wrapping_sub(stamp.0.into()) & MASK).filter(|&age| age < AHEAD).unwrap_or(0);
-    if stamp.0 & COARSE == 0 {
-        return since(tick);
+    match stamp.0 {
+        ..COARSE => since(tick, stamp.0, TICK_MASK),
+        COARSE..COUNTED => {
+            let step = (tick >> STEP_SHIFT) - since(tick >> STEP_SHIFT, stamp.0, STEP_MASK);
+            tick.saturating_sub(((step + 1) << STEP_SHIFT) - 1)
+        }
+        COUNTED.. => 0,
     }
-    let step = (tick >> COARSE_SHIFT) - since(tick >> COARSE_SHIFT);
-    tick.saturating_sub(((step + 1) << COARSE_SHIFT) - 1)
 }
 
 /// Maps the LRU clock's ticks to the seconds in which they fell.
@@ -181,7 +196,7 @@ mod tests {
             if std::mem::replace(&mut era, now.era()) != era {
                 stamp = now.aged(stamp);
             }
-            let least = elapsed.min(MAX_COARSE_AGE << COARSE_SHIFT).saturating_sub(1 << COARSE_SHIFT);
+            let least = elapsed.min(MAX_STEPS << STEP_SHIFT).saturating_sub(1 << STEP_SHIFT);
             assert!((least..=elapsed).contains(&now.coldness(stamp)), "after {elapsed} ticks");
         }
     }
@@ -198,6 +213,13 @@ mod tests {
         let stamp = (0..1000).fold(now.fresh(), |stamp, _| now.touched(stamp, &mut random));
         assert!((15..25).contains(&now.count(stamp)));
         assert_eq!(Recency::Lfu { period: 260, log_factor: 10 }.count(stamp), now.count(stamp) - 10);
+    }
+
+    #[test]
+    fn a_change_of_policy_makes_every_key_new() {
+        let (lru, lfu) = (Recency::Lru { tick: Recency::FIRST_TICK + 250 }, Recency::Lfu { period: 7, log_factor: 10 });
+        assert_eq!(lfu.aged(lru.fresh()), lfu.fresh());
+        assert_eq!(lru.aged(lfu.with_count(200)), lru.fresh());
     }
 
     #[test]

@@ -141,6 +141,11 @@ impl Input {
         self.front.extend_from_slice(bytes);
     }
 
+    /// Gives up room that came with a reused buffer and is not needed.
+    pub fn trim(&mut self) {
+        self.front.shrink_to(2 * self.front.len());
+    }
+
     /// Swaps the buffer of an empty input, so that idle connections need hold none.
     #[inline]
     pub fn replace_buffer(&mut self, buffer: Vec<u8>) -> Vec<u8> {

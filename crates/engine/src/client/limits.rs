@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::{Client, Connection, Input, Peer, Replies, Session, Status};
 use crate::executor::Executor;
-use crate::memory::Trouble;
+use crate::memory::{Limits, Trouble};
 use crate::stats::Counter;
 
 /// What any connection takes, however idle.
@@ -25,9 +25,8 @@ const READ_AHEAD: usize = 256 * 1024;
 const DEADLOCK_MILLIS: i64 = 5000;
 /// How long pausing gets to bring the clients' account under its limit before the largest are closed.
 const PATIENCE_MILLIS: i64 = 200;
-/// A worker keeps this many emptied buffers for reuse, of up to this size each.
+/// A worker keeps this many emptied buffers for reuse.
 const SPARE_BUFFERS: usize = 128;
-const MAX_SPARE_BYTES: usize = 2 << 20;
 
 #[derive(Default)]
 pub(crate) struct Tenancy {
@@ -51,8 +50,8 @@ impl Spares {
     }
 
     #[inline]
-    pub fn put(&mut self, buffer: Vec<u8>) {
-        if self.buffers.len() < SPARE_BUFFERS && self.bytes + buffer.capacity() <= MAX_SPARE_BYTES {
+    pub fn put(&mut self, buffer: Vec<u8>, limits: &Limits) {
+        if self.buffers.len() < SPARE_BUFFERS && self.bytes + buffer.capacity() <= limits.spare_buffers {
             self.bytes += buffer.capacity();
             self.buffers.push(buffer);
         }
@@ -141,10 +140,10 @@ impl Executor {
     pub fn review(&mut self, connection: &mut Connection) {
         let Connection { input, reply, session, tenancy, .. } = connection;
         if input.len() == 0 && input.memory() > 0 {
-            self.input_spares.put(input.replace_buffer(Vec::new()));
+            self.input_spares.put(input.replace_buffer(Vec::new()), &self.keys.limits);
         }
         if reply.is_empty() && reply.memory() > 0 {
-            self.reply_spares.put(reply.replace_buffer(Vec::new()));
+            self.reply_spares.put(reply.replace_buffer(Vec::new()), &self.keys.limits);
             *tenancy = Tenancy::default();
         }
         let memory = BASE_MEMORY + input.memory() + reply.memory() + session.memory();
@@ -247,6 +246,7 @@ impl Executor {
     /// Applies the limits that run out with time.
     pub fn patrol(&mut self, connection: &mut Connection) {
         connection.tenancy.kept = connection.reply.kept_memory();
+        connection.input.trim();
         self.check_output(connection);
         let timeout = i64::from(self.keys.settings.timeout) * 1000;
         let is_waiting = connection.status == Status::Parked || connection.wants_turn();

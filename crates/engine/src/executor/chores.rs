@@ -37,8 +37,9 @@ pub(crate) struct Chores {
     slack_beats: u32,
     /// Compaction goes on until slack is down to this.
     slack_target: Option<i64>,
-    /// Compaction at the limit found nothing worth doing in this beat.
+    /// In this beat, compaction at the limit found nothing worth doing, and eviction nothing that it may evict.
     futile: bool,
+    stuck_over_limit: bool,
     rested: Option<Instant>,
 }
 
@@ -61,7 +62,7 @@ impl Executor {
     /// Does a slice of whatever background work there is, after [`Self::run`]. Returns how long the worker may sleep.
     pub fn do_chores(&mut self) -> Duration {
         let now = self.keys.now;
-        if now >= self.chores.next_beat || self.keys.is_over_limit() && !self.chores.futile {
+        if now >= self.chores.next_beat || self.keys.is_over_limit() && !self.chores.stuck_over_limit {
             self.take_beat();
         }
         let step = if self.chores.busy { self.work() } else { Step::Done };
@@ -84,7 +85,8 @@ impl Executor {
         if now < chores.next_beat {
             return;
         }
-        (chores.beat, chores.next_beat, chores.futile) = (beat_of(now), beat_of(now).plus(BEAT_MILLIS), false);
+        (chores.beat, chores.next_beat) = (beat_of(now), beat_of(now).plus(BEAT_MILLIS));
+        (chores.futile, chores.stuck_over_limit) = (false, false);
         chores.wakeful = chores.wakeful.saturating_sub(1);
         self.engine.stats.take_reading(chores.beat);
 
@@ -114,7 +116,7 @@ impl Executor {
         self.chores.rested = (step == Step::More).then_some(now);
         if step == Step::Done {
             self.chores.busy = false;
-            self.chores.futile |= self.keys.is_over_limit();
+            self.chores.stuck_over_limit = self.keys.is_over_limit();
             if self.chores.wakeful == 0 {
                 let due = self.keys.next_due().min(self.keys.now.plus(MAX_SLEEP_MILLIS));
                 self.chores.next_beat = beat_of(due.max(self.keys.now)).plus(BEAT_MILLIS);

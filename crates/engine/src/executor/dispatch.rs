@@ -284,7 +284,8 @@ pub(crate) fn call_queued(cx: &mut Context<'_>, queue: &[(&'static Command, Owne
     let was_in_transaction = mem::replace(&mut cx.keys.in_transaction, true);
     for (command, args) in queue {
         let in_run = cx.meter.begin(command, args.memory());
-        if let Err(error) = (command.handler)(cx, args.args()) {
+        let admitted = if command.is(Flags::DENYOOM) { cx.keys.admit_queued() } else { Ok(()) };
+        if let Err(error) = admitted.and_then(|()| (command.handler)(cx, args.args())) {
             cx.meter.fail(Some(command), true, error, cx.reply);
         }
         cx.keys.end_grant();

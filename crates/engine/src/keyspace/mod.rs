@@ -7,6 +7,8 @@ mod lookahead;
 mod room;
 mod shard;
 mod slot;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 mod watch;
 

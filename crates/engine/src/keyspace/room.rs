@@ -73,7 +73,7 @@ impl Keyspace {
             return Err(Error::OutOfMemory);
         }
         // A transaction cannot unlock to make room, so it may finish over the limit.
-        let limit = if self.in_transaction { self.limits.ceiling } else { self.limits.data };
+        let limit = if self.in_transaction { self.limits.overdraft } else { self.limits.data };
         if growth <= self.granted.max(SMALL_WRITE) || self.data() + growth as i64 <= limit {
             self.granted = self.granted.max(growth);
             Ok(())
@@ -93,7 +93,11 @@ impl Keyspace {
         }
         // A large write says what it really needs once it has seen its key.
         let bytes = if bytes > SMALL_WRITE { 0 } else { bytes as i64 };
-        if self.excess() + bytes <= 0 { Room::Made } else { self.admit_when_full(bytes) }
+        let room = if self.excess() + bytes <= 0 { Room::Made } else { self.admit_when_full(bytes) };
+        if room == Room::Made {
+            self.books.grown = 0;
+        }
+        room
     }
 
     /// What a full cache frees beyond the write's own needs, so that several evictions share the cost of starting.
@@ -105,8 +109,11 @@ impl Keyspace {
         if bytes > self.limits.data {
             return self.refuse(Trouble::TooLarge(bytes as usize));
         }
-        // Far over the limit, a write frees its own size twice and leaves the rest to the background.
-        match self.shrink_to(self.data() - (self.excess() + bytes).min(2 * bytes) - self.headroom()) {
+        // Far over the limit, a write frees its own size twice and leaves the rest to the background. It also pays for
+        // the write before it, which may have added far more than it took to send.
+        match self
+            .shrink_to(self.data() - (self.excess() + bytes).min(2 * bytes + self.books.grown.max(0)) - self.headroom())
+        {
             Room::Refused if self.data() <= self.limits.data => Room::Made,
             _ if self.excess() + bytes <= 0 => Room::Made,
             Room::Refused => self.refuse(Trouble::Full),
@@ -125,7 +132,16 @@ impl Keyspace {
         self.admit(bytes, claim.as_ref())
     }
 
-    /// Ends what was granted to one command of a transaction.
+    /// Whether a transaction may add more. Its commands can add far more than they took to send.
+    pub fn admit_queued(&mut self) -> Outcome {
+        if self.data() <= self.limits.overdraft {
+            return Ok(());
+        }
+        self.refuse(Trouble::Full);
+        Err(Error::OutOfMemory)
+    }
+
+    /// Ends what was granted to one command.
     pub fn end_grant(&mut self) {
         self.granted = 0;
     }

@@ -77,6 +77,8 @@ pub(crate) struct Books {
     engine: &'static Engine,
     pub counters: Counters,
     pub(super) unpublished: Usage,
+    /// How much this worker has grown the data since it last admitted a write.
+    pub(super) grown: i64,
     effects: Vec<Effect<'static>>,
 }
 
@@ -85,7 +87,7 @@ impl Books {
     const MAX_UNPUBLISHED: u64 = 8 * 1024;
 
     pub(super) fn new(engine: &'static Engine) -> Books {
-        Books { engine, counters: Counters::default(), unpublished: Usage::default(), effects: Vec::new() }
+        Books { engine, counters: Counters::default(), unpublished: Usage::default(), grown: 0, effects: Vec::new() }
     }
 
     /// Hands an effect to its consumers. Callers first check that the shard is observed.
@@ -120,6 +122,7 @@ impl Books {
         if usage != shard.booked {
             let booked = mem::replace(&mut shard.booked, usage);
             self.unpublished.data += usage.data - booked.data;
+            self.grown += usage.data - booked.data;
             self.unpublished.brief_leases += usage.brief_leases - booked.brief_leases;
             self.unpublished.long_leases += usage.long_leases - booked.long_leases;
             if self.unpublished.data.unsigned_abs() > Self::MAX_UNPUBLISHED {

@@ -22,14 +22,16 @@ const MIN_CLIENTS_LIMIT: u64 = 128 * 1024;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     pub data: i64,
-    /// What data may take whatever `maxmemory` says.
-    pub ceiling: i64,
+    /// What a transaction that has begun may take the data to.
+    pub overdraft: i64,
     pub leases: i64,
     /// Past this much resident memory in the keyspace, writers stop to compact it.
     pub resident: i64,
     pub clients: usize,
     /// Half of what data leaves of the process bound. It holds even for a client that must not be evicted.
     pub spare: usize,
+    /// What each worker may keep of empty input buffers, and again of reply buffers.
+    pub spare_buffers: usize,
 }
 
 impl Limits {
@@ -44,12 +46,13 @@ impl Limits {
         };
         Limits {
             data: data as i64,
-            ceiling: ceiling as i64,
+            overdraft: (ceiling + bound / 50) as i64,
             leases: data as i64 / 10,
             // Each shard has a page that is partly filled.
-            resident: (data + data / 50 + shards * 4096) as i64,
+            resident: (data + data / 64 + shards * 4096) as i64,
             clients: if asked == 0 { spare } else { asked.max(MIN_CLIENTS_LIMIT).min(spare) } as usize,
             spare: spare as usize,
+            spare_buffers: (spare as usize / 16 / settings.threads).min(2 << 20),
         }
     }
 }

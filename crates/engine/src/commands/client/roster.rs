@@ -226,7 +226,7 @@ mod tests {
     #[test]
     fn a_long_list_has_every_connection_once() {
         let mut rig = Rig::new("");
-        let others: Vec<_> = (2..1000).map(|token| rig.executor.connect(Peer::default(), token)).collect();
+        let others: Vec<_> = (2..1000).map(|_| rig.executor.connect(Peer::default())).collect();
         assert_eq!(rig.call("CLIENT LIST TYPE normal").matches(" addr=").count(), others.len() + 2);
         assert_eq!(rig.call("CLIENT LIST TYPE pubsub"), "$0");
     }

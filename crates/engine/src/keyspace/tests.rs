@@ -1,0 +1,224 @@
+//! The keyspace as a whole, on a clock that does not run by itself.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use store::{Db, Lifetime, Position};
+
+use super::{Cause, Effect, Journal};
+use crate::stats::Counter;
+use crate::testing::Rig;
+
+type Contents = BTreeMap<(Db, Vec<u8>), (Vec<u8>, Lifetime)>;
+
+#[derive(Clone, Default)]
+struct Recorder(Arc<Mutex<Vec<Vec<Effect<'static>>>>>);
+
+impl Journal for Recorder {
+    fn commit(&self, number: u64, effects: Vec<Effect<'static>>) {
+        let mut commits = self.0.lock();
+        assert_eq!(number, commits.len() as u64);
+        commits.push(effects);
+    }
+}
+
+fn apply(contents: &mut Contents, effect: Effect<'_>) {
+    match effect {
+        Effect::Set { db, key, value, lifetime } => drop(contents.insert((db, key.into()), (value.into(), lifetime))),
+        Effect::Patch { db, key, offset, bytes } => {
+            let (value, _) = contents.get_mut(&(db, key.into())).expect("a patched key exists");
+            value.resize(value.len().max(offset + bytes.len()), 0);
+            value[offset..][..bytes.len()].copy_from_slice(&bytes);
+        }
+        Effect::Retime { db, key, lifetime } => {
+            contents.get_mut(&(db, key.into())).expect("a retimed key").1 = lifetime
+        }
+        Effect::Remove { db, key, .. } => drop(contents.remove(&(db, key.into())).expect("a removed key exists")),
+        Effect::Flush { db } => contents.retain(|(other, _), _| db.is_some_and(|db| db != *other)),
+        Effect::Swap { a, b } => {
+            let swap = |db| [(a, b), (b, a)].iter().find(|(from, _)| *from == db).map_or(db, |(_, to)| *to);
+            *contents = std::mem::take(contents).into_iter().map(|((db, key), old)| ((swap(db), key), old)).collect();
+        }
+    }
+}
+
+fn contents(rig: &mut Rig) -> Contents {
+    let (mut contents, keys) = (Contents::new(), &mut rig.executor.keys);
+    for number in 0..keys.shard_count() {
+        keys.visit(number, |shard, _| {
+            for (db, _) in shard.store.databases() {
+                let mut from = Some(Position(0));
+                while let Some(position) = from {
+                    from = shard.store.scan(db, position, |entry| {
+                        contents.insert((db, entry.key().into()), (entry.bytes().into(), entry.lifetime()));
+                    });
+                }
+            }
+        });
+    }
+    contents
+}
+
+fn counter(rig: &Rig, counter: Counter) -> u64 {
+    rig.executor.engine.stats.counters()[counter]
+}
+
+fn data(rig: &Rig) -> usize {
+    rig.executor.engine.statement().data
+}
+
+fn fill(rig: &mut Rig, count: usize, command: impl Fn(usize) -> String) -> String {
+    rig.call(&(0..count).map(command).collect::<Vec<_>>().join("\n"))
+}
+
+#[test]
+fn replaying_the_effects_rebuilds_the_keyspace() {
+    const COMMANDS: [&str; 22] = [
+        "SET A N",
+        "SET A N PX N",
+        "SET A N NX PX N",
+        "SET A N KEEPTTL",
+        "MSET A N B N",
+        "INCR A",
+        "INCRBYFLOAT A 0.5",
+        "APPEND A N",
+        "SETRANGE A N0 x",
+        "SETBIT A N 1",
+        "BITFIELD A INCRBY u8 N 1",
+        "BITOP XOR A A B",
+        "PEXPIRE A N",
+        "PERSIST A",
+        "GETEX A PX N",
+        "GETDEL A",
+        "DEL A B",
+        "RENAME A B",
+        "COPY A B DB 1 REPLACE",
+        "MOVE A 1",
+        "MULTI\nINCR A\nSELECT 1\nDEL B\nSELECT 0\nEXEC",
+        "GET A",
+    ];
+    let (recorder, mut random) = (Recorder::default(), fastrand::Rng::with_seed(1));
+    let mut rig =
+        Rig::with("--maxmemory 300kb --maxmemory-policy allkeys-lru", 1 << 30, Some(Box::new(recorder.clone())));
+    for step in 1..20_000 {
+        let mut fill_in = |word: &str| match word {
+            "A" | "B" => format!("key{}", random.u8(..)),
+            "N" | "N0" => word.replace('N', &random.u32(1..5000).to_string()),
+            _ => word.into(),
+        };
+        let lines = COMMANDS[step * 7 % COMMANDS.len()].lines();
+        let lines: Vec<_> = lines.map(|line| line.split(' ').map(&mut fill_in).collect::<Vec<_>>().join(" ")).collect();
+        rig.call(&lines.join("\n"));
+        match step % 3000 {
+            500 | 1500 => drop(rig.call("SWAPDB 0 1")),
+            1000 => drop(rig.call("FLUSHDB")),
+            2500 if step < 9000 => drop(rig.call("FLUSHALL ASYNC")),
+            _ if step % 50 == 0 => rig.idle(200),
+            _ => {}
+        }
+    }
+    assert!(counter(&rig, Counter::EvictedKeys) > 100 && counter(&rig, Counter::ExpiredKeys) > 100);
+    let mut replayed = Contents::new();
+    recorder.0.lock().drain(..).flatten().for_each(|effect| apply(&mut replayed, effect));
+    assert!(replayed.len() > 20 && replayed == contents(&mut rig));
+}
+
+#[test]
+fn a_transaction_is_one_commit_and_a_read_is_none() {
+    let recorder = Recorder::default();
+    let mut rig = Rig::with("", 1 << 30, Some(Box::new(recorder.clone())));
+    rig.call("MULTI\nSET a 1 PX 5\nSET b 2\nKEYS *\nDEL b\nEXEC\nGET a\nDEL b");
+    rig.idle(200);
+    let commits = recorder.0.lock();
+    assert_eq!(commits.iter().map(Vec::len).collect::<Vec<_>>(), [3, 1]);
+    assert_eq!(commits[1], [Effect::Remove { db: 0, key: b"a".into(), cause: Cause::Expired }]);
+}
+
+#[test]
+fn the_dead_make_room_before_any_sweep_has_run() {
+    for policy in ["noeviction", "allkeys-lru"] {
+        let mut rig = Rig::new(&format!("--maxmemory 1mb --maxmemory-policy {policy}"));
+        let value = "x".repeat(400);
+        fill(&mut rig, 2000, |n| format!("SET old{n} {value} {}", ["", "PX 7"][n % 2]));
+        rig.advance(8);
+        assert!(!fill(&mut rig, 1000, |n| format!("SET new{n} {value}")).contains("OOM"));
+        assert_eq!(counter(&rig, Counter::EvictedKeys), 0);
+    }
+}
+
+#[test]
+fn short_commands_that_add_much_cannot_outrun_eviction() {
+    let mut rig = Rig::new("--maxmemory 2mb --maxmemory-policy allkeys-lru");
+    fill(&mut rig, 60_000, |n| format!("SET small{n} 1"));
+    fill(&mut rig, 1000, |n| format!("SETRANGE far{n} 30000 x"));
+    assert!(data(&rig) < (2 << 20) + 64 * 1024, "{} bytes", data(&rig));
+}
+
+#[test]
+fn a_transaction_may_pass_the_limit_but_not_the_process_bound() {
+    let mut rig = Rig::with("--maxmemory 1mb", 16 << 20, None);
+    rig.call("MULTI");
+    fill(&mut rig, 1000, |n| format!("SETRANGE far{n} 30000 x"));
+    let replies = rig.call("EXEC");
+    assert!(replies.starts_with("*1000 :30001") && replies.contains("OOM"));
+    assert!((8 << 20..15 << 20).contains(&data(&rig)), "{} bytes", data(&rig));
+}
+
+#[test]
+fn a_lease_lasts_as_long_as_it_is_renewed_and_small() {
+    let mut rig = Rig::new("");
+    let leases = |rig: &mut Rig| contents(rig).values().filter(|(_, life)| life.lease != store::Lease::None).count();
+    for (command, is_kept) in [
+        ("PEXPIRE k 9000", true),
+        ("SET k other XX PX 9000", true),
+        ("INCR k", true),
+        ("RENAME k other", true),
+        ("PERSIST k", false),
+        ("SET k other", false),
+        ("SETRANGE k 256 x", false),
+    ] {
+        rig.call(&format!("FLUSHALL\nSET k 1 NX PX 5000\n{command}"));
+        assert_eq!(leases(&mut rig), usize::from(is_kept), "{command}");
+    }
+}
+
+#[test]
+fn what_prefetching_saw_of_a_key_does_not_outlive_a_change_to_it() {
+    let mut rig = Rig::new("");
+    rig.call("SET a old\nSELECT 1\nSET b there\nSELECT 0");
+    assert_eq!(rig.call("GET b\nSET b new\nGET b\nDEL a\nGET a\nDEL b"), "$-1 +OK $3 new :1 $-1 :1");
+    assert_eq!(rig.call("SWAPDB 0 1\nGET b\nSELECT 1\nGET b"), "+OK $5 there +OK $-1");
+    assert_eq!(rig.call("SELECT 0"), "+OK");
+    assert_eq!(rig.call("FLUSHALL ASYNC\nGET b"), "+OK $-1");
+}
+
+#[test]
+fn large_arguments_become_values_without_a_copy_however_they_arrive() {
+    let value = |fill: u8| vec![fill; resp::LARGE_ARG + 5];
+    let bulk = |bytes: &[u8]| [format!("${}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat();
+    let mset =
+        [b"*5\r\n".to_vec(), bulk(b"MSET"), bulk(b"a"), bulk(&value(b'$')), bulk(b"b"), bulk(&value(b'\r'))].concat();
+    for step in [1 << 16, 4099, 7] {
+        let mut rig = Rig::new("");
+        let stream = [b"MULTI\r\n", &mset[..], b"EXEC\r\n"].concat();
+        let replies: Vec<u8> = stream.chunks(step).flat_map(|piece| rig.send(0, piece)).collect();
+        assert_eq!(replies, b"+OK\r\n+QUEUED\r\n*1\r\n+OK\r\n");
+        assert!(rig.executor.engine.pool.resident() < 3 * resp::LARGE_ARG);
+        assert_eq!(rig.call("APPEND b !"), format!(":{}", resp::LARGE_ARG + 6));
+        assert!(rig.send(0, b"GET a\r\n") == bulk(&value(b'$')));
+        assert_eq!(rig.executor.engine.pool.frozen(), 0);
+    }
+}
+
+#[test]
+fn idle_time_is_kept_across_many_eras() {
+    let mut rig = Rig::new("");
+    rig.call("SET old 1");
+    for _ in 0..70_000 {
+        rig.advance(900);
+        rig.idle(100);
+    }
+    let idle: i64 = rig.call("OBJECT IDLETIME old")[1..].parse().unwrap();
+    assert!((69_000..=70_000).contains(&idle), "{idle} seconds");
+}
