@@ -29,6 +29,9 @@ pub trait Host: Send + Sync {
     /// Makes a worker look at one of its connections.
     fn poke(&self, worker: usize, token: usize);
 
+    /// Makes every worker look at the settings.
+    fn wake_workers(&self);
+
     /// Follows `CONFIG SET`. An error keeps the old settings.
     fn apply(&self, old: &Settings, new: &Settings) -> Result<(), String>;
 
@@ -128,6 +131,7 @@ impl Engine {
         let mut settings = self.settings.lock();
         *settings = Arc::new(change(&settings)?);
         self.settings_version.fetch_add(1, Release);
+        self.host.wake_workers();
         Ok(())
     }
 

@@ -28,6 +28,8 @@ impl Host for TestHost {
         Ok(())
     }
 
+    fn wake_workers(&self) {}
+
     fn purge(&self) {}
 
     fn shut_down(&self) {}

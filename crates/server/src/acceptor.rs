@@ -32,7 +32,7 @@ the configuration file, on the command line, or by CONFIG SET from the server's 
 pub struct Acceptor {
     listeners: Vec<Listener>,
     engine: &'static Engine,
-    process: Arc<Process>,
+    pub process: Arc<Process>,
     poll: Poll,
     /// Readable once a signal has come.
     _signals: UnixStream,

@@ -103,8 +103,11 @@ impl Host for Process {
         }
         (self.hooks.set_log_level)(new.loglevel);
         self.announce(new);
-        self.mailboxes.iter().for_each(|mailbox| mailbox.post(Letter::Wake));
         Ok(())
+    }
+
+    fn wake_workers(&self) {
+        self.mailboxes.iter().for_each(|mailbox| mailbox.post(Letter::Wake));
     }
 
     fn purge(&self) {

@@ -7,6 +7,8 @@ mod host;
 mod listener;
 mod machine;
 mod mailbox;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::path::PathBuf;

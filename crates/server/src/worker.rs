@@ -240,6 +240,7 @@ impl<D: Driver> Worker<D> {
         let (connection, link) = (&mut self.connections[token], &mut self.queue.links[token]);
         link.ready = false;
         if link.broken {
+            link.leaving = false;
             connection.drop_replies();
         }
         self.executor.review(connection);

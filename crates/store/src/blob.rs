@@ -116,34 +116,52 @@ impl Drop for Blob {
 
 /// A string that is arriving. Once it is whole, a key that is set to its bytes takes it without a copy.
 pub struct Arrival {
-    blob: Blob,
+    span: Span,
     len: usize,
+    received: Received,
+}
+
+/// Bytes that count against clients. The rest of a reused span is slack until they reach it.
+struct Received {
+    pool: Arc<Pool>,
+    bytes: usize,
+}
+
+impl Drop for Received {
+    fn drop(&mut self) {
+        self.pool.unheld.fetch_sub(self.bytes as isize, Relaxed);
+    }
 }
 
 impl Arrival {
     /// Reserves only address space. `None` means that the kernel has none to give.
     pub fn expect(pool: &Arc<Pool>, len: usize) -> Option<Arrival> {
-        Some(Arrival { blob: Blob::empty(pool.try_reserve(len)?, len), len })
+        Some(Arrival { span: pool.try_reserve(len)?, len, received: Received { pool: pool.clone(), bytes: 0 } })
     }
 
     /// Takes as many of `bytes` as are still missing, and returns the rest.
     pub fn take<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
-        let (taken, rest) = bytes.split_at(bytes.len().min(self.len - self.blob.len));
-        self.blob.append(taken, self.blob.len + taken.len());
+        let start = self.received.bytes;
+        let (taken, rest) = bytes.split_at(bytes.len().min(self.len - start));
+        self.span.extend_to(start + taken.len());
+        self.span[start..][..taken.len()].copy_from_slice(taken);
+        self.received.bytes += taken.len();
+        self.received.pool.unheld.fetch_add(taken.len() as isize, Relaxed);
         rest
     }
 
     pub fn received(&self) -> usize {
-        self.blob.len
+        self.received.bytes
     }
 
     pub fn is_whole(&self) -> bool {
-        self.blob.len == self.len
+        self.received.bytes == self.len
     }
 
-    pub fn finish(mut self) -> Arc<Blob> {
-        self.blob.is_listed = true;
-        let blob = Arc::new(self.blob);
+    pub fn finish(self) -> Arc<Blob> {
+        let mut blob = Blob::empty(self.span, self.len);
+        (blob.len, blob.is_listed) = (self.len, true);
+        let blob = Arc::new(blob);
         blob.span.pool().received.lock().insert(blob.span.as_ptr().addr(), Arc::downgrade(&blob));
         blob
     }

@@ -109,9 +109,15 @@ impl<'a> Entry<'a> {
     }
 
     /// The bytes that it takes outside the table.
+    #[inline(always)]
     pub fn memory(self) -> usize {
+        let layout = Layout::read(self.block);
+        layout.size() + if layout.key_in_blob() || layout.value_in_blob() { self.blob_memory() } else { 0 }
+    }
+
+    fn blob_memory(self) -> usize {
         let outside = |part| if let Value::Blob(blob) = part { blob.memory() } else { 0 };
-        Layout::read(self.block).size() + outside(self.stored_key()) + outside(self.value())
+        outside(self.stored_key()) + outside(self.value())
     }
 }
 
@@ -127,11 +133,20 @@ pub(crate) struct Entries {
     pub blob_bytes: i64,
     pub brief_lease_bytes: i64,
     pub long_lease_bytes: i64,
+    /// The memory of entries with a deadline. A large value counts for each that holds it.
+    pub volatile_bytes: usize,
 }
 
 impl Entries {
     pub fn new(pool: Arc<Pool>) -> Entries {
-        Entries { heap: Heap::new(pool), blobs: Slab::new(), blob_bytes: 0, brief_lease_bytes: 0, long_lease_bytes: 0 }
+        Entries {
+            heap: Heap::new(pool),
+            blobs: Slab::new(),
+            blob_bytes: 0,
+            brief_lease_bytes: 0,
+            long_lease_bytes: 0,
+            volatile_bytes: 0,
+        }
     }
 
     #[inline(always)]
@@ -185,7 +200,7 @@ impl Entries {
             block[layout.key..layout.value].copy_from_slice(key);
         }
         block[layout.value..layout.end].copy_from_slice(value);
-        self.count_lease(lifetime.lease, layout.size() as i64);
+        self.count(handle, lifetime, 1);
         handle
     }
 
@@ -198,9 +213,8 @@ impl Entries {
     /// Lets go of all that an entry holds but its block.
     #[inline(always)]
     fn forget(&mut self, handle: Handle) -> Layout {
-        let block = self.heap.block(handle);
-        let (layout, lease) = (Layout::read(block), entry::lease(block));
-        self.count_lease(lease, -(layout.size() as i64));
+        let layout = Layout::read(self.heap.block(handle));
+        self.count(handle, self.get(handle).lifetime(), -1);
         if layout.key_in_blob() {
             self.release(handle, layout.key);
         }
@@ -211,11 +225,24 @@ impl Entries {
     }
 
     pub fn set_lifetime(&mut self, handle: Handle, lifetime: Lifetime) -> Handle {
-        self.reshape(handle, Header { lifetime, ..Header::read(self.heap.block(handle)) })
+        self.recounted(handle, |entries| {
+            entries.reshape(handle, Header { lifetime, ..Header::read(entries.heap.block(handle)) })
+        })
+    }
+
+    fn recounted(&mut self, old: Handle, change: impl FnOnce(&mut Entries) -> Handle) -> Handle {
+        self.count(old, self.get(old).lifetime(), -1);
+        let new = change(self);
+        self.count(new, self.get(new).lifetime(), 1);
+        new
     }
 
     /// Pads the value with zeros to `len` bytes if it is shorter, and makes it this key's alone, for [`Self::value_mut`].
     pub fn prepare_edit(&mut self, handle: Handle, len: usize) -> Handle {
+        self.recounted(handle, |entries| entries.grow_alone(handle, len))
+    }
+
+    fn grow_alone(&mut self, handle: Handle, len: usize) -> Handle {
         let header = Header { edited: true, ..Header::read(self.heap.block(handle)) };
         let len = len.max(self.get(handle).bytes().len());
         if len <= MAX_INLINE {
@@ -250,10 +277,7 @@ impl Entries {
 
     /// Gives an entry a new header. It keeps its key and as much of its value as fits; the rest is zeros.
     fn reshape(&mut self, old: Handle, header: Header) -> Handle {
-        let block = self.heap.block(old);
-        let (was, lease, layout) = (Layout::read(block), entry::lease(block), header.layout());
-        self.count_lease(lease, -(was.size() as i64));
-        self.count_lease(header.lifetime.lease, layout.size() as i64);
+        let (was, layout) = (Layout::read(self.heap.block(old)), header.layout());
         if (was.key, was.end) == (layout.key, layout.end) {
             header.write(layout, self.heap.block_mut(old));
             return old;
@@ -267,12 +291,18 @@ impl Entries {
         new
     }
 
+    /// Adds an entry to the totals for its kind of lifetime, or with a negative `sign` takes it off.
     #[inline(always)]
-    fn count_lease(&mut self, lease: Lease, bytes: i64) {
-        match lease {
+    fn count(&mut self, handle: Handle, lifetime: Lifetime, sign: isize) {
+        if lifetime.deadline.is_none() {
+            return;
+        }
+        let bytes = sign * self.get(handle).memory() as isize;
+        self.volatile_bytes = self.volatile_bytes.wrapping_add_signed(bytes);
+        match lifetime.lease {
             Lease::None => {}
-            Lease::Brief => self.brief_lease_bytes += bytes,
-            Lease::Long => self.long_lease_bytes += bytes,
+            Lease::Brief => self.brief_lease_bytes += bytes as i64,
+            Lease::Long => self.long_lease_bytes += bytes as i64,
         }
     }
 

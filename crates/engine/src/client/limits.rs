@@ -6,7 +6,7 @@ use resp::Reply;
 use store::UnixMillis;
 use tracing::warn;
 
-use super::{Client, Connection, Input, Peer, Replies, Session, Status};
+use super::{Client, Connection, Input, Peer, REPLY_FLOOR, Replies, Session, Status};
 use crate::executor::Executor;
 use crate::memory::{Limits, Trouble};
 use crate::stats::Counter;
@@ -138,7 +138,7 @@ impl Executor {
     /// Brings a connection's status and account up to date, after its turn and the sending that follows.
     #[inline]
     pub fn review(&mut self, connection: &mut Connection) {
-        let Connection { input, reply, session, tenancy, .. } = connection;
+        let Connection { input, reply, tenancy, .. } = connection;
         if input.len() == 0 && input.memory() > 0 {
             self.input_spares.put(input.replace_buffer(Vec::new()), &self.keys.limits);
         }
@@ -146,9 +146,8 @@ impl Executor {
             self.reply_spares.put(reply.replace_buffer(Vec::new()), &self.keys.limits);
             *tenancy = Tenancy::default();
         }
-        let memory = BASE_MEMORY + input.memory() + reply.memory() + session.memory();
-        self.client_memory += memory as i64 - connection.booked as i64;
-        connection.booked = memory;
+        let memory = self.book(connection);
+        let Connection { input, reply, session, tenancy, .. } = connection;
         let gauges = &session.client.gauges;
         gauges.set_reply(reply);
         gauges.input_bytes.set(input.len() + input.large_len());
@@ -161,9 +160,21 @@ impl Executor {
         }
     }
 
+    #[inline]
+    fn book(&mut self, connection: &mut Connection) -> usize {
+        let memory = BASE_MEMORY + connection.input.memory() + connection.reply.memory() + connection.session.memory();
+        self.client_memory += memory as i64 - connection.booked as i64;
+        connection.booked = memory;
+        memory
+    }
+
     /// Closes a connection whose replies have outgrown their limits.
     #[inline]
     pub(crate) fn check_output(&mut self, connection: &mut Connection) {
+        if connection.reply.memory() > 2 * REPLY_FLOOR {
+            self.book(connection);
+            self.publish_client_memory();
+        }
         let (limit, unsent) = (self.keys.settings.client_output_buffer_limit.normal, connection.reply.len() as u64);
         if limit.hard | limit.soft == 0 && !connection.reply.overflowed() {
             return;
@@ -186,14 +197,17 @@ impl Executor {
         }
     }
 
-    /// The most memory that one connection's replies may grow to in this turn.
+    /// Sets the most memory that a connection's replies may grow to, just before its commands run.
     #[inline]
-    pub(crate) fn reply_ceiling(&self, session: &Session) -> usize {
-        let hard = self.keys.settings.client_output_buffer_limit.normal.hard as usize;
-        let limit =
-            if session.client.no_evict.load(Relaxed) { self.keys.limits.spare } else { self.keys.limits.clients };
+    pub(crate) fn limit_replies(&self, connection: &mut Connection) {
+        let (limits, hard) = (&self.keys.limits, self.keys.settings.client_output_buffer_limit.normal.hard as usize);
+        let own = if connection.session.client.no_evict.load(Relaxed) { limits.spare } else { limits.clients };
+        // All replies together must leave the process within its bound, even before the largest can be closed.
+        let others = (self.engine.client_memory() as i64 + self.client_memory).max(0) as usize;
+        let left = (limits.spare + limits.spare / 2 + connection.booked).saturating_sub(others);
+        let limit = own.min(left.max(2 * REPLY_FLOOR));
         // A piece is allocated whole, so the ceiling on memory leaves room above the limit on bytes.
-        if hard == 0 { limit } else { limit.min(hard.saturating_add(2 * super::REPLY_FLOOR)) }
+        connection.reply.set_ceiling(if hard == 0 { limit } else { limit.min(hard.saturating_add(2 * REPLY_FLOOR)) });
     }
 
     pub(crate) fn expel(&mut self, connection: &mut Connection, counter: Counter, why: &str) {

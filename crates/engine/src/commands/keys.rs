@@ -100,8 +100,12 @@ fn type_of(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 /// Moves a key of the current database, if it exists, in place of whatever the target holds.
-fn transfer(cx: &mut Context<'_>, source: &[u8], db: Db, target: &[u8]) -> bool {
-    cx.keys.slot(source).take().map(|parcel| cx.keys.slot_in(db, target).receive(&parcel)).is_some()
+fn transfer(cx: &mut Context<'_>, source: &[u8], db: Db, target: &[u8]) -> Outcome<bool> {
+    if target.len() > source.len() {
+        cx.keys.admit_overdraft()?;
+        cx.keys.slot_in(db, target).reserve(0)?;
+    }
+    Ok(cx.keys.slot(source).take().map(|parcel| cx.keys.slot_in(db, target).receive(&parcel)).is_some())
 }
 
 fn require(cx: &mut Context<'_>, key: &[u8]) -> Outcome {
@@ -111,14 +115,14 @@ fn require(cx: &mut Context<'_>, key: &[u8]) -> Outcome {
 fn rename(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     require(cx, &args[1])?;
     if args[1] != args[2] {
-        transfer(cx, &args[1], cx.keys.db, &args[2]);
+        transfer(cx, &args[1], cx.keys.db, &args[2])?;
     }
     cx.reply.ok();
     Ok(())
 }
 
 fn transfer_if_free(cx: &mut Context<'_>, source: &[u8], db: Db, target: &[u8]) -> Outcome {
-    let moved = !cx.keys.slot_in(db, target).exists() && transfer(cx, source, db, target);
+    let moved = !cx.keys.slot_in(db, target).exists() && transfer(cx, source, db, target)?;
     cx.reply.count(moved.into());
     Ok(())
 }

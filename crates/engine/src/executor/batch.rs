@@ -8,8 +8,8 @@ use resp::{Arena, Args, Frame, Limits, Progress, ProtocolError, Request};
 use slab::Slab;
 use store::Db;
 
-use super::Executor;
 use super::dispatch::{Call, Halt};
+use super::{Executor, SLICE};
 use crate::client::{Connection, Input, REPLY_FLOOR, Status};
 use crate::command::{Command, Flags, Scope, Table};
 use crate::context::Context;
@@ -115,6 +115,8 @@ impl Executor {
         self.keys.refresh();
 
         if !ready.is_empty() {
+            // However many connections have slow work, the round stays short.
+            self.keys.slice = SLICE.min(4 * SLICE / ready.len() as u32);
             self.chores.stir(self.keys.now);
             let last_worker = &self.engine.last_worker.0;
             self.rounds_alone += 1;
@@ -148,10 +150,14 @@ impl Executor {
         if connection.reply.memory() == 0 {
             connection.reply.replace_buffer(self.reply_spares.take());
         }
-        connection.reply.set_ceiling(self.reply_ceiling(&connection.session));
+        if connection.session.client.killed.load(Relaxed) {
+            connection.status = Status::Closed;
+            return false;
+        }
         if connection.session.job.is_none() {
             return true;
         }
+        self.limit_replies(connection);
         let Connection { reply, session, .. } = connection;
         self.meter.start(&self.keys);
         self.keys.act_for(session.db, session.no_touch());
@@ -206,6 +212,7 @@ impl Executor {
             let commands = parsed.split_off(..share.commands).expect("each share's commands were parsed");
             let connection = &mut connections[share.token];
             let head = connection.input.start;
+            self.limit_replies(connection);
             goes_on = self.execute_share(connection, commands, &batch.arena);
             if connection.input.start != head {
                 connection.input.large.0.clear();
@@ -235,11 +242,13 @@ impl Executor {
         let turn_began = self.meter.mark();
         let mut cx = Context { engine: self.engine, keys: &mut self.keys, reply, session, meter: &mut self.meter };
 
+        let mut large_bytes = input.large.bytes();
         for parsed in commands {
             if cx.reply.len() >= REPLY_FLOOR {
                 return false;
             }
-            let call = Call { parsed, arena, input, bytes: parsed.end as usize - input.start };
+            let call =
+                Call { parsed, arena, input, bytes: parsed.end as usize - input.start + mem::take(&mut large_bytes) };
             let halt = cx.dispatch(call, turn_began);
             if !matches!(halt, Some(Halt::Retry | Halt::Park)) {
                 input.start = parsed.end as usize;

@@ -106,6 +106,7 @@ impl Executor {
     fn work(&mut self) -> Step {
         // Under load, chores get as much time as commands took, within bounds, so that expiry keeps up with writes.
         let began = Instant::now();
+        self.keys.slice = SLICE;
         let allowed = self.chores.rested.map_or(SLICE, |rested| (began - rested).clamp(SLICE, 3 * SLICE));
         let (mut step, mut now) = (Step::More, began);
         while step == Step::More && now - began < allowed {

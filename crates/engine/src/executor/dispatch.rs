@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use resp::{Arena, Args, OwnedArgs};
 
-use super::SLICE;
 use super::batch::Parsed;
 use crate::client::{Input, Pause, Replies, Session, Unfinished};
 use crate::command::{Command, Flags, Scope, TABLE};
@@ -158,7 +157,7 @@ impl Context<'_> {
     #[inline(always)]
     fn call(&mut self, command: &'static Command, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
         self.session.last_command = Some(command);
-        if command.is(Flags::DENYOOM) {
+        if command.is(Flags::DENYOOM) || self.session.claim.is_some() {
             let room = self.keys.admit(call.bytes, self.session.claim.as_ref());
             if room != Room::Made {
                 return self.without_room(command, room);
@@ -192,8 +191,9 @@ impl Context<'_> {
 
     /// Ends a call that is timed alone. Only such a call can start a job or change the session.
     fn finish_alone(&mut self, command: &'static Command, args: Args<'_>, turn_began: Instant) -> Option<Halt> {
-        self.work_on_job(SLICE);
+        self.work_on_job(self.keys.slice);
         let took = self.meter.lap();
+        self.keys.catch_up(self.meter.mark());
         if self.session.job.is_some() {
             self.session.unfinished = Some(Box::new(Unfinished { command, args: args.into(), took, muted: false }));
             return Some(Halt::Yield);
@@ -206,7 +206,7 @@ impl Context<'_> {
         if self.session.quitting {
             return Some(Halt::Quit);
         }
-        (self.meter.mark() - turn_began > SLICE).then_some(Halt::Yield)
+        (self.meter.mark() - turn_began > self.keys.slice).then_some(Halt::Yield)
     }
 
     /// Takes up whatever a command has changed of the settings or the session.
@@ -219,9 +219,9 @@ impl Context<'_> {
     pub(super) fn resume(&mut self) -> Option<Halt> {
         let mut unfinished = self.session.unfinished.take().expect("a job has its command");
         let step = if unfinished.muted {
-            self.with_reply(&mut self.reply.draft(), |cx| cx.work_on_job(SLICE))
+            self.with_reply(&mut self.reply.draft(), |cx| cx.work_on_job(cx.keys.slice))
         } else {
-            self.work_on_job(SLICE)
+            self.work_on_job(self.keys.slice)
         };
         unfinished.took += self.meter.lap();
         if step == Step::Done {
@@ -284,7 +284,7 @@ pub(crate) fn call_queued(cx: &mut Context<'_>, queue: &[(&'static Command, Owne
     let was_in_transaction = mem::replace(&mut cx.keys.in_transaction, true);
     for (command, args) in queue {
         let in_run = cx.meter.begin(command, args.memory());
-        let admitted = if command.is(Flags::DENYOOM) { cx.keys.admit_queued() } else { Ok(()) };
+        let admitted = if command.is(Flags::DENYOOM) { cx.keys.admit_overdraft() } else { Ok(()) };
         if let Err(error) = admitted.and_then(|()| (command.handler)(cx, args.args())) {
             cx.meter.fail(Some(command), true, error, cx.reply);
         }

@@ -62,6 +62,10 @@ impl Executor {
     /// Lets other workers see what this one has done.
     fn publish(&mut self) {
         self.meter.publish(&mut self.keys);
+        self.publish_client_memory();
+    }
+
+    pub(crate) fn publish_client_memory(&mut self) {
         if self.client_memory != 0 {
             self.engine.accounts.clients.0.fetch_add(mem::take(&mut self.client_memory), Relaxed);
         }

@@ -58,9 +58,7 @@ impl Keyspace {
         if self.settings.maxmemory_policy == EvictionPolicy::NoEviction {
             return Step::Done;
         }
-        if self.review_leases() == Step::More {
-            return Step::More;
-        }
+
         let Some(rank) = self.victims.queue.pop() else { return self.choose_victims() };
         let (victim, sample) = (self.victims.candidates[usize::from(rank as u16)], self.victims.sample);
         let (hasher, policy, recency) = (&self.engine.hasher, self.settings.maxmemory_policy, self.recency);
@@ -78,15 +76,40 @@ impl Keyspace {
     }
 
     fn choose_victims(&mut self) -> Step {
-        use EvictionPolicy::{AllKeysLfu, AllKeysLrm, AllKeysLru, AllKeysRandom};
-        let policy = self.settings.maxmemory_policy;
-        let volatile_only = !matches!(policy, AllKeysLru | AllKeysLfu | AllKeysLrm | AllKeysRandom);
-        // Leases are this far past their share only if the limit has been lowered under them.
-        let overdrawn = self.usage().brief_leases > self.limits.leases + self.limits.leases / 2;
-        match self.sample(Sample { volatile_only, leases_too: false }) {
-            Step::Done if overdrawn => self.sample(Sample { volatile_only, leases_too: true }),
+        let volatile_only = self.evicts_only_volatile();
+        let step = self.sample(Sample { volatile_only, leases_too: false });
+        match if step == Step::Done { self.review_leases() } else { step } {
+            Step::Done if self.leases_are_overdrawn() => self.sample(Sample { volatile_only, leases_too: true }),
             step => step,
         }
+    }
+
+    fn evicts_only_volatile(&self) -> bool {
+        use EvictionPolicy::{AllKeysLfu, AllKeysLrm, AllKeysLru, AllKeysRandom};
+        !matches!(self.settings.maxmemory_policy, AllKeysLru | AllKeysLfu | AllKeysLrm | AllKeysRandom)
+    }
+
+    /// Leases are this far past their share only if the limit has been lowered under them.
+    fn leases_are_overdrawn(&self) -> bool {
+        self.usage().brief_leases > self.limits.leases + self.limits.leases / 2
+    }
+
+    /// Whether the next step of eviction is a quick one.
+    #[inline]
+    pub(super) fn has_victim(&self) -> bool {
+        !self.victims.queue.is_empty()
+    }
+
+    /// The least data that would be left once everything that may be evicted had gone. `None` if a shard is busy.
+    pub(super) fn unevictable(&mut self) -> Option<i64> {
+        let leases = if self.leases_are_overdrawn() { 0 } else { self.usage().brief_leases };
+        if !self.evicts_only_volatile() {
+            return Some(leases + self.shard_count() as i64 * store::Shard::EMPTY_TABLE_BYTES as i64);
+        }
+        let volatile =
+            (0..self.shard_count()).map(|number| self.visit(number, |shard, _| shard.store.volatile_bytes()));
+        let volatile = volatile.sum::<Option<usize>>()?;
+        Some(self.data() - volatile as i64 + leases)
     }
 
     fn sample(&mut self, sample: Sample) -> Step {

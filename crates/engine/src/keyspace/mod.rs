@@ -30,6 +30,7 @@ pub(crate) use self::watch::Watches;
 use crate::client::{Pause, Session};
 use crate::context::Step;
 use crate::engine::Engine;
+use crate::executor::SLICE;
 use crate::locks::{Apart, Held, ShardSet};
 use crate::memory::Limits;
 use crate::stats::Counter;
@@ -52,6 +53,8 @@ pub(crate) struct Keyspace {
     /// Whether a read counts as a use of the key.
     pub reads_touch: bool,
     pub in_transaction: bool,
+    /// How long one connection may keep the worker with slow work in this round.
+    pub slice: Duration,
     lookahead: Lookahead,
     /// The growth that the running command has been allowed.
     granted: usize,
@@ -81,6 +84,7 @@ impl Keyspace {
             random: fastrand::Rng::new(),
             reads_touch: true,
             in_transaction: false,
+            slice: SLICE,
             lookahead: Lookahead::default(),
 
             granted: 0,

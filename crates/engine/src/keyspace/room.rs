@@ -8,14 +8,14 @@ use super::Keyspace;
 use crate::context::Step;
 use crate::engine::Engine;
 use crate::error::{Error, Outcome};
-use crate::executor::SLICE;
+
 use crate::memory::Trouble;
 use crate::stats::Counter;
 
 /// A write of up to this many bytes is let in whenever the data is within its limit, as in Redis. A larger one must fit.
 pub(super) const SMALL_WRITE: usize = 32 * 1024;
 /// What a new key takes beyond its own bytes, generously.
-const KEY_OVERHEAD: usize = 32;
+pub(super) const KEY_OVERHEAD: usize = 32;
 /// Evictions between looks at the clock.
 const STEPS_PER_LOOK: u32 = 64;
 
@@ -60,10 +60,17 @@ impl Keyspace {
         self.data() + self.engine.accounts.claimed.load(Relaxed) - self.limits.data
     }
 
-    /// Makes sure of room for several new keys of `bytes` in all, so that writing them cannot fail half-way.
-    pub fn reserve(&mut self, keys: usize, bytes: usize) -> Outcome {
-        let size = bytes + keys * KEY_OVERHEAD;
-        if size <= SMALL_WRITE { Ok(()) } else { self.reserve_for(size, size) }
+    /// Makes sure of room for several keys to get values of these lengths, so that writing them cannot fail half-way.
+    pub fn reserve<'a>(&mut self, writes: impl Iterator<Item = (&'a [u8], usize)> + Clone) -> Outcome {
+        let size = writes.clone().map(|(name, len)| name.len() + len + KEY_OVERHEAD).sum();
+        if size <= SMALL_WRITE {
+            return Ok(());
+        }
+        let fits_anyway = self.data() + size as i64 <= self.limits.data;
+        let growth = if fits_anyway { size } else { writes.map(|(name, len)| self.slot(name).growth(len)).sum() };
+        self.reserve_for(size, growth)?;
+        self.granted = usize::MAX;
+        Ok(())
     }
 
     /// Checks, with shards locked, that a large write of `size` bytes may grow the data by `growth`.
@@ -74,8 +81,14 @@ impl Keyspace {
         }
         // A transaction cannot unlock to make room, so it may finish over the limit.
         let limit = if self.in_transaction { self.limits.overdraft } else { self.limits.data };
+        // Large writes can free pages faster than the background gives them back.
+        let must_purge = self.granted == 0 && self.is_too_resident();
+        if must_purge && !self.in_transaction {
+            return Err(Error::NeedsRoom(growth));
+        }
+        while must_purge && self.is_too_resident() && self.engine.pool.purge() {}
         if growth <= self.granted.max(SMALL_WRITE) || self.data() + growth as i64 <= limit {
-            self.granted = self.granted.max(growth);
+            self.granted = self.granted.max(growth).max(1);
             Ok(())
         } else if self.in_transaction {
             self.refuse(Trouble::Full);
@@ -126,14 +139,16 @@ impl Keyspace {
         if bytes as i64 > self.limits.data {
             return self.refuse(Trouble::TooLarge(bytes));
         }
-        if bytes > SMALL_WRITE && claim.is_none() && self.excess() + bytes as i64 > 0 {
+        // One that can pass the limit only by a little may well be rewriting keys, and need no room at all.
+        let is_large = bytes > SMALL_WRITE.max(self.limits.data as usize / 64);
+        if is_large && claim.is_none() && self.excess() + bytes as i64 > 0 {
             *claim = Some(Claim::new(self.engine, bytes));
         }
         self.admit(bytes, claim.as_ref())
     }
 
-    /// Whether a transaction may add more. Its commands can add far more than they took to send.
-    pub fn admit_queued(&mut self) -> Outcome {
+    /// Whether a write that is let in over the limit, as those of a running transaction are, may add more.
+    pub fn admit_overdraft(&mut self) -> Outcome {
         if self.data() <= self.limits.overdraft {
             return Ok(());
         }
@@ -148,11 +163,19 @@ impl Keyspace {
 
     /// Works towards room for a claim, with no shard locked.
     fn make_room(&mut self, claim: &Claim) -> Room {
-        match self.shrink_to(self.limits.data - claim.bytes as i64) {
+        let (started, growth) = (Instant::now(), if claim.bytes > SMALL_WRITE { claim.bytes as i64 } else { 0 });
+        while self.is_too_resident() && self.engine.pool.purge() {
+            if started.elapsed() > self.slice {
+                return Room::Coming;
+            }
+        }
+        let target = self.limits.data - growth;
+        // Nothing is evicted for a write that would be refused all the same.
+        match self.shrink_unless(target, |keys| keys.unevictable() > Some(target)) {
             Room::Refused => self.refuse(Trouble::Full),
             Room::Made => {
                 // Other workers' small writes may take the data a little higher before this one has its lock.
-                self.granted = claim.bytes;
+                self.granted = claim.bytes.max(1);
                 Room::Made
             }
             room => room,
@@ -166,17 +189,26 @@ impl Keyspace {
 
     /// Works for a slice of time towards a data account of `target` bytes.
     pub(super) fn shrink_to(&mut self, target: i64) -> Room {
+        self.shrink_unless(target, |_| false)
+    }
+
+    /// The same, but once the dead are gone it asks whether to give up rather than evict.
+    #[inline]
+    fn shrink_unless(&mut self, target: i64, is_hopeless: impl Fn(&mut Keyspace) -> bool) -> Room {
         let (mut started, mut steps, mut has_dead) = (None, 0u32, true);
         while self.data() > target {
             // Evictions are quick, so they seldom need the clock.
-            steps += if has_dead { STEPS_PER_LOOK / 2 } else { 1 };
+            steps += if has_dead || !self.has_victim() { STEPS_PER_LOOK / 2 } else { 1 };
             if steps >= STEPS_PER_LOOK
                 && mem::take(&mut steps) > 0
-                && started.get_or_insert_with(Instant::now).elapsed() > SLICE
+                && started.get_or_insert_with(Instant::now).elapsed() > self.slice
             {
                 return Room::Coming;
             }
             let reclaimed = if has_dead { self.reclaim(self.now) } else { Step::Done };
+            if has_dead && reclaimed == Step::Done && is_hopeless(self) {
+                return Room::Refused;
+            }
             has_dead = reclaimed != Step::Done;
             match if has_dead { reclaimed } else { self.evict() } {
                 Step::More => {}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use store::{Blob, Db, Entry, Hash, Key, Lease, Lifetime, Place, Recency, Record, Stamp, UnixMillis, Value};
 
 use super::effect::{Cause, Effect};
-use super::room::SMALL_WRITE;
+use super::room::{KEY_OVERHEAD, SMALL_WRITE};
 use super::{Keyspace, Shard};
 use crate::error::Outcome;
 use crate::stats::Counter;
@@ -138,7 +138,7 @@ impl Keyspace {
         if deadline.since(self.now) > BRIEF_LEASE_MILLIS { Lease::Long } else { Lease::Brief }
     }
 
-    /// Long leases do not stand in a brief one's way, as they are revoked before anything is next evicted.
+    /// Long leases do not stand in a brief one's way, as they are about to be revoked.
     fn admit_lease(&mut self, deadline: UnixMillis, bytes: usize) -> Lease {
         let (usage, lease) = (self.usage(), self.lease_until(deadline));
         let taken = usage.brief_leases + if lease == Lease::Long { usage.long_leases } else { 0 };
@@ -202,11 +202,18 @@ impl<'a> Slot<'a, '_> {
         if size <= SMALL_WRITE {
             return Ok(());
         }
-        let freed = self.entry().map_or(0, |entry| match entry.value() {
-            Value::Blob(blob) if blob.is_held_by_several_keys() => 0,
-            _ => entry.memory(),
-        });
-        self.keys.reserve_for(size, size.saturating_sub(freed))
+        self.keys.reserve_for(size, self.growth(len))
+    }
+
+    /// About how much the data would grow if the value became `len` bytes long.
+    pub(super) fn growth(&self, len: usize) -> usize {
+        let size = self.key.bytes.len() + len;
+        match self.entry() {
+            Some(entry) if !matches!(entry.value(), Value::Blob(blob) if blob.is_held_by_several_keys()) => {
+                size.saturating_sub(entry.memory())
+            }
+            _ => size + KEY_OVERHEAD,
+        }
     }
 
     /// Gives the key a new value.

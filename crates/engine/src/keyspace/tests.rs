@@ -222,3 +222,69 @@ fn idle_time_is_kept_across_many_eras() {
     let idle: i64 = rig.call("OBJECT IDLETIME old")[1..].parse().unwrap();
     assert!((69_000..=70_000).contains(&idle), "{idle} seconds");
 }
+
+#[test]
+fn nothing_is_evicted_for_a_write_that_the_policy_cannot_make_room_for() {
+    let mut rig = Rig::new("--maxmemory 1mb --maxmemory-policy volatile-lru");
+    let value = "x".repeat(1000);
+    fill(&mut rig, 1000, |n| format!("SET key{n} {value} {}", if n < 200 { "EX 100" } else { "" }));
+    assert!(rig.call("SETRANGE large 300000 x").starts_with("-OOM"));
+    assert_eq!(counter(&rig, Counter::EvictedKeys), 0);
+    assert_eq!(rig.call("SETRANGE large 150000 x"), ":150001");
+}
+
+#[test]
+fn rewriting_keys_needs_no_room() {
+    let mut rig = Rig::new("--maxmemory 8mb");
+    let value = "x".repeat(1000);
+    fill(&mut rig, 9000, |n| format!("SET key{n} {value}"));
+    fill(&mut rig, 10, |n| format!("DEL key{}", n + 100));
+    assert_eq!(rig.call(&(0..50).fold("MSET".into(), |command, n| format!("{command} key{n} {value}"))), "+OK");
+    rig.call("MULTI");
+    fill(&mut rig, 2000, |_| "INCR counter".into());
+    assert!(rig.call("EXEC").ends_with(":2000"));
+}
+
+#[test]
+fn rewriting_a_large_value_leaves_no_pile_of_freed_pages() {
+    let mut rig = Rig::new("--maxmemory 100mb");
+    fill(&mut rig, 20, |n| format!("DEL large\nSETRANGE large {} x", (64 << 20) - n * (3 << 20)));
+    assert!(rig.executor.engine.pool.resident() < 170 << 20, "{} bytes", rig.executor.engine.pool.resident());
+}
+
+#[test]
+fn a_large_new_name_needs_room_like_a_large_value() {
+    let mut rig = Rig::new("--maxmemory 100kb");
+    rig.call("SET a 1\nSET b 2");
+    assert_eq!(rig.call(&format!("RENAME a {}", "x".repeat(60_000))), "+OK");
+    assert!(rig.call(&format!("RENAME b {}", "y".repeat(60_000))).starts_with("-OOM"));
+    assert_eq!(rig.call("GET b"), "$1 2");
+}
+
+#[test]
+fn a_declared_length_counts_for_nothing_even_on_reused_pages() {
+    let mut rig = Rig::new("");
+    rig.call("SETRANGE old 1000000 x\nDEL old");
+    rig.send(1, b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1000000\r\nabc");
+    assert_eq!(rig.executor.engine.pool.frozen(), 3);
+}
+
+#[test]
+fn the_replies_of_one_round_stay_within_the_process_bound() {
+    let mut rig = Rig::with("--maxmemory 1mb", 16 << 20, None);
+    rig.call("SETRANGE k 30000 x");
+    let tokens: Vec<_> = (0..20).map(|_| rig.connections.insert(rig.executor.connect(Default::default()))).collect();
+    let request = format!("MGET{}\n", " k".repeat(200));
+    tokens.iter().for_each(|&token| rig.executor.receive(&mut rig.connections[token], request.as_bytes()));
+    rig.executor.run(&mut rig.connections, &tokens);
+    let held: usize = tokens.iter().map(|&token| rig.connections[token].reply().memory()).sum();
+    assert!((5 << 20..15 << 20).contains(&held), "{held} bytes");
+}
+
+#[test]
+fn a_killed_client_runs_nothing_more() {
+    let mut rig = Rig::new("");
+    assert_eq!(rig.call("CLIENT KILL ID 2"), ":1");
+    assert_eq!(rig.call_on(1, "SET late 1"), "");
+    assert_eq!(rig.call("EXISTS late"), ":0");
+}

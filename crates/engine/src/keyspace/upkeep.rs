@@ -17,7 +17,8 @@ impl Keyspace {
         let (engine, now, mut result) = (self.engine, self.now, Step::Done);
         for (number, _) in engine.dues(self.hand).filter(|&(_, due)| due < cutoff) {
             if self.visit(number, |shard, books| shard.reclaim(cutoff, now, books)).is_some() {
-                self.hand = number;
+                // Moving on at once gives other workers their turn at this shard.
+                self.hand = (number + 1) % self.shard_count();
                 return Step::More;
             }
             result = Step::Blocked;
@@ -46,12 +47,13 @@ impl Keyspace {
     fn round(&mut self, mut work: impl FnMut(&mut Shard, &mut Books) -> bool) -> Step {
         let mut result = Step::Done;
         for _ in 0..self.shard_count() {
-            match self.visit(self.hand, &mut work) {
+            let number = self.hand;
+            self.hand = (number + 1) % self.shard_count();
+            match self.visit(number, &mut work) {
                 Some(true) => return Step::More,
                 Some(false) => {}
                 None => result = Step::Blocked,
             }
-            self.hand = (self.hand + 1) % self.shard_count();
         }
         result
     }

@@ -11,7 +11,7 @@ use io_uring::types::BufRingEntry;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 pub const GROUP: u16 = 0;
-const COUNT: u16 = 64;
+pub const COUNT: u16 = 64;
 /// One cache line past a power of two, so that the buffers' first lines do not compete for one set of the cache.
 const SIZE: usize = 16 * 1024 + 64;
 /// Room for the ring, which comes first.

@@ -3,12 +3,13 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
-use io_uring::{IoUring, cqueue, opcode, squeue};
+use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
 use resp::Reply;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
@@ -20,6 +21,7 @@ use super::{Driver, Event, place_for, send_now};
 
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 1024;
+const RESTARTS: usize = receive_buffers::COUNT as usize / 2;
 /// Sockets with tokens below this are registered with the ring, which spares each send a shared reference count.
 const REGISTERED: usize = 512;
 
@@ -72,6 +74,8 @@ pub struct Uring {
     early: Vec<cqueue::Entry>,
     /// Sockets stay open until the entries that name them are submitted, or another socket could get their number.
     closing: Vec<Socket>,
+    /// Tokens whose receive ended for want of a buffer. Only as many start again at once as can get one.
+    starved: VecDeque<usize>,
 }
 
 fn build() -> io::Result<(IoUring, ReceiveBuffers)> {
@@ -138,6 +142,13 @@ impl Uring {
         unsafe { self.push(entry.user_data(self.tag(operation, token))) };
     }
 
+    /// Starts a receive if the token is being read and has none.
+    fn resume(&mut self, token: usize) {
+        if let Source { reading: true, receiving: false, ended: false, .. } = self.sources[token] {
+            self.start(Operation::Receive, token);
+        }
+    }
+
     fn cancel(&mut self, operation: Operation, token: usize) {
         let entry = opcode::AsyncCancel::new(self.tag(operation, token)).build();
         // SAFETY: The entry points to no memory.
@@ -147,6 +158,12 @@ impl Uring {
     /// Submits, and waits for so many completions or for the timeout.
     fn enter(&mut self, completions: usize, timeout: Option<Duration>) {
         let outcome = match timeout.map(Timespec::from) {
+            // The library would arm a timer even for no time at all, which is slow in a virtual machine.
+            Some(_) if timeout == Some(Duration::ZERO) => {
+                let (pending, flags) = (self.ring.submission().len() as u32, EnterFlags::GETEVENTS.bits());
+                // SAFETY: These flags take no argument.
+                unsafe { self.ring.submitter().enter::<()>(pending, 0, flags, None) }
+            }
             Some(timeout) => self.ring.submitter().submit_with_args(completions, &SubmitArgs::new().timespec(&timeout)),
             None => self.ring.submit_and_wait(completions),
         };
@@ -187,8 +204,10 @@ impl Uring {
                 (source.receiving, source.ended) = (false, result <= 0 && !is_passing);
                 if source.ended {
                     report(token, if result == 0 { Event::Ended } else { Event::Failed });
-                } else if source.reading {
-                    self.start(Operation::Receive, token);
+                } else if -result == Errno::NOBUFS.raw_os_error() {
+                    self.starved.push_back(token);
+                } else {
+                    self.resume(token);
                 }
             }
             Operation::AwaitRoom if is_current => {
@@ -212,6 +231,7 @@ impl Driver for Uring {
             sources: Vec::new(),
             early: Vec::new(),
             closing: Vec::new(),
+            starved: VecDeque::new(),
         };
         driver.start(Operation::Bell, 0);
         Ok(driver)
@@ -248,11 +268,10 @@ impl Driver for Uring {
     fn set_reading(&mut self, token: usize, reading: bool) {
         let source = &mut self.sources[token];
         source.reading = reading;
-        match (reading, source.receiving) {
-            (true, false) if !source.ended => self.start(Operation::Receive, token),
-            (false, true) => self.cancel(Operation::Receive, token),
-            _ => {}
+        if !reading && source.receiving {
+            self.cancel(Operation::Receive, token);
         }
+        self.resume(token);
     }
 
     fn send<'a>(
@@ -297,15 +316,23 @@ impl Driver for Uring {
 
     fn poll(&mut self, timeout: Duration, mut report: impl FnMut(usize, Event<'_>)) -> bool {
         if self.early.is_empty() {
-            self.enter(1, Some(timeout));
+            self.enter(1, Some(if self.starved.is_empty() { timeout } else { Duration::ZERO }));
             self.early.extend(self.ring.completion());
         }
-        let (mut rang, mut seen) = (false, 0);
-        while let Some(completion) = self.early.get(seen).cloned() {
-            rang |= self.complete(&completion, &mut report);
-            seen += 1;
+        // The kernel hands over about twenty receives in a call. Larger rounds cost less for each connection.
+        if (16..48).contains(&self.early.len()) {
+            self.enter(1, Some(Duration::ZERO));
+            self.early.extend(self.ring.completion());
         }
-        self.early.clear();
+        // Completions that come in meanwhile wait for the next call.
+        let (mut rang, count) = (false, self.early.len());
+        for index in 0..count {
+            rang |= self.complete(&self.early[index].clone(), &mut report);
+        }
+        self.early.drain(..count);
+        for _ in 0..self.starved.len().min(RESTARTS) {
+            self.starved.pop_front().into_iter().for_each(|token| self.resume(token));
+        }
         rang
     }
 }

@@ -215,9 +215,6 @@ impl Heap {
     /// Starts to drain the most wasteful chunk, unless less than `least`/1024 of it is waste. Returns whether a chunk
     /// is being drained.
     pub fn start_draining(&mut self, least: usize) -> bool {
-        if self.draining.is_some() {
-            return true;
-        }
         let Some((_, number)) = self.worst_chunk().filter(|&(share, _)| share >= least) else { return false };
         let mut offset = 0;
         while offset < self.chunks[number].top as usize {
@@ -266,11 +263,10 @@ impl Heap {
         to
     }
 
-    /// Gives the chunk that is being drained back to the pool if it is empty.
-    pub fn finish_draining(&mut self) {
-        if let Some(next) = self.draining.take_if(|next| self.chunks[next.chunk()].live == 0) {
-            self.chunks.remove(next.chunk());
-        }
+    /// Gives the chunk that is being drained back to the pool if it is empty, and says whether it was.
+    pub fn finish_draining(&mut self) -> bool {
+        let empty = self.draining.take_if(|next| self.chunks[next.chunk()].live == 0);
+        empty.map(|next| self.chunks.remove(next.chunk())).is_some()
     }
 
     /// Takes the heap apart, for dropping it a few chunks at a time. Each comes with the bytes of its entries.

@@ -103,10 +103,12 @@ impl Free {
         &mut self.classes[index]
     }
 
-    fn take(&mut self, capacity: usize) -> Option<Extent> {
+    fn take(&mut self, wanted: usize) -> Option<Extent> {
+        let capacity = wanted.max(page_size()).checked_next_power_of_two()?;
         let class = self.class(capacity);
-        // Trimming what a larger extent has too much would take too long.
-        if let Some(extent) = class.dirty.pop_if(|_| capacity <= REGION).or_else(|| class.clean.pop()) {
+        // Trimming more than this would take too long.
+        let is_near = |extent: &mut Extent| extent.resident <= wanted + 8 * PURGE_STEP;
+        if let Some(extent) = class.dirty.pop_if(is_near).or_else(|| class.clean.pop()) {
             return Some(extent);
         }
         let (region, mut parts) = Region::map(capacity.max(REGION), capacity)?;
@@ -174,7 +176,7 @@ impl Pool {
 
     /// `None` means that the kernel has no address space to give.
     pub(crate) fn try_reserve(self: &Arc<Self>, capacity: usize) -> Option<Span> {
-        let extent = self.free.lock().take(capacity.max(page_size()).checked_next_power_of_two()?)?;
+        let extent = self.free.lock().take(capacity)?;
 
         Some(Span { extent, pool: self.clone() })
     }

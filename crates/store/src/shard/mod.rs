@@ -23,6 +23,9 @@ pub use crate::table::Census;
 use crate::table::{Slot, Table};
 use crate::time::UnixMillis;
 
+/// In a table so sparse that its segments are about to merge.
+const MOST_TABLE_BYTES_PER_KEY: usize = 20;
+
 /// Where a key is. It holds until the shard is next changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Place {
@@ -57,6 +60,9 @@ impl Shard {
     /// The most data that a shard should be given: half of what its handles can address.
     pub const CAPACITY: u64 = 2 << 30;
 
+    /// What a database that has been used keeps here when its last key has gone.
+    pub const EMPTY_TABLE_BYTES: usize = size_of::<Table>() + 2 * crate::pages::CACHE_LINE;
+
     pub fn new(pool: Arc<Pool>, hasher: Hasher) -> Shard {
         let entries = Entries::new(pool);
         Shard {
@@ -82,6 +88,12 @@ impl Shard {
     /// The part of the data that is tables.
     pub fn table_bytes(&self) -> usize {
         self.tables.iter().map(Table::memory).sum()
+    }
+
+    /// No more than this is freed by removing every key that has a deadline.
+    pub fn volatile_bytes(&self) -> usize {
+        let in_table = |table: &Table| table.memory().min(table.census.volatile * MOST_TABLE_BYTES_PER_KEY);
+        self.entries.volatile_bytes + self.tables.iter().map(in_table).sum::<usize>()
     }
 
     /// No key is dead until after this time.

@@ -85,6 +85,9 @@ impl Rig {
         }
         assert_eq!(self.shard.databases().collect::<BTreeMap<_, _>>(), censuses);
         if !self.shard.has_garbage() {
+            let volatile = self.model.iter().filter(|(_, (_, lifetime))| lifetime.deadline.is_some());
+            let volatile = volatile.map(|((db, name), _)| self.shard.entry(self.find(*db, name).unwrap()).memory());
+            assert_eq!(self.shard.entries.volatile_bytes, volatile.sum());
             let entries = self.model.keys().map(|(db, name)| self.shard.entry(self.find(*db, name).unwrap()).memory());
             assert_eq!(self.shard.usage().data as usize, entries.sum::<usize>() + self.shard.table_bytes());
         }

@@ -15,7 +15,7 @@ use crate::time::UnixMillis;
 
 /// Spans or blobs dropped in one step.
 const DROPS: usize = 64;
-/// Entries moved in one step of compaction. Their buckets are fetched together.
+/// Compaction fetches the buckets of this many entries together.
 const MOVES: usize = 64;
 
 /// What a flush left to be freed.
@@ -116,7 +116,7 @@ impl Shard {
         }
     }
 
-    /// Moves some entries out of the most wasteful chunk, unless less than `least`/1024 of it is waste. False means
+    /// Empties the most wasteful chunk, which takes up to half a millisecond, unless less than `least`/1024 of it is waste. False means
     /// that there was nothing to do.
     pub fn compact(&mut self, least: usize) -> bool {
         // The entries of a flushed table could not be moved, as no bucket that is searched refers to them.
@@ -127,6 +127,13 @@ impl Shard {
         if !self.entries.heap.start_draining(least) {
             return false;
         }
+        while !self.entries.heap.finish_draining() {
+            self.move_some();
+        }
+        true
+    }
+
+    fn move_some(&mut self) {
         let hashed = |handle| (handle, self.hasher.key(self.entries.get(handle).key()).hash);
         let moving: Vec<_> = self.entries.heap.to_drain().take(MOVES).map(hashed).collect();
         let busiest = (0..self.tables.len()).max_by_key(|&number| self.tables[number].census.keys).unwrap_or(0);
@@ -139,8 +146,6 @@ impl Shard {
             let (number, slot) = [busiest].into_iter().chain(0..self.tables.len()).find_map(find).expect("a referrer");
             self.tables[number].set_handle(slot, self.entries.heap.relocate(from));
         }
-        self.entries.heap.finish_draining();
-        true
     }
 
     /// The table and segment where a walk stands, and the walk's next stop.

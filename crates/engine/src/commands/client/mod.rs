@@ -80,6 +80,10 @@ fn getname(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 /// A label is one word of a line of `CLIENT LIST`, so it must not be able to pass for more.
 fn label(word: &[u8], what: &[u8]) -> Outcome<Vec<u8>> {
+    // Labels are in no account, and the slow log keeps copies.
+    if word.len() > 4096 {
+        return Err(Error::quoting(&[b"ERR ", what, b" cannot be longer than 4096 bytes."]));
+    }
     if !word.iter().all(u8::is_ascii_graphic) {
         return Err(Error::quoting(&[b"ERR ", what, b" cannot contain spaces, newlines or special characters."]));
     }

@@ -252,7 +252,7 @@ fn pairs<'a>(args: Args<'a>, command: &'static str) -> Outcome<Args<'a>> {
 }
 
 fn set_all(cx: &mut Context<'_>, pairs: Args<'_>) -> Outcome {
-    cx.keys.reserve(pairs.len() / 2, pairs.iter().map(<[u8]>::len).sum())?;
+    cx.keys.reserve(pairs.iter().zip(pairs.skip(1).iter().map(<[u8]>::len)).step_by(2))?;
     (0..pairs.len()).step_by(2).try_for_each(|at| cx.keys.slot(&pairs[at]).set(&pairs[at + 1], Expiry::Never))
 }
 
