@@ -113,10 +113,14 @@ impl Keyspace {
     }
 
     fn sample(&mut self, sample: Sample) -> Step {
-        let policy = self.settings.maxmemory_policy;
-        let is_random = matches!(policy, EvictionPolicy::AllKeysRandom | EvictionPolicy::VolatileRandom);
-        // A hand that sweeps never overlooks a key as random draws do, so it is as exact with fewer samples.
-        let per_victim = if is_random { 1 } else { (self.settings.maxmemory_samples as usize * 3).div_ceil(4) };
+        use EvictionPolicy::{AllKeysLfu, AllKeysRandom, VolatileLfu, VolatileRandom, VolatileTtl};
+        let samples = self.settings.maxmemory_samples as usize;
+        let per_victim = match self.settings.maxmemory_policy {
+            AllKeysRandom | VolatileRandom => 1,
+            AllKeysLfu | VolatileLfu | VolatileTtl => samples,
+            // Keys age together, and a hand that sweeps overlooks none as random draws do. So fewer are as exact.
+            _ => (samples * 3).div_ceil(5),
+        };
         let mut victims = Victims { sample, ..mem::take(&mut self.victims) };
         let step = self.gather_candidates(&mut victims, BATCH * per_victim);
         self.rank_candidates(&mut victims);
