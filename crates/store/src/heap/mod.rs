@@ -13,7 +13,7 @@ use slab::Slab;
 
 use self::bins::Bins;
 use crate::entry::{AFTER_HOLE, HOLE, Layout, MIN_SIZE};
-use crate::pages::{Pool, Span, prefetch};
+use crate::pages::{CACHE_LINE, Pool, Span, prefetch};
 
 const CHUNK_BITS: u32 = 18;
 const CHUNK: usize = 1 << CHUNK_BITS;
@@ -216,6 +216,9 @@ impl Heap {
     /// is being drained.
     pub fn start_draining(&mut self, least: usize) -> bool {
         let Some((_, number)) = self.worst_chunk().filter(|&(share, _)| share >= least) else { return false };
+        // A walk learns each block's address from the one before it, so it would wait for memory at every step.
+        let Chunk { span, top, .. } = &self.chunks[number];
+        span[..*top as usize].iter().step_by(CACHE_LINE).for_each(|byte| prefetch(byte));
         let mut offset = 0;
         while offset < self.chunks[number].top as usize {
             let handle = Handle::new(number, offset);
