@@ -53,9 +53,9 @@ fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
     Ok(text)
 }
 
-/// The lines of a file, each with its line ending.
+/// The lines of a file, each with its line ending. A lone CR is one, or a first comment would hide the whole file.
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split_inclusive(|&byte| byte == b'\n')
+    text.chunk_by(|&byte, &next| byte != b'\n' && (byte != b'\r' || next == b'\n'))
 }
 
 /// A statement that has been applied.

@@ -41,6 +41,12 @@ fn a_file_may_have_a_bom_crlf_comments_quotes_and_any_letter_case() {
 }
 
 #[test]
+fn a_lone_carriage_return_ends_a_line() {
+    let settings = Site::with_conf("# comment\rrequirepass secret\r").load(&[]).unwrap();
+    assert_eq!(settings.requirepass.as_deref(), Some(&b"secret"[..]));
+}
+
+#[test]
 fn the_command_line_overrides_the_file() {
     let settings = Site::with_conf("port 1\ntimeout 2\nport 3").load(&["--timeout", "4"]).unwrap();
     assert_eq!((settings.port, settings.timeout), (3, 4));
