@@ -1,7 +1,7 @@
 //! Redis's integer syntax.
 
 /// Reads a decimal integer in its one canonical spelling: no plus sign, spaces, leading zeros or `-0`.
-#[inline]
+#[inline(always)]
 pub fn parse_i64(text: &[u8]) -> Option<i64> {
     let (negative, digits) = match text {
         [b'0'] => return Some(0),

@@ -103,7 +103,7 @@ impl Table {
     }
 
     /// Adds a key that is not there.
-    #[inline]
+    #[inline(always)]
     pub fn insert(
         &mut self,
         hash: Hash,

@@ -19,7 +19,7 @@ pub(super) fn keyword<T: Copy>(word: &[u8], meanings: &[(&str, T)]) -> Option<T>
     meanings.iter().find(|(name, _)| is(word, name)).map(|&(_, meaning)| meaning)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn integer(word: &[u8]) -> Outcome<i64> {
     resp::parse_i64(word).ok_or(Error::NotInteger)
 }

@@ -6,7 +6,6 @@ use super::arguments::integer;
 use crate::command::{Command, Handler, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
-use crate::keyspace::Expiry;
 
 pub(super) const COMMANDS: &[Command] = &[
     counter("incr", 2, |cx, args| add(cx, &args[1], 1)).docs("key", "Adds one to an integer."),
@@ -29,12 +28,15 @@ const fn counter(name: &'static str, arity: i32, handler: Handler) -> Command {
 
 #[inline(always)]
 fn add(cx: &mut Context<'_>, key: &[u8], amount: i64) -> Outcome {
-    let mut slot = cx.keys.slot(key);
-    let old = slot.entry().map_or(Ok(0), |entry| integer(entry.bytes()))?;
+    let slot = cx.keys.slot(key);
+    let old = match slot.entry() {
+        Some(entry) => integer(entry.bytes())?,
+        None => 0,
+    };
     let Some(new) = old.checked_add(amount) else {
         return Err(Error::Said("ERR increment or decrement would overflow"));
     };
-    slot.set(itoa::Buffer::new().format(new).as_bytes(), Expiry::Keep)?;
+    slot.update(itoa::Buffer::new().format(new).as_bytes())?;
     cx.reply.integer(new);
     Ok(())
 }
@@ -46,10 +48,10 @@ fn decrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn incrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let float = |text| LongDouble::parse(text).ok_or(Error::Said("ERR value is not a valid float"));
     let amount = float(&args[2])?;
-    let mut slot = cx.keys.slot(&args[1]);
+    let slot = cx.keys.slot(&args[1]);
     let old = slot.entry().map_or(Ok(LongDouble::ZERO), |entry| float(entry.bytes()))?;
     let new = old.checked_add(amount).ok_or(Error::Said("ERR increment would produce NaN or Infinity"))?.to_string();
-    slot.set(new.as_bytes(), Expiry::Keep)?;
+    slot.update(new.as_bytes())?;
     cx.reply.bulk(new.as_bytes());
     Ok(())
 }

@@ -14,9 +14,9 @@ use crate::context::Step;
 use crate::memory::Trouble;
 
 /// Victims chosen at a time.
-const BATCH: usize = 48;
+const BATCH: usize = 64;
 /// Keys sampled from a shard before moving to the next.
-const PER_SHARD: usize = 24;
+const PER_SHARD: usize = 32;
 
 #[derive(Clone, Copy)]
 struct Candidate {
@@ -130,7 +130,10 @@ impl Keyspace {
             queue.select_nth_unstable(spared);
             queue.drain(..spared);
             queue.iter().for_each(|&rank| candidates[usize::from(rank as u16)].address.prefetch_header());
-            queue.sort_unstable();
+            // Under LRU they are all about as old, unless the cache is so small that all of it was sampled.
+            if per_victim >= samples || candidates.len() < BATCH * per_victim {
+                queue.sort_unstable();
+            }
             self.report(Trouble::Evicting);
         }
         self.victims = victims;

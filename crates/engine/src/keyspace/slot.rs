@@ -53,10 +53,10 @@ impl Keyspace {
     #[inline(always)]
     pub fn slot_in<'k>(&mut self, db: Db, name: &'k [u8]) -> Slot<'_, 'k> {
         let (key, shard, known) = self.locate(db, name);
-        let place = known.unwrap_or_else(
-            #[inline(always)]
-            || self.search(shard, db, key),
-        );
+        let place = match known {
+            Some(place) => place,
+            None => self.search(shard, db, key),
+        };
         Slot { keys: self, db, key, shard, place }
     }
 
@@ -219,23 +219,38 @@ impl<'a> Slot<'a, '_> {
     /// Gives the key a new value.
     #[inline(always)]
     pub fn set(&mut self, value: &[u8], expiry: Expiry) -> Outcome {
-        let (Keyspace { held, recency, random, books, .. }, place) = (&mut *self.keys, self.place);
-        let shard = held.get_mut(self.shard);
-        // Most writes change neither a key's size nor its lifetime, and so nothing in the accounts.
-        if let Some(place) = place.filter(|_| !shard.observed)
-            && (expiry == Expiry::Keep || expiry == Expiry::Never && shard.store.entry(place).deadline().is_none())
-            && shard.store.overwrite(place, value, |stamp| recency.touched(stamp, random))
-        {
-            books.counters[Counter::Changes] += 1;
-            return Ok(());
-        }
-        let mut slot = Slot { keys: &mut *self.keys, ..*self };
-        let outcome = slot.rewrite(value, expiry);
-        self.place = slot.place;
-        outcome
+        if self.overwrite(value, expiry) { Ok(()) } else { self.rewrite(value, expiry) }
     }
 
-    #[inline(never)]
+    /// Gives the key a new value that is usually as long as the old, as a counter's is. It keeps its lifetime.
+    #[inline(always)]
+    pub fn update(mut self, value: &[u8]) -> Outcome {
+        #[inline(never)]
+        fn resize(slot: &mut Slot<'_, '_>, value: &[u8]) -> Outcome {
+            slot.rewrite(value, Expiry::Keep)
+        }
+        if self.overwrite(value, Expiry::Keep) {
+            return Ok(());
+        }
+        // Lending a copy lets the common case keep the slot in registers.
+        resize(&mut Slot { keys: &mut *self.keys, ..self }, value)
+    }
+
+    /// Makes a write that changes neither the key's size nor its lifetime, and so nothing in the accounts. False means
+    /// that this is no such write, or that its effect has a consumer.
+    #[inline(always)]
+    fn overwrite(&mut self, value: &[u8], expiry: Expiry) -> bool {
+        let Keyspace { held, recency, random, books, .. } = &mut *self.keys;
+        let shard = held.get_mut(self.shard);
+        let Some(place) = self.place.filter(|_| !shard.observed) else { return false };
+        let written = (expiry == Expiry::Keep
+            || expiry == Expiry::Never && shard.store.entry(place).deadline().is_none())
+            && shard.store.overwrite(place, value, |stamp| recency.touched(stamp, random));
+        books.counters[Counter::Changes] += u64::from(written);
+        written
+    }
+
+    #[inline(always)]
     fn rewrite(&mut self, value: &[u8], expiry: Expiry) -> Outcome {
         if matches!(expiry, Expiry::At(deadline) | Expiry::Lease(deadline) if deadline <= self.keys.now) {
             self.remove();

@@ -77,9 +77,6 @@ impl Heap {
         if self.bins.head(bin) == hole {
             // A head's link back is never read, which spares a write to a cold cache line here.
             self.bins.set_head(bin, next);
-            if next != Handle::NONE {
-                self.prefetch_head(next);
-            }
         } else {
             self.set_link(previous, NEXT, next);
             self.set_link(next, PREVIOUS, previous);

@@ -153,7 +153,7 @@ impl Shard {
     }
 
     /// Adds a key that is not there.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, db: Db, key: Key<'_>, record: Record<'_>) -> Place {
         let table = self.table_number(db).unwrap_or_else(|number| {
             self.tables.reserve_exact(1);
