@@ -7,7 +7,7 @@ use store::{Address, Db, Guess, Hash};
 use super::Keyspace;
 
 /// Entries up to this size are fetched whole with their heads.
-const HEAD: usize = 96;
+const HEAD: usize = 64;
 /// Past this much of a value, the processor has noticed that it is being read in order.
 const MAX_BODY: usize = 2048;
 

@@ -122,11 +122,15 @@ impl Heap {
         self.chunks[handle.chunk()].span.as_ptr().wrapping_add(handle.offset())
     }
 
-    /// Fetches a block's header and the start of its key, which may straddle two cache lines.
+    /// Fetches a block's header and key and, if it is small, the next block's first byte, which freeing it reads.
     #[inline(always)]
     pub fn prefetch_head(&self, handle: Handle) {
-        prefetch(self.address(handle));
-        prefetch(self.address(handle).wrapping_add(2 * MIN_SIZE - 1));
+        let (start, size) = (self.address(handle), self.typical_size());
+        prefetch(start);
+        prefetch(start.wrapping_add(size.min(CACHE_LINE)));
+        if (CACHE_LINE..=2 * CACHE_LINE).contains(&size) {
+            prefetch(start.wrapping_add(size));
+        }
     }
 
     /// Copies `len` bytes from an offset into one block to an offset into another.

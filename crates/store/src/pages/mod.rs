@@ -70,7 +70,7 @@ impl Address {
     /// Fetches what [`Self::prefetch`] leaves of `len` bytes.
     #[inline]
     pub fn prefetch_rest(self, len: usize) {
-        for offset in (2 * CACHE_LINE..len + CACHE_LINE / 2).step_by(CACHE_LINE) {
+        for offset in (2 * CACHE_LINE..len).step_by(CACHE_LINE).chain([len - 1]) {
             prefetch(std::ptr::without_provenance::<u8>(self.0 + offset));
         }
     }
