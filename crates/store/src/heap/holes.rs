@@ -102,6 +102,11 @@ impl Heap {
             (hole, found) = self.first_hole(bin_of(2 * wanted))?;
         }
         self.unlink(hole, found);
+        // After a sweep the holes are many and cold, and the next entry will probably want the next of this size.
+        let next = self.bins.head(bin_of(found));
+        if next != Handle::NONE {
+            self.prefetch_head(next);
+        }
         if found > wanted {
             self.make_hole(hole.plus(wanted), found - wanted);
         } else {
