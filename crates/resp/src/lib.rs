@@ -3,7 +3,9 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod double;
 mod glob;
+mod grisu;
 mod long_double;
 mod number;
 mod reply;
@@ -11,6 +13,7 @@ mod request;
 mod words;
 
 pub use args::{Arena, Args, LARGE_ARG, LargeArgs, OwnedArgs, Request};
+pub use double::{DoubleText, parse_f64, parse_f64_bound};
 pub use glob::glob_matches;
 pub use long_double::LongDouble;
 pub use number::parse_i64;

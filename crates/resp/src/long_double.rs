@@ -9,7 +9,7 @@ use rustc_apfloat::Float;
 use rustc_apfloat::ieee::X87DoubleExtended;
 
 /// The longest text that Redis reads as a float.
-const MAX_TEXT_LEN: usize = 5119;
+pub(crate) const MAX_TEXT_LEN: usize = 5119;
 /// Digits written after the point, before trailing zeros are dropped.
 const DECIMALS: usize = 17;
 /// `10^DECIMALS`.
@@ -58,7 +58,7 @@ impl LongDouble {
     }
 }
 
-fn split_sign(text: &[u8]) -> (bool, &[u8]) {
+pub(crate) fn split_sign(text: &[u8]) -> (bool, &[u8]) {
     match text {
         [sign @ (b'+' | b'-'), rest @ ..] => (*sign == b'-', rest),
         _ => (false, text),
@@ -66,14 +66,14 @@ fn split_sign(text: &[u8]) -> (bool, &[u8]) {
 }
 
 /// An unsigned number as it was written: `whole.fraction`, then an exponent.
-struct Numeral<'a> {
-    whole: &'a [u8],
-    fraction: &'a [u8],
-    exponent: i32,
+pub(crate) struct Numeral<'a> {
+    pub whole: &'a [u8],
+    pub fraction: &'a [u8],
+    pub exponent: i32,
 }
 
 impl<'a> Numeral<'a> {
-    fn split(text: &'a [u8], is_digit: impl Fn(&u8) -> bool, exponent_letter: u8) -> Option<Self> {
+    pub fn split(text: &'a [u8], is_digit: impl Fn(&u8) -> bool, exponent_letter: u8) -> Option<Self> {
         let take_digits = |text: &'a [u8]| text.split_at(text.iter().take_while(|byte| is_digit(byte)).count());
         let (whole, rest) = take_digits(text);
         let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), take_digits);
@@ -85,12 +85,12 @@ impl<'a> Numeral<'a> {
         (whole.len() + fraction.len() > 0).then_some(Self { whole, fraction, exponent })
     }
 
-    fn digits(&self) -> impl Iterator<Item = u8> {
+    pub fn digits(&self) -> impl Iterator<Item = u8> {
         self.whole.iter().chain(self.fraction).copied()
     }
 
     /// The power of ten of the last digit.
-    fn decimal_scale(&self) -> i32 {
+    pub fn decimal_scale(&self) -> i32 {
         self.exponent - self.fraction.len() as i32
     }
 

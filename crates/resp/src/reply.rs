@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
+use crate::DoubleText;
+
 /// Replies are kept in pieces of about this size, so that a long one is never copied to grow and is freed as it is sent.
 const PIECE: usize = 64 * 1024;
 
@@ -127,12 +129,15 @@ impl Reply {
         self.tail.extend_from_slice(b"\r\n");
     }
 
+    #[inline]
     pub fn double(&mut self, value: f64) {
-        let text = if value.is_nan() { "nan".into() } else { value.to_string() };
-        match self.protocol {
-            Protocol::Resp2 => self.bulk(text.as_bytes()),
-            Protocol::Resp3 => self.line(b',', text.as_bytes()),
+        let text = DoubleText::new(value);
+        if self.protocol == Protocol::Resp2 {
+            return self.bulk(&text);
         }
+        self.tail.push(b',');
+        self.spill(&text);
+        self.tail.extend_from_slice(b"\r\n");
     }
 
     #[inline]
