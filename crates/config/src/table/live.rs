@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::{env, thread};
 
-use super::{COUNT, LONG_COUNT, LONG_MAX, PORT};
+use super::{BYTES, COUNT, LONG_COUNT, LONG_MAX, PORT};
 use crate::directive::{Class, Directive, directive, host_dependent};
 use crate::syntax::Syntax::{FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, Switch, Text, Words};
 use crate::{Access, BindAddress, ClientsLimit, EvictionPolicy, IoBackend, LogLevel, OutputLimits, Supervised};
@@ -96,6 +96,7 @@ settings! {
     );
     client_query_buffer_limit: u64 = directive("client-query-buffer-limit", Memory(1 << 20, LONG_MAX), "1073741824");
     proto_max_bulk_len: u64 = directive("proto-max-bulk-len", Memory(1 << 20, LONG_MAX), "536870912");
+    hll_sparse_max_bytes: u64 = directive("hll-sparse-max-bytes", BYTES, "3000");
 
     /// Microseconds; -1 turns the slow log off.
     slowlog_log_slower_than: i64 = directive("slowlog-log-slower-than", Integer(-1, i64::MAX), "10000")

@@ -19,7 +19,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     directive("array-sparse-kmin", Integer(0, 256), "5"),
     directive("hash-max-listpack-entries", LONG_COUNT, "512").alias(&["hash-max-ziplist-entries"]),
     directive("hash-max-listpack-value", BYTES, "64").alias(&["hash-max-ziplist-value"]),
-    directive("hll-sparse-max-bytes", BYTES, "3000"),
     directive("list-compress-depth", COUNT, "0"),
     directive("list-max-listpack-size", Integer(-INT_MAX - 1, INT_MAX), "-2").alias(&["list-max-ziplist-size"]),
     directive("list-max-ziplist-entries", LONG_COUNT, "512").hidden(),

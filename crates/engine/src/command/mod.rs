@@ -46,6 +46,7 @@ bitflags! {
         const WRITE = 1 << 2;
         const STRING = 1 << 3;
         const BITMAP = 1 << 4;
+        const HYPERLOGLOG = 1 << 11;
         const ADMIN = 1 << 5;
         const FAST = 1 << 6;
         const SLOW = 1 << 7;

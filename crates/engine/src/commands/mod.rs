@@ -10,6 +10,7 @@ mod counters;
 mod databases;
 mod dump;
 mod expire;
+mod hyperloglog;
 mod info;
 mod introspect;
 mod keys;
@@ -34,6 +35,7 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("string", lcs::COMMANDS),
     ("bitmap", bitmaps::COMMANDS),
     ("bitmap", bitfield::COMMANDS),
+    ("hyperloglog", hyperloglog::COMMANDS),
     ("generic", keys::COMMANDS),
     ("generic", expire::COMMANDS),
     ("generic", scan::COMMANDS),

@@ -23,6 +23,7 @@ fn heading(group: &str) -> &str {
     match group {
         "string" => "Strings",
         "bitmap" => "Bitmaps",
+        "hyperloglog" => "HyperLogLog",
         "generic" => "Keys",
         "server" => "Server",
         "transactions" => "Transactions",

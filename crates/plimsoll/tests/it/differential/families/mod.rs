@@ -4,6 +4,7 @@ mod bitmaps;
 mod connection;
 mod databases;
 mod expiry;
+mod hyperloglog;
 mod keys;
 mod server;
 mod settings;
@@ -20,6 +21,7 @@ type Step = fn(&mut Session, &mut Draw);
 const FAMILIES: &[(usize, Step)] = &[
     (38, strings::step),
     (16, bitmaps::step),
+    (5, hyperloglog::step),
     (15, expiry::step),
     (17, keys::step),
     (3, databases::step),
