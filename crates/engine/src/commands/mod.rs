@@ -10,6 +10,7 @@ mod counters;
 mod databases;
 mod dump;
 mod expire;
+mod geo;
 mod hyperloglog;
 mod info;
 mod introspect;
