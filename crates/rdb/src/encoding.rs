@@ -10,7 +10,11 @@
 //!
 //! Any other string is a length and that many bytes.
 
-use crate::{PayloadError, lzf};
+use std::ops::Range;
+
+use crate::error::{Result, ensure};
+use crate::lzf::Compressor;
+use crate::{PayloadError, STEP_BYTES};
 
 const LENGTH_14: u8 = 0x40;
 const LENGTH_32: u8 = 0x80;
@@ -20,45 +24,94 @@ const INTEGER_16: u8 = 0xc1;
 const INTEGER_32: u8 = 0xc2;
 const COMPRESSED: u8 = 0xc3;
 
-/// The length of `-2147483648`.
-const MAX_INTEGER_TEXT: usize = 11;
+/// The length of `i64::MIN`.
+const MAX_INTEGER_TEXT: usize = 20;
 /// Redis leaves strings up to this length uncompressed.
 const MAX_ALWAYS_PLAIN: usize = 20;
 /// What compression must save to pay for its longer header.
 const MIN_SAVING: usize = 4;
 
-pub(crate) fn write_length(out: &mut Vec<u8>, length: u64) {
-    if length < 1 << 6 {
-        out.push(length as u8);
-    } else if length < 1 << 14 {
-        out.extend([LENGTH_14 | (length >> 8) as u8, length as u8]);
-    } else if let Ok(length) = u32::try_from(length) {
-        out.push(LENGTH_32);
-        out.extend(length.to_be_bytes());
-    } else {
-        out.push(LENGTH_64);
-        out.extend(length.to_be_bytes());
-    }
+/// Appends to a buffer, or appends only those bytes that fall in a window.
+pub(crate) struct Writer<'a> {
+    out: &'a mut Vec<u8>,
+    window: Option<Range<usize>>,
+    /// The bytes that have been offered, in the window or not.
+    offered: usize,
 }
 
-pub(crate) fn write_string(out: &mut Vec<u8>, string: &[u8]) {
-    if let Some(integer) = canonical_integer(string) {
-        write_integer(out, integer);
-    } else if string.len() > MAX_ALWAYS_PLAIN
-        && let Some(packed) = lzf::compress(string, string.len() - MIN_SAVING)
-    {
-        out.push(COMPRESSED);
-        write_length(out, packed.len() as u64);
-        write_length(out, string.len() as u64);
-        out.extend_from_slice(&packed);
-    } else {
-        write_length(out, string.len() as u64);
-        out.extend_from_slice(string);
+impl<'a> Writer<'a> {
+    pub(crate) fn new(out: &'a mut Vec<u8>) -> Self {
+        Self { out, window: None, offered: 0 }
+    }
+
+    /// Appends the next step's worth of what `write` writes, which is about `size` bytes and the same on each call.
+    /// `written` keeps the place between calls. Tells whether that was the last of it.
+    pub(crate) fn in_steps(
+        out: &mut Vec<u8>,
+        written: &mut usize,
+        size: usize,
+        write: impl FnOnce(&mut Writer<'_>),
+    ) -> bool {
+        let end = *written + STEP_BYTES;
+        let mut writer = Writer { out, window: (size > STEP_BYTES).then_some(*written..end), offered: 0 };
+        write(&mut writer);
+        let done = writer.offered <= end;
+        *written = if done { 0 } else { end };
+        done
+    }
+
+    pub(crate) fn raw(&mut self, bytes: &[u8]) {
+        let Some(window) = &self.window else { return self.out.extend_from_slice(bytes) };
+        let [start, end] = [window.start, window.end].map(|edge| edge.saturating_sub(self.offered).min(bytes.len()));
+        self.out.extend_from_slice(&bytes[start..end]);
+        self.offered += bytes.len();
+    }
+
+    pub(crate) fn length(&mut self, length: u64) {
+        if length < 1 << 6 {
+            self.raw(&[length as u8]);
+        } else if length < 1 << 14 {
+            self.raw(&[LENGTH_14 | (length >> 8) as u8, length as u8]);
+        } else if let Ok(length) = u32::try_from(length) {
+            self.raw(&[LENGTH_32]);
+            self.raw(&length.to_be_bytes());
+        } else {
+            self.raw(&[LENGTH_64]);
+            self.raw(&length.to_be_bytes());
+        }
+    }
+
+    /// What is written in steps is not compressed: the packed length would have to be known first.
+    pub(crate) fn string(&mut self, string: &[u8], compressor: &mut Compressor) {
+        if let Some(integer) = canonical_integer(string).and_then(|integer| i32::try_from(integer).ok()) {
+            self.integer(integer);
+        } else if string.len() > MAX_ALWAYS_PLAIN
+            && self.window.is_none()
+            && let Some(packed) = compressor.compress(string, string.len() - MIN_SAVING)
+        {
+            self.raw(&[COMPRESSED]);
+            self.length(packed.len() as u64);
+            self.length(string.len() as u64);
+            self.raw(packed);
+        } else {
+            self.length(string.len() as u64);
+            self.raw(string);
+        }
+    }
+
+    fn integer(&mut self, integer: i32) {
+        let (marker, width) = match integer {
+            -0x80..0x80 => (INTEGER_8, 1),
+            _ if i16::try_from(integer).is_ok() => (INTEGER_16, 2),
+            _ => (INTEGER_32, 4),
+        };
+        self.raw(&[marker]);
+        self.raw(&integer.to_le_bytes()[..width]);
     }
 }
 
 /// The integer that would be written back as exactly `string`.
-fn canonical_integer(string: &[u8]) -> Option<i32> {
+pub(crate) fn canonical_integer(string: &[u8]) -> Option<i64> {
     match string {
         [b'0'] => Some(0),
         [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..] if string.len() <= MAX_INTEGER_TEXT => {
@@ -68,57 +121,59 @@ fn canonical_integer(string: &[u8]) -> Option<i32> {
     }
 }
 
-fn write_integer(out: &mut Vec<u8>, integer: i32) {
-    let (marker, width) = match integer {
-        -0x80..0x80 => (INTEGER_8, 1),
-        _ if i16::try_from(integer).is_ok() => (INTEGER_16, 2),
-        _ => (INTEGER_32, 4),
-    };
-    out.push(marker);
-    out.extend_from_slice(&integer.to_le_bytes()[..width]);
+/// A string as it was found: an integer that it spells, or where its bytes lie.
+pub(crate) enum Atom {
+    Integer(i64),
+    Bytes(Range<usize>),
 }
 
-/// Reads untrusted bytes. Memory is reserved only for what the bytes that are present can stand for.
+pub(crate) enum Stored {
+    Plain(Atom),
+    Compressed { packed: Range<usize>, len: u64 },
+}
+
+/// Reads untrusted bytes.
 pub(crate) struct Reader<'a> {
-    rest: &'a [u8],
-    max_string_len: usize,
+    pub(crate) bytes: &'a [u8],
+    pub(crate) at: usize,
 }
 
-impl<'a> Reader<'a> {
-    pub(crate) fn new(bytes: &'a [u8], max_string_len: usize) -> Self {
-        Self { rest: bytes, max_string_len }
-    }
-
-    pub(crate) fn byte(&mut self) -> Result<u8, PayloadError> {
+impl Reader<'_> {
+    pub(crate) fn byte(&mut self) -> Result<u8> {
         self.array().map(u8::from_le_bytes)
     }
 
-    pub(crate) fn length(&mut self) -> Result<u64, PayloadError> {
+    pub(crate) fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let array = self.bytes.get(self.at..).and_then(<[u8]>::first_chunk).ok_or(PayloadError::BadFormat)?;
+        self.at += N;
+        Ok(*array)
+    }
+
+    /// Passes over `len` bytes, and tells where they lie.
+    pub(crate) fn span(&mut self, len: u64) -> Result<Range<usize>> {
+        ensure(len <= self.bytes.len().saturating_sub(self.at) as u64)?;
+        let start = self.at;
+        self.at += len as usize;
+        Ok(start..self.at)
+    }
+
+    /// A little-endian integer of 1 to 8 bytes.
+    pub(crate) fn signed(&mut self, width: usize) -> Result<i64> {
+        let mut bytes = [0; 8];
+        bytes[8 - width..].copy_from_slice(&self.bytes[self.span(width as u64)?]);
+        Ok(i64::from_le_bytes(bytes) >> (64 - 8 * width))
+    }
+
+    pub(crate) fn u32_le(&mut self) -> Result<u64> {
+        Ok(u32::from_le_bytes(self.array()?).into())
+    }
+
+    pub(crate) fn length(&mut self) -> Result<u64> {
         let first = self.byte()?;
         self.length_starting_with(first)
     }
 
-    pub(crate) fn string(&mut self) -> Result<Vec<u8>, PayloadError> {
-        let integer = match self.byte()? {
-            INTEGER_8 => i32::from(i8::from_le_bytes(self.array()?)),
-            INTEGER_16 => i32::from(i16::from_le_bytes(self.array()?)),
-            INTEGER_32 => i32::from_le_bytes(self.array()?),
-            COMPRESSED => {
-                let (packed_len, len) = (self.length()?, self.length()?);
-                let packed = self.bytes(packed_len)?;
-                return lzf::decompress(packed, self.allowed(len)?).ok_or(PayloadError::BadFormat);
-            }
-            first => {
-                let len = self.length_starting_with(first)?;
-                let bytes = self.bytes(len)?;
-                return self.allowed(len).map(|_| bytes.to_vec());
-            }
-        };
-        let text = integer.to_string().into_bytes();
-        self.allowed(text.len() as u64).map(|_| text)
-    }
-
-    fn length_starting_with(&mut self, first: u8) -> Result<u64, PayloadError> {
+    pub(crate) fn length_starting_with(&mut self, first: u8) -> Result<u64> {
         match first {
             ..LENGTH_14 => Ok(first.into()),
             LENGTH_14..LENGTH_32 => Ok(u16::from_be_bytes([first - LENGTH_14, self.byte()?]).into()),
@@ -128,29 +183,36 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn allowed(&self, len: u64) -> Result<usize, PayloadError> {
-        usize::try_from(len).ok().filter(|&len| len <= self.max_string_len).ok_or(PayloadError::TooLong)
-    }
-
-    fn bytes(&mut self, len: u64) -> Result<&'a [u8], PayloadError> {
-        usize::try_from(len).ok().and_then(|len| self.rest.split_off(..len)).ok_or(PayloadError::BadFormat)
-    }
-
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], PayloadError> {
-        let (array, rest) = self.rest.split_first_chunk().ok_or(PayloadError::BadFormat)?;
-        self.rest = rest;
-        Ok(*array)
+    pub(crate) fn string(&mut self) -> Result<Stored> {
+        Ok(Stored::Plain(match self.byte()? {
+            INTEGER_8 => Atom::Integer(self.signed(1)?),
+            INTEGER_16 => Atom::Integer(self.signed(2)?),
+            INTEGER_32 => Atom::Integer(self.signed(4)?),
+            COMPRESSED => {
+                let (packed_len, len) = (self.length()?, self.length()?);
+                return Ok(Stored::Compressed { packed: self.span(packed_len)?, len });
+            }
+            first => {
+                let len = self.length_starting_with(first)?;
+                Atom::Bytes(self.span(len)?)
+            }
+        }))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Value;
+
+    fn decoded(string: &[u8], max_len: usize) -> Result<Vec<u8>> {
+        crate::restore(&[&[0], string, &[0; 10]].concat(), max_len).map(|Value::String(string)| string)
+    }
 
     fn encoded(string: &[u8]) -> Vec<u8> {
         let mut out = Vec::new();
-        write_string(&mut out, string);
-        assert_eq!(Reader::new(&out, string.len()).string().unwrap(), string);
+        Writer::new(&mut out).string(string, &mut Compressor::default());
+        assert_eq!(decoded(&out, string.len()).unwrap(), string);
         out
     }
 
@@ -158,8 +220,8 @@ mod tests {
     fn a_length_takes_its_shortest_form() {
         for (length, size) in [(0, 1), (63, 1), (64, 2), (16_383, 2), (16_384, 5), ((1 << 32) - 1, 5), (1 << 32, 9)] {
             let mut out = Vec::new();
-            write_length(&mut out, length);
-            assert_eq!((out.len(), Reader::new(&out, 0).length()), (size, Ok(length)));
+            Writer::new(&mut out).length(length);
+            assert_eq!((out.len(), Reader { bytes: &out, at: 0 }.length()), (size, Ok(length)));
         }
     }
 
@@ -188,14 +250,14 @@ mod tests {
     fn a_declared_length_needs_the_bytes_to_back_it() {
         let plain = b"\x81\x7f\xff\xff\xff\xff\xff\xff\xffabc";
         let compressed = b"\xc3\x02\x81\x7f\xff\xff\xff\xff\xff\xff\xff\x00a";
-        assert_eq!(Reader::new(plain, usize::MAX).string(), Err(PayloadError::BadFormat));
-        assert_eq!(Reader::new(compressed, usize::MAX).string(), Err(PayloadError::BadFormat));
+        assert_eq!(decoded(plain, usize::MAX), Err(PayloadError::BadFormat));
+        assert_eq!(decoded(compressed, usize::MAX), Err(PayloadError::BadFormat));
     }
 
     #[test]
     fn the_limit_applies_to_the_decoded_string() {
         for string in [&b"12345"[..], b"plain", &[b'a'; 500]] {
-            assert_eq!(Reader::new(&encoded(string), string.len() - 1).string(), Err(PayloadError::TooLong));
+            assert_eq!(decoded(&encoded(string), string.len() - 1), Err(PayloadError::TooLong));
         }
     }
 }

@@ -7,6 +7,12 @@ pub enum PayloadError {
     BadFormat,
     #[error("string exceeds maximum allowed size (proto-max-bulk-len)")]
     TooLong,
-    #[error("DUMP payload holds a value of type {0}, and only strings can be restored")]
+    #[error("DUMP payload holds a value of type {0}, which cannot be restored")]
     UnsupportedType(&'static str),
+}
+
+pub(crate) type Result<T, E = PayloadError> = std::result::Result<T, E>;
+
+pub(crate) fn ensure(well_formed: bool) -> Result<()> {
+    if well_formed { Ok(()) } else { Err(PayloadError::BadFormat) }
 }

@@ -1,19 +1,54 @@
 //! Redis's serialisation format, as `DUMP` writes it and `RESTORE` reads it.
 //!
+//! A value is a sequence of [`Item`]s, whatever its encoding. Both directions go an item at a time, and no call does
+//! more than a few tens of kilobytes of work, so a job can stop after any of them.
+//!
+//! - [`Encoder`] is told a [`Shape`], is fed the items, and appends to a buffer that may be drained between calls.
+//! - [`Verifier`] checks a payload's version and checksum.
+//! - [`Decoder`] then tells its [`Kind`] and yields its items. Neither borrows the payload between calls.
+//! - [`dump_string`] and [`restore`] do all that at once, for a string.
+//!
+//! ```
+//! use plimsoll_rdb::{Decoder, Encoder, Item, Kind, Shape, Verifier};
+//!
+//! let mut payload = Vec::new();
+//! let mut encoder = Encoder::new(Shape::List { len: 1 }, &mut payload);
+//! while !encoder.push(Item::Element(b"job"), &mut payload) {}
+//! encoder.finish(&mut payload);
+//!
+//! let mut verifier = Verifier::default();
+//! while !verifier.step(&payload)? {}
+//! let mut decoder = Decoder::new(&payload, 1024)?;
+//! assert_eq!(decoder.kind(), Kind::List);
+//! assert_eq!(decoder.next(&payload)?, Some(Item::Element(&b"job"[..])));
+//! assert_eq!(decoder.next(&payload)?, None);
+//! # Ok::<(), plimsoll_rdb::PayloadError>(())
+//! ```
+//!
 //! The layers, from the bottom: `lzf` compresses; `encoding` holds the lengths and strings that everything else is
-//! made of; `value` has a type byte and a body for each kind of value; `payload` wraps one value in a footer.
+//! made of; `listpack` and `decode::packed` are the containers that lie inside strings; `decode` and `encode` know
+//! the body of each type in `types`; `payload` wraps one value in a footer.
 
 #![forbid(unsafe_code)]
 
+mod decode;
+mod encode;
 mod encoding;
 mod error;
+mod item;
+mod listpack;
 mod lzf;
 mod payload;
-mod value;
+mod types;
 
+pub use decode::Decoder;
+pub use encode::{Encoder, Shape};
 pub use error::PayloadError;
-pub use payload::{dump_string, restore};
-pub use value::Value;
+pub use item::{Item, Kind, StreamId, StreamMeta};
+pub use payload::{Value, Verifier, dump_string, restore};
+
+/// About the most bytes that one call copies, compresses or decompresses.
+const STEP_BYTES: usize = 32 * 1024;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

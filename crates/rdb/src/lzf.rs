@@ -14,35 +14,47 @@ const MAX_DISTANCE: usize = 1 << 13;
 /// No instruction yields more per byte than the longest repeat, which takes three.
 const MAX_EXPANSION: usize = MAX_REPEAT / 3;
 
-/// The compressed form of `input`, if it fits in `limit` bytes.
-pub(crate) fn compress(input: &[u8], limit: usize) -> Option<Vec<u8>> {
-    // Where each hash of three bytes was last seen. It is sized to the input, so that short strings clear little.
-    let slots = input.len().clamp(64, 2 * MAX_DISTANCE).next_power_of_two();
-    let mut last_seen = vec![0; slots];
-    let mut output = Vec::new();
-    let (mut written_to, mut at) = (0, 0);
-    while let Some(&[a, b, c]) = input[at..].first_chunk::<MIN_REPEAT>() {
-        let hash = u32::from_le_bytes([a, b, c, 0]).wrapping_mul(0x9e37_79b1) >> (u32::BITS - slots.ilog2());
-        let earlier = std::mem::replace(&mut last_seen[hash as usize], at);
-        let distance = at - earlier;
-        let len = match distance {
-            1..=MAX_DISTANCE => common_prefix(&input[earlier..], &input[at..]),
-            _ => 0,
-        };
-        if len < MIN_REPEAT {
-            at += 1;
-            continue;
+/// Keeps its memory from one string to the next.
+#[derive(Default)]
+pub(crate) struct Compressor {
+    /// Where each hash of three bytes was last seen.
+    last_seen: Vec<usize>,
+    output: Vec<u8>,
+}
+
+impl Compressor {
+    /// The compressed form of `input`, if it fits in `limit` bytes.
+    pub(crate) fn compress(&mut self, input: &[u8], limit: usize) -> Option<&[u8]> {
+        let Self { last_seen, output } = self;
+        // The table is sized to the input, so that short strings clear little.
+        let slots = input.len().clamp(64, 2 * MAX_DISTANCE).next_power_of_two();
+        last_seen.clear();
+        last_seen.resize(slots, 0);
+        output.clear();
+        let (mut written_to, mut at) = (0, 0);
+        while let Some(&[a, b, c]) = input[at..].first_chunk::<MIN_REPEAT>() {
+            let hash = u32::from_le_bytes([a, b, c, 0]).wrapping_mul(0x9e37_79b1) >> (u32::BITS - slots.ilog2());
+            let earlier = std::mem::replace(&mut last_seen[hash as usize], at);
+            let distance = at - earlier;
+            let len = match distance {
+                1..=MAX_DISTANCE => common_prefix(&input[earlier..], &input[at..]),
+                _ => 0,
+            };
+            if len < MIN_REPEAT {
+                at += 1;
+                continue;
+            }
+            write_literals(output, &input[written_to..at]);
+            write_repeat(output, len, distance);
+            at += len;
+            written_to = at;
         }
-        write_literals(&mut output, &input[written_to..at]);
-        write_repeat(&mut output, len, distance);
-        at += len;
-        written_to = at;
+        if output.len() + (input.len() - written_to) > limit {
+            return None;
+        }
+        write_literals(output, &input[written_to..]);
+        (output.len() <= limit).then_some(output)
     }
-    if output.len() + (input.len() - written_to) > limit {
-        return None;
-    }
-    write_literals(&mut output, &input[written_to..]);
-    (output.len() <= limit).then_some(output)
 }
 
 fn common_prefix(left: &[u8], right: &[u8]) -> usize {
@@ -64,33 +76,69 @@ fn write_repeat(output: &mut Vec<u8>, len: usize, distance: usize) {
     }
 }
 
-/// The `len` bytes that `input` stands for, or `None` if it is corrupt or stands for another number of bytes.
-pub(crate) fn decompress(mut input: &[u8], len: usize) -> Option<Vec<u8>> {
-    if len > input.len().saturating_mul(MAX_EXPANSION) {
-        return None;
+/// Decompresses one string after another, each in steps.
+#[derive(Default)]
+pub(crate) struct Inflater {
+    output: Vec<u8>,
+    consumed: usize,
+    /// The bytes of the string that are still to come.
+    missing: usize,
+}
+
+impl Inflater {
+    /// Begins a string of `len` bytes, unless `input` is too short to stand for so many.
+    pub(crate) fn start(&mut self, input: &[u8], len: usize) -> Option<()> {
+        self.output.clear();
+        (self.consumed, self.missing) = (0, len);
+        (len <= input.len().saturating_mul(MAX_EXPANSION)).then_some(())
     }
-    let mut output = Vec::with_capacity(len);
-    while let Some(&opcode) = input.split_off_first() {
-        let room = len - output.len();
-        let low_bits = usize::from(opcode & 0x1f);
-        let count = match opcode >> 5 {
-            0 => {
-                output.extend_from_slice(input.split_off(..=low_bits).filter(|run| run.len() <= room)?);
-                continue;
-            }
-            0b111 => MIN_LONG_REPEAT + usize::from(*input.split_off_first()?),
-            short => usize::from(short) + 2,
-        };
-        let distance = (low_bits << 8 | usize::from(*input.split_off_first()?)) + 1;
-        let start = output.len().checked_sub(distance).filter(|_| count <= room)?;
-        // A repeat may overlap its own output, so it is copied in pieces that already exist.
-        let end = output.len() + count;
-        while output.len() < end {
-            let piece = (output.len() - start).min(end - output.len());
-            output.extend_from_within(start..start + piece);
+
+    /// Makes room for the whole string, because growing would copy it. Pages are touched only as it is decompressed.
+    pub(crate) fn reserve(&mut self) -> Option<()> {
+        if self.output.capacity() < self.missing {
+            self.output = Vec::new();
         }
+        self.output.try_reserve_exact(self.missing).ok()
     }
-    (output.len() == len).then_some(output)
+
+    pub(crate) fn output(&self) -> &[u8] {
+        &self.output
+    }
+
+    /// Drops the output that no repeat can reach.
+    pub(crate) fn forget(&mut self) {
+        self.output.drain(..self.output.len().saturating_sub(MAX_DISTANCE));
+    }
+
+    /// Adds about `amount` bytes to the output. Tells whether the string is complete, or `None` if it is corrupt.
+    pub(crate) fn step(&mut self, whole_input: &[u8], amount: usize) -> Option<bool> {
+        let (output, mut input) = (&mut self.output, whole_input.get(self.consumed..)?);
+        let (enough, full) = (output.len() + amount, output.len() + self.missing);
+        while output.len() < enough
+            && let Some(&opcode) = input.split_off_first()
+        {
+            let room = full - output.len();
+            let low_bits = usize::from(opcode & 0x1f);
+            let count = match opcode >> 5 {
+                0 => {
+                    output.extend_from_slice(input.split_off(..=low_bits).filter(|run| run.len() <= room)?);
+                    continue;
+                }
+                0b111 => MIN_LONG_REPEAT + usize::from(*input.split_off_first()?),
+                short => usize::from(short) + 2,
+            };
+            let distance = (low_bits << 8 | usize::from(*input.split_off_first()?)) + 1;
+            let start = output.len().checked_sub(distance).filter(|_| count <= room)?;
+            // A repeat may overlap its own output, so it is copied in pieces that already exist.
+            let end = output.len() + count;
+            while output.len() < end {
+                let piece = (output.len() - start).min(end - output.len());
+                output.extend_from_within(start..start + piece);
+            }
+        }
+        (self.consumed, self.missing) = (whole_input.len() - input.len(), full - output.len());
+        (input.is_empty() == (self.missing == 0)).then_some(input.is_empty())
+    }
 }
 
 #[cfg(test)]
@@ -99,6 +147,18 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    fn compress(input: &[u8], limit: usize) -> Option<Vec<u8>> {
+        Compressor::default().compress(input, limit).map(<[u8]>::to_vec)
+    }
+
+    fn decompress(input: &[u8], len: usize) -> Option<Vec<u8>> {
+        let mut inflater = Inflater::default();
+        inflater.start(input, len)?;
+        inflater.reserve()?;
+        while !inflater.step(input, 7)? {}
+        Some(inflater.output)
+    }
 
     #[test]
     fn a_repeat_may_overlap_itself() {

@@ -4,50 +4,121 @@
 //! type (1) | body | format version (2) | CRC-64 of all that precedes it (8)
 //! ```
 
-use crc_fast::CrcAlgorithm;
+use crc_fast::{CrcAlgorithm, Digest};
 
-use crate::encoding::{Reader, write_string};
-use crate::value::TYPE_STRING;
-use crate::{PayloadError, Value};
+use crate::encoding::Writer;
+use crate::error::Result;
+use crate::lzf::Compressor;
+use crate::{Decoder, Item, Kind, PayloadError, STEP_BYTES, types};
 
 /// Redis 7.2's version: the newest that both Redis and Valkey read.
-const WRITTEN_VERSION: u16 = 11;
+pub(crate) const WRITTEN_VERSION: u16 = 11;
+/// Redis 7.4's version, the first with deadlines for the fields of a hash.
+pub(crate) const FIELD_TTL_VERSION: u16 = 12;
 /// Redis 8.8's version.
 const NEWEST_REDIS_VERSION: u16 = 14;
 /// Valkey 9 numbers its formats from here, to stay clear of Redis's.
-const VALKEY_VERSION: u16 = 80;
+pub(crate) const VALKEY_VERSION: u16 = 80;
+/// Summing is far quicker than decompressing.
+const SUMMED_AT_ONCE: usize = 8 * STEP_BYTES;
 
-/// Serialises a string for any Redis from 7.2 on, and any Valkey.
+pub(crate) fn new_digest() -> Digest {
+    Digest::new(CrcAlgorithm::Crc64Redis)
+}
+
+/// Ends a payload whose bytes so far have all been through `digest`.
+pub(crate) fn write_footer(out: &mut Vec<u8>, mut digest: Digest, version: u16) {
+    digest.update(&version.to_le_bytes());
+    out.extend(version.to_le_bytes());
+    out.extend(digest.finalize().to_le_bytes());
+}
+
+/// A payload of a known version, taken apart.
+pub(crate) struct Parts<'a> {
+    pub(crate) contents: &'a [u8],
+    pub(crate) version: u16,
+    summed: &'a [u8],
+    sum: u64,
+}
+
+impl<'a> Parts<'a> {
+    pub(crate) fn of(payload: &'a [u8]) -> Result<Self> {
+        let (summed, sum) = payload.split_last_chunk().ok_or(PayloadError::VersionOrChecksum)?;
+        let (contents, version) = summed.split_last_chunk().ok_or(PayloadError::VersionOrChecksum)?;
+        match u16::from_le_bytes(*version) {
+            version @ (0..=NEWEST_REDIS_VERSION | VALKEY_VERSION) => {
+                Ok(Self { contents, version, summed, sum: u64::from_le_bytes(*sum) })
+            }
+            _ => Err(PayloadError::VersionOrChecksum),
+        }
+    }
+}
+
+/// Checks a payload's version and checksum. As in Redis 8.8, a checksum of zero means that none was computed.
+pub struct Verifier {
+    digest: Digest,
+    at: usize,
+}
+
+impl Default for Verifier {
+    fn default() -> Self {
+        Self { digest: new_digest(), at: 0 }
+    }
+}
+
+impl Verifier {
+    /// Sums some more of the payload, which is the same on each call. Tells whether all of it has now passed.
+    pub fn step(&mut self, payload: &[u8]) -> Result<bool> {
+        let Parts { summed, sum, .. } = Parts::of(payload)?;
+        if sum == 0 {
+            return Ok(true);
+        }
+        let end = summed.len().min(self.at + SUMMED_AT_ONCE);
+        self.digest.update(&summed[self.at..end]);
+        self.at = end;
+        match end == summed.len() {
+            true if self.digest.finalize() != sum => Err(PayloadError::VersionOrChecksum),
+            done => Ok(done),
+        }
+    }
+}
+
+/// Serialises a string at once, compressed however long it is, for any Redis from 7.2 on and any Valkey.
 pub fn dump_string(value: &[u8]) -> Vec<u8> {
-    let mut payload = vec![TYPE_STRING];
-    write_string(&mut payload, value);
+    let mut payload = vec![types::STRING];
+    Writer::new(&mut payload).string(value, &mut Compressor::default());
     seal(payload, WRITTEN_VERSION)
 }
 
-/// Reads a payload from Redis 2.6 to 8.8 or Valkey up to 9.1, refusing strings of more than `max_len` bytes.
-///
-/// As in Redis 8.8, a checksum of zero means that none was computed, and bytes after the value are ignored.
-pub fn restore(payload: &[u8], max_len: usize) -> Result<Value, PayloadError> {
-    let mut reader = Reader::new(unseal(payload).ok_or(PayloadError::VersionOrChecksum)?, max_len);
-    Value::read(reader.byte()?, &mut reader)
-}
-
 fn seal(mut contents: Vec<u8>, version: u16) -> Vec<u8> {
-    contents.extend(version.to_le_bytes());
-    contents.extend(checksum(&contents).to_le_bytes());
+    let mut digest = new_digest();
+    digest.update(&contents);
+    write_footer(&mut contents, digest, version);
     contents
 }
 
-fn unseal(payload: &[u8]) -> Option<&[u8]> {
-    let (summed, sum) = payload.split_last_chunk()?;
-    let (contents, version) = summed.split_last_chunk()?;
-    let known = matches!(u16::from_le_bytes(*version), 0..=NEWEST_REDIS_VERSION | VALKEY_VERSION);
-    let sum = u64::from_le_bytes(*sum);
-    (known && (sum == 0 || sum == checksum(summed))).then_some(contents)
+/// A value that [`restore`] decoded at once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    String(Vec<u8>),
 }
 
-fn checksum(bytes: &[u8]) -> u64 {
-    crc_fast::checksum(CrcAlgorithm::Crc64Redis, bytes)
+/// Verifies and decodes at once a payload that holds a string of up to `max_len` bytes.
+pub fn restore(payload: &[u8], max_len: usize) -> Result<Value> {
+    let mut verifier = Verifier::default();
+    while !verifier.step(payload)? {}
+    let mut decoder = Decoder::new(payload, max_len)?;
+    if decoder.kind() != Kind::String {
+        return Err(PayloadError::UnsupportedType(decoder.kind().name()));
+    }
+    let mut string = Vec::new();
+    while let Some(item) = decoder.next(payload)? {
+        if let Item::Piece { bytes, total } = item {
+            string.reserve_exact(total - string.len());
+            string.extend_from_slice(bytes);
+        }
+    }
+    Ok(Value::String(string))
 }
 
 #[cfg(test)]
@@ -144,7 +215,7 @@ mod tests {
 
         #[test]
         fn a_truncated_value_is_bad_data(value in strings(), at: Index) {
-            let contents = unseal(&dump_string(&value)).unwrap().to_vec();
+            let contents = Parts::of(&dump_string(&value)).unwrap().contents.to_vec();
             let payload = seal(contents[..at.index(contents.len())].to_vec(), WRITTEN_VERSION);
             prop_assert_eq!(restore(&payload, NO_LIMIT), Err(PayloadError::BadFormat));
         }
@@ -154,7 +225,7 @@ mod tests {
             value in strings(),
             changes in vec((any::<Index>(), any::<u8>()), 1..4),
         ) {
-            let mut contents = unseal(&dump_string(&value)).unwrap().to_vec();
+            let mut contents = Parts::of(&dump_string(&value)).unwrap().contents.to_vec();
             for (at, byte) in changes {
                 *at.get_mut(&mut contents) = byte;
             }

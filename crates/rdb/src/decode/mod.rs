@@ -1,0 +1,147 @@
+//! Reading a value an item at a time.
+
+mod collection;
+mod groups;
+mod input;
+mod packed;
+mod stream;
+mod string;
+
+use collection::{Collection, Layout, Row};
+use input::{Inflaters, Input, Stop, Text};
+use packed::Container::{Intset, Listpack, Ziplist, Zipmap};
+
+use crate::encoding::{Atom, Reader};
+use crate::error::Result;
+use crate::payload::{Parts, VALKEY_VERSION};
+use crate::{Item, Kind, PayloadError, STEP_BYTES, types};
+
+/// What a step counts for beyond its bytes, so that there are 128 at most between pauses.
+const STEP_COST: usize = STEP_BYTES / 128;
+
+/// What came of one step.
+enum Step {
+    Yield(Item<Text>),
+    Continue,
+    End,
+}
+
+enum Body {
+    String(string::Pieces),
+    Collection(Collection),
+    Stream(Box<stream::Stream>),
+    Ended(Result<()>),
+}
+
+/// Reads a payload from Redis 2.6 to 8.8 or Valkey up to 9.1. The checksum is the [`Verifier`](crate::Verifier)'s job.
+///
+/// A value is known to be sound only once its last item is past. The caller detects duplicates, and owners' ids that
+/// are not pending. As in Redis, bytes after the value are ignored.
+pub struct Decoder {
+    kind: Kind,
+    body: Body,
+    at: usize,
+    max_len: usize,
+    fuel: usize,
+    inflaters: Inflaters,
+    digits: [itoa::Buffer; 2],
+}
+
+impl Decoder {
+    /// A string or a container of more than `max_len` bytes will be refused before it is decompressed.
+    pub fn new(payload: &[u8], max_len: usize) -> Result<Self> {
+        let parts = Parts::of(payload)?;
+        let mut reader = Reader { bytes: parts.contents, at: 0 };
+        let (kind, body) = open(reader.byte()?, parts.version, &mut reader)?;
+        let (inflaters, digits) = Default::default();
+        Ok(Self { kind, body, at: reader.at, max_len, fuel: STEP_BYTES, inflaters, digits })
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// The next item of the payload, which is the same on each call, or `None` at the end of a sound value.
+    pub fn next<'a>(&'a mut self, payload: &'a [u8]) -> Result<Option<Item<&'a [u8]>>> {
+        let contents = Parts::of(payload)?.contents;
+        let Some(item) = self.advance(contents)? else { return Ok(None) };
+        let (mut digits, inflaters) = (self.digits.iter_mut(), &self.inflaters);
+        let item = item.map(|Text { slot, atom }| match atom {
+            Atom::Bytes(range) => inflaters.bytes(contents, slot, range),
+            Atom::Integer(integer) => digits.next().expect("two strings at most").format(integer).as_bytes(),
+        });
+        self.fuel = self.fuel.saturating_sub(item.size());
+        Ok(Some(item))
+    }
+
+    fn advance(&mut self, contents: &[u8]) -> Result<Option<Item<Text>>> {
+        while self.fuel > 0 {
+            let reader = Reader { bytes: contents, at: self.at };
+            let mut input =
+                Input { reader, inflaters: &mut self.inflaters, fuel: &mut self.fuel, max_len: self.max_len };
+            let step = match &mut self.body {
+                Body::String(pieces) => pieces.step(&mut input),
+                Body::Collection(collection) => collection.step(&mut input),
+                Body::Stream(stream) => stream.step(&mut input),
+                Body::Ended(outcome) => return outcome.map(|()| None),
+            };
+            match step {
+                Err(Stop::Pause) => break,
+                Err(Stop::Failed(error)) => self.body = Body::Ended(Err(error)),
+                Ok(step) => {
+                    self.at = input.reader.at;
+                    self.fuel = self.fuel.saturating_sub(STEP_COST);
+                    match step {
+                        Step::Yield(item) => return Ok(Some(item)),
+                        Step::Continue => {}
+                        Step::End => self.body = Body::Ended(Ok(())),
+                    }
+                }
+            }
+        }
+        self.fuel = STEP_BYTES;
+        Ok(Some(Item::Pause))
+    }
+}
+
+/// Reads as far as the first item or container.
+fn open(type_byte: u8, version: u16, reader: &mut Reader<'_>) -> Result<(Kind, Body)> {
+    let (kind, layout, row) = match type_byte {
+        types::VALKEY_HASH_TTL if version == VALKEY_VERSION => (Kind::Hash, Layout::Rows, Row::FieldThenDeadline),
+        types::VALKEY_HASH_TTL.. if version == VALKEY_VERSION => return Err(PayloadError::BadFormat),
+        types::STRING => return Ok((Kind::String, Body::String(string::Pieces::default()))),
+        types::LIST => (Kind::List, Layout::Rows, Row::Element),
+        types::LIST_ZIPLIST => (Kind::List, Layout::Packed(Ziplist), Row::Element),
+        types::LIST_QUICKLIST_1 => (Kind::List, Layout::Ziplists, Row::Element),
+        types::LIST_QUICKLIST_2 => (Kind::List, Layout::TaggedNodes, Row::Element),
+        types::SET => (Kind::Set, Layout::Rows, Row::Element),
+        types::SET_INTSET => (Kind::Set, Layout::Packed(Intset), Row::Element),
+        types::SET_LISTPACK => (Kind::Set, Layout::Packed(Listpack), Row::Element),
+        types::ZSET_TEXT => (Kind::SortedSet, Layout::Rows, Row::TextScore),
+        types::ZSET => (Kind::SortedSet, Layout::Rows, Row::BinaryScore),
+        types::ZSET_ZIPLIST => (Kind::SortedSet, Layout::Packed(Ziplist), Row::TextScore),
+        types::ZSET_LISTPACK => (Kind::SortedSet, Layout::Packed(Listpack), Row::TextScore),
+        types::HASH => (Kind::Hash, Layout::Rows, Row::Field),
+        types::HASH_ZIPMAP => (Kind::Hash, Layout::Packed(Zipmap), Row::Field),
+        types::HASH_ZIPLIST => (Kind::Hash, Layout::Packed(Ziplist), Row::Field),
+        types::HASH_LISTPACK => (Kind::Hash, Layout::Packed(Listpack), Row::Field),
+        types::HASH_TTL_RC => (Kind::Hash, Layout::Rows, Row::DeadlineThenField { base: 1 }),
+        types::HASH_TTL => {
+            (Kind::Hash, Layout::Rows, Row::DeadlineThenField { base: u64::from_le_bytes(reader.array()?) })
+        }
+        types::HASH_LISTPACK_TTL_RC => (Kind::Hash, Layout::Packed(Listpack), Row::FieldThenDeadline),
+        types::HASH_LISTPACK_TTL => {
+            let _earliest_deadline = reader.signed(8)?;
+            (Kind::Hash, Layout::Packed(Listpack), Row::FieldThenDeadline)
+        }
+        types::STREAM_1 | types::STREAM_2 | types::STREAM_3 | types::STREAM_4 | types::STREAM_5 => {
+            return Ok((Kind::Stream, Body::Stream(Box::new(stream::Stream::new(type_byte, reader.length()?)))));
+        }
+        types::MODULE_1 | types::MODULE_2 | types::MODULE_KEY_DATA => {
+            return Err(PayloadError::UnsupportedType("module"));
+        }
+        types::ARRAY => return Err(PayloadError::UnsupportedType("array")),
+        _ => return Err(PayloadError::BadFormat),
+    };
+    Ok((kind, Body::Collection(Collection::open(layout, row, reader)?)))
+}

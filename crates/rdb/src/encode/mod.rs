@@ -1,0 +1,166 @@
+//! Writing a value an item at a time, in the plainest encoding of its type.
+
+mod nodes;
+
+use crc_fast::Digest;
+use nodes::Nodes;
+
+use crate::encoding::Writer;
+use crate::lzf::Compressor;
+use crate::payload::{FIELD_TTL_VERSION, WRITTEN_VERSION, new_digest, write_footer};
+use crate::{Item, StreamId, types};
+
+/// How the format spells an absent count or time: -1.
+const NONE: u64 = u64::MAX;
+
+/// What the format must say before the first item. `len` is the exact number of elements, fields or entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    String,
+    List {
+        len: u64,
+    },
+    Set {
+        len: u64,
+    },
+    SortedSet {
+        len: u64,
+    },
+    /// With `deadlines` its fields may have them, and it takes Redis 7.4 or later to read it. Valkey cannot.
+    Hash {
+        len: u64,
+        deadlines: bool,
+    },
+    /// `bytes` is roughly the size of all entries, and decides how many nodes may be cut short for their size.
+    /// As in Redis, an entry is at most 1 GB.
+    Stream {
+        len: u64,
+        bytes: u64,
+    },
+}
+
+/// Writes a payload for any Redis from 7.2 on and any Valkey. It only appends, so the buffer may be drained or
+/// replaced between calls. The items must agree with the shape and with the counts in earlier items.
+pub struct Encoder {
+    shape: Shape,
+    digest: Digest,
+    compressor: Compressor,
+    /// How much of a long item has been written.
+    written: usize,
+    string_begun: bool,
+    nodes: Nodes,
+}
+
+impl Encoder {
+    pub fn new(shape: Shape, out: &mut Vec<u8>) -> Self {
+        let mut nodes = Nodes::default();
+        let (type_byte, count) = match shape {
+            Shape::String => (types::STRING, None),
+            Shape::List { len } => (types::LIST, Some(len)),
+            Shape::Set { len } => (types::SET, Some(len)),
+            Shape::SortedSet { len } => (types::ZSET, Some(len)),
+            Shape::Hash { len, deadlines } => (if deadlines { types::HASH_TTL } else { types::HASH }, Some(len)),
+            Shape::Stream { len, bytes } => (types::STREAM_3, Some(nodes.plan(len, bytes))),
+        };
+        let start = out.len();
+        out.push(type_byte);
+        if type_byte == types::HASH_TTL {
+            // The base of the deadlines need only be no later than any of them.
+            out.extend(0u64.to_le_bytes());
+        }
+        if let Some(count) = count {
+            Writer::new(out).length(count);
+        }
+        let mut digest = new_digest();
+        digest.update(&out[start..]);
+        Self { shape, digest, compressor: Compressor::default(), written: 0, string_begun: false, nodes }
+    }
+
+    /// Writes an item and returns true, or writes 32 KB of it and returns false: then push the same item again.
+    /// A string may come as one piece or as many, and is compressed only if it is one short piece.
+    #[must_use = "an item that is not finished must be pushed again"]
+    pub fn push(&mut self, item: Item<&[u8]>, out: &mut Vec<u8>) -> bool {
+        let start = out.len();
+        let done = match item {
+            Item::Entry { id, fields } => {
+                self.nodes.begin_entry(id, fields);
+                true
+            }
+            Item::EntryField { name, value } => self.nodes.push_field(name, value, out, &mut self.compressor),
+            _ => {
+                let mut written = self.written;
+                let done = Writer::in_steps(out, &mut written, item.size(), |writer| self.write(item, writer));
+                self.written = written;
+                self.string_begun |= done && matches!(item, Item::Piece { .. });
+                done
+            }
+        };
+        self.digest.update(&out[start..]);
+        done
+    }
+
+    /// Writes the footer.
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        write_footer(out, self.digest, if self.has_deadlines() { FIELD_TTL_VERSION } else { WRITTEN_VERSION });
+    }
+
+    fn has_deadlines(&self) -> bool {
+        matches!(self.shape, Shape::Hash { deadlines: true, .. })
+    }
+
+    fn write(&mut self, item: Item<&[u8]>, writer: &mut Writer<'_>) {
+        let (has_deadlines, compressor) = (self.has_deadlines(), &mut self.compressor);
+        match item {
+            Item::Piece { bytes, .. } if self.string_begun => writer.raw(bytes),
+            Item::Piece { bytes, total } if bytes.len() < total => {
+                writer.length(total as u64);
+                writer.raw(bytes);
+            }
+            Item::Piece { bytes, .. } | Item::Element(bytes) => writer.string(bytes, compressor),
+            Item::Scored { member, score } => {
+                writer.string(member, compressor);
+                writer.raw(&score.to_le_bytes());
+            }
+            Item::Field { name, value, deadline } => {
+                debug_assert!(has_deadlines || deadline.is_none(), "the shape promised no deadlines");
+                if has_deadlines {
+                    writer.length(deadline.map_or(0, |deadline| deadline.saturating_add(1)));
+                }
+                writer.string(name, compressor);
+                writer.string(value, compressor);
+            }
+            Item::Meta(meta) => {
+                writer.length(meta.len);
+                [meta.last_id, meta.first_id, meta.max_deleted_id].into_iter().for_each(|id| write_id(writer, id));
+                writer.length(meta.entries_added);
+                writer.length(meta.groups);
+            }
+            Item::Group { name, last_id, entries_read, pending } => {
+                writer.string(name, compressor);
+                write_id(writer, last_id);
+                writer.length(entries_read.unwrap_or(NONE));
+                writer.length(pending);
+            }
+            Item::Pending { id, delivered_at, deliveries } => {
+                writer.raw(&id.to_bytes());
+                writer.raw(&delivered_at.to_le_bytes());
+                writer.length(deliveries);
+            }
+            Item::Consumers(count) => writer.length(count),
+            Item::Consumer { name, seen_at, active_at, owned } => {
+                writer.string(name, compressor);
+                writer.raw(&seen_at.to_le_bytes());
+                writer.raw(&active_at.unwrap_or(NONE).to_le_bytes());
+                writer.length(owned);
+            }
+            Item::Owned(id) => writer.raw(&id.to_bytes()),
+            Item::Unowned(_) => debug_assert!(false, "every pending entry needs an owner"),
+            Item::Pause | Item::Entry { .. } | Item::EntryField { .. } => {}
+        }
+    }
+}
+
+fn write_id(writer: &mut Writer<'_>, id: StreamId) {
+    writer.length(id.millis);
+    writer.length(id.sequence);
+}
