@@ -43,9 +43,9 @@ pub(crate) fn read_element(reader: &mut Reader<'_>) -> Result<Atom> {
     };
     let size = reader.at - start;
     let mut width = back_length_width(size);
-    // Writers differ on whether a size of all ones has a leading zero.
-    if width > 1 && size + 1 == 1 << (7 * (width - 1)) && reader.bytes.get(reader.at) != Some(&0) {
-        width -= 1;
+    // Some versions give a size of all ones a leading zero.
+    if size + 1 == 1 << (7 * width) && width > 1 && reader.bytes.get(reader.at) == Some(&0) {
+        width += 1;
     }
     for byte in back_length(size, width) {
         ensure(reader.byte()? == byte)?;
@@ -54,13 +54,7 @@ pub(crate) fn read_element(reader: &mut Reader<'_>) -> Result<Atom> {
 }
 
 fn back_length_width(size: usize) -> usize {
-    match size {
-        ..=127 => 1,
-        128..16_383 => 2,
-        16_383..2_097_151 => 3,
-        2_097_151..268_435_455 => 4,
-        _ => 5,
-    }
+    size.max(1).ilog2() as usize / 7 + 1
 }
 
 fn back_length(size: usize, width: usize) -> impl Iterator<Item = u8> {
