@@ -21,10 +21,14 @@ Method:
           random 12-byte keys. Mixed sizes run from 16 B to 4 KB, evenly in the logarithm. MULTI and EXEC count as
           commands; an MGET counts as one. A warm-up of a fifth of the run comes first, and measures that add data
           end early at a fixed count. A round trip is that of a whole pipeline.
+          TYPE/COMMAND/SIZE runs on a million elements in collections of that size, with 16-byte values. Those of one
+          type and size share a server, which is filled once. A command that goes through a whole collection is not
+          pipelined at 1000 elements, and has one connection at a million. So has XREADGROUP, with pipelines of 256.
   bytes/  Growth of resident memory per key, less the key's and value's own bytes (a counter's are its digits),
           averaged over four key counts across one doubling. Memory is read once it has stopped falling.
+          TYPE/SIZE is per element, less its strings; keys, numbers, scores and ids count as overhead.
   wait/   The longest round trip of a bystander, who rests half a millisecond between GETs, during an event and for
-          a quarter of --seconds after it.
+          a quarter of --seconds after it. TYPE/EVENT is on one key of a million elements, or a string of 300 MB.
 
 Example:
   plimsoll-bench --server plimsoll=target/release/plimsoll --server redis=redis-server \\

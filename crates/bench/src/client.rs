@@ -22,13 +22,18 @@ impl Client {
 
     /// Sends one command and returns its reply, still encoded. An error reply fails.
     pub fn call(&mut self, command: &str) -> Result<String> {
-        self.exchange(command).with_context(|| command.to_owned())
+        Ok(String::from_utf8_lossy(&self.call_for_bytes(command)?).into_owned())
     }
 
-    fn exchange(&mut self, command: &str) -> Result<String> {
+    pub fn call_for_bytes(&mut self, command: &str) -> Result<Vec<u8>> {
         let mut request = Vec::new();
         Template::plain(command)?.write(&mut request);
-        self.0.write_all(&request)?;
+        self.exchange(&request).with_context(|| command.to_owned())
+    }
+
+    /// Like `call`, for a command that is already encoded.
+    pub fn exchange(&mut self, request: &[u8]) -> Result<Vec<u8>> {
+        self.0.write_all(request)?;
         let deadline = Instant::now() + PATIENCE;
         let (mut counter, mut reply, mut buffer) = (ReplyCounter::default(), Vec::new(), [0; 4096]);
         loop {
@@ -36,7 +41,7 @@ impl Client {
             ensure!(length > 0, "the server closed the connection");
             reply.extend_from_slice(&buffer[..length]);
             if counter.feed(&buffer[..length])? > 0 {
-                return Ok(String::from_utf8_lossy(&reply).into_owned());
+                return Ok(reply);
             }
             ensure!(Instant::now() < deadline, "the reply did not end in time");
         }

@@ -1,6 +1,7 @@
 //! Measures Redis-compatible servers side by side, knowing them only by their command line and protocol. Linux only.
 //!
 //! Every reading comes from a newly started server, on loopback, pinned to one core while the load runs on another.
+//! Only the speed measures of one type and size of collection share a server, so that it is filled once.
 //! Servers take each round in turn, so that a slow minute on the machine falls on all of them, and a figure is the
 //! median of its rounds. An error reply gives a failure, never a figure.
 //!
@@ -30,7 +31,7 @@ use clap::Parser;
 
 use cli::Options;
 use machine::Cores;
-use measures::{Kind, Measure, Trial};
+use measures::{Kept, Kind, Measure, Trial};
 use report::{Reading, Row};
 use server::{Binary, Server, Settings};
 
@@ -57,12 +58,13 @@ fn run(options: &Options) -> Result<ExitCode> {
     write!(stdout(), "{}", heading(options, &binaries, &cores)?)?;
 
     let names: Vec<&str> = binaries.iter().map(|binary| binary.name.as_str()).collect();
+    let kept: Vec<Kept> = binaries.iter().map(|_| Kept::default()).collect();
     let mut failed = false;
     for kind in &kinds {
         let mut rows = Vec::new();
-        for &measure in &kind.measures {
+        for measure in &kind.measures {
             eprintln!("measuring {}/{}", kind.name, measure.name());
-            rows.push(take_rounds(measure, options, &binaries, &cores));
+            rows.push(take_rounds(measure.as_ref(), options, &binaries, &kept, &cores));
         }
         failed |= rows.iter().any(|row| row.outcomes.iter().any(Result::is_err));
         write!(stdout(), "\n{}", report::section(&kind.layout, &names, &rows))?;
@@ -73,7 +75,7 @@ fn run(options: &Options) -> Result<ExitCode> {
 fn list(kinds: &[Kind]) -> Result<()> {
     for kind in kinds {
         for measure in &kind.measures {
-            writeln!(stdout(), "{:<36} {}", format!("{}/{}", kind.name, measure.name()), measure.describe())?;
+            writeln!(stdout(), "{:<48} {}", format!("{}/{}", kind.name, measure.name()), measure.describe())?;
         }
     }
     Ok(())
@@ -102,13 +104,19 @@ fn heading(options: &Options, binaries: &[Binary], cores: &Cores) -> Result<Stri
 }
 
 /// A server that fails one round has failed the measure, and sits out the rest.
-fn take_rounds(measure: &dyn Measure, options: &Options, binaries: &[Binary], cores: &Cores) -> Row {
+fn take_rounds(measure: &dyn Measure, options: &Options, binaries: &[Binary], kept: &[Kept], cores: &Cores) -> Row {
     let mut outcomes: Vec<Result<Vec<Reading>, String>> = vec![Ok(Vec::new()); binaries.len()];
     for round in 0..options.rounds as usize {
         // Each round starts with the next server, so that none always goes first.
         for turn in (0..binaries.len()).map(|turn| (turn + round) % binaries.len()) {
             let Ok(readings) = &mut outcomes[turn] else { continue };
-            let trial = Trial { binary: &binaries[turn], cores, time: options.seconds, scale_down: options.scale_down };
+            let trial = Trial {
+                binary: &binaries[turn],
+                cores,
+                time: options.seconds,
+                scale_down: options.scale_down,
+                kept: &kept[turn],
+            };
             match measure.take(&trial) {
                 Ok(reading) => readings.push(reading),
                 Err(error) => outcomes[turn] = Err(format!("{error:#}")),
@@ -116,5 +124,5 @@ fn take_rounds(measure: &dyn Measure, options: &Options, binaries: &[Binary], co
         }
     }
     let outcomes = outcomes.into_iter().map(|outcome| outcome.map(|rounds| Reading::median(&rounds))).collect();
-    Row { name: measure.name(), outcomes }
+    Row { name: measure.name().to_owned(), outcomes }
 }

@@ -99,7 +99,7 @@ pub struct Layout {
 
 /// One measure: for each server, its reading or why it has none.
 pub struct Row {
-    pub name: &'static str,
+    pub name: String,
     pub outcomes: Vec<Result<Reading, String>>,
 }
 
@@ -195,7 +195,7 @@ mod tests {
 
     fn row(headlines: &[Option<f64>]) -> Row {
         let outcome = |headline: &Option<f64>| headline.map(|value| reading(value, 1.0)).ok_or("OOM".to_owned());
-        Row { name: "set", outcomes: headlines.iter().map(outcome).collect() }
+        Row { name: "set".into(), outcomes: headlines.iter().map(outcome).collect() }
     }
 
     const LAYOUT: Layout = Layout { title: "Size", caption: "Bytes.", better: Better::Lower, details: &["Trip"] };

@@ -7,7 +7,11 @@
 //! |---|---|
 //! | `{key}` | A random number below the key count, in eight digits |
 //! | `{next}` | The next number of a sequence that starts at zero, in eight digits |
-//! | `{same}` | The last `{key}` or `{next}` again |
+//! | `{same}` | The last `{key}`, `{next}` or `{owner}` again |
+//! | `{item}` | A random number below the item count, in eight digits |
+//! | `{serial}` | Like `{next}`, for an item |
+//! | `{again}` | The last `{item}` or `{serial}` again |
+//! | `{owner}`, `{place}` | The next number of the sequence over the item count, and the remainder |
 //! | `{small}` | A random number from 100 to 999 |
 //! | `{value}` | A value of one of the given [`Sizes`]; a whole argument |
 //! | `MSET 10x a b` | The arguments after `10x`, ten times |
@@ -55,6 +59,11 @@ enum Hole {
     Key,
     Next,
     Same,
+    Item,
+    Serial,
+    Again,
+    Owner,
+    Place,
     Small,
 }
 
@@ -64,6 +73,11 @@ impl Hole {
             "key" => Hole::Key,
             "next" => Hole::Next,
             "same" => Hole::Same,
+            "item" => Hole::Item,
+            "serial" => Hole::Serial,
+            "again" => Hole::Again,
+            "owner" => Hole::Owner,
+            "place" => Hole::Place,
             "small" => Hole::Small,
             _ => bail!("a template has an unknown hole {{{name}}}"),
         })
@@ -72,7 +86,7 @@ impl Hole {
     fn width(self) -> usize {
         match self {
             Hole::Small => 3,
-            Hole::Key | Hole::Next | Hole::Same => 8,
+            _ => 8,
         }
     }
 }
@@ -143,6 +157,7 @@ fn words(command: &str) -> Vec<&str> {
 pub struct Template {
     requests: Vec<Request>,
     keys: u64,
+    items: u64,
     next: u64,
     user_bytes: u64,
     rng: Rng,
@@ -163,7 +178,7 @@ impl Template {
                 requests.extend(std::iter::repeat_n(Request::encode(commands, &value)?, weight));
             }
         }
-        Ok(Template { requests, keys, next: 0, user_bytes: 0, rng })
+        Ok(Template { requests, keys, items: 1, next: 0, user_bytes: 0, rng })
     }
 
     /// A template with no random keys and no values.
@@ -176,6 +191,11 @@ impl Template {
         Template { next: first, ..self }
     }
 
+    /// Sets how many items a key has.
+    pub fn with_items(self, items: u64) -> Template {
+        Template { items, ..self }
+    }
+
     /// The length of the first two arguments of every command written so far: for a `SET`, its key and value.
     pub fn user_bytes(&self) -> u64 {
         self.user_bytes
@@ -186,7 +206,7 @@ impl Template {
         let request = &self.requests[self.rng.usize(..self.requests.len())];
         let start = out.len();
         out.extend_from_slice(&request.bytes);
-        let mut key = 0;
+        let (mut key, mut item, mut place) = (0, 0, 0);
         for &(offset, hole) in &request.holes {
             let number = match hole {
                 Hole::Key => {
@@ -199,6 +219,22 @@ impl Template {
                     key
                 }
                 Hole::Same => key,
+                Hole::Item => {
+                    item = self.rng.u64(..self.items);
+                    item
+                }
+                Hole::Serial => {
+                    item = self.next;
+                    self.next += 1;
+                    item
+                }
+                Hole::Again => item,
+                Hole::Owner => {
+                    (key, place) = (self.next / self.items, self.next % self.items);
+                    self.next += 1;
+                    key
+                }
+                Hole::Place => place,
                 Hole::Small => self.rng.u64(100..1000),
             };
             write_digits(&mut out[start + offset..][..hole.width()], number);
@@ -252,6 +288,21 @@ mod tests {
         let mut template = Template::new("GET {key}", 3, Sizes::Fixed(0)).unwrap();
         let keys: BTreeSet<String> = (0..100).map(|_| arguments(&mut template).remove(1)).collect();
         assert_eq!(Vec::from_iter(keys), ["00000000", "00000001", "00000002"]);
+    }
+
+    #[test]
+    fn items_fill_one_key_after_another() {
+        let mut template = Template::plain("SADD {owner} {place}").unwrap().with_items(2);
+        let filled = [(); 3].map(|()| arguments(&mut template)[1..].join(" "));
+        assert_eq!(filled, ["00000000 00000000", "00000000 00000001", "00000001 00000000"]);
+    }
+
+    #[test]
+    fn a_key_and_an_item_are_repeated_apart() {
+        let mut template = Template::new("X {key} {item} {same} {again}", 1000, Sizes::Fixed(0)).unwrap().with_items(9);
+        let words = arguments(&mut template);
+        assert_ne!(words[1], words[2]);
+        assert_eq!(words[1..3], words[3..]);
     }
 
     #[test]

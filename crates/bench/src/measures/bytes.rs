@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::datasets::*;
 use super::{KB, LRU, MB, MIXED, Measure, SMALL, STRINGS, Trial, fill, overflow};
 use crate::load::send_all;
 use crate::report::{Better, Figure, Layout, Reading};
@@ -24,9 +25,12 @@ pub const TABLE: &[Bytes] = &[
     Bytes { name: "peak-changing-sizes", method: Method::PeakOfCache { maxmemory: 256 * MB } },
 ];
 
+const COLLECTIONS: &[Dataset] = &[HASH, HASH_TTL, SET, INTEGER_SET, LIST, SORTED_SET, STREAM, GEO, HYPERLOGLOG];
+
 pub const LAYOUT: Layout = Layout {
     title: "Bytes per item",
-    caption: "In B, the growth of resident memory per key beyond the key's and value's own bytes. \
+    caption: "In B, the growth of resident memory per key beyond the key's and value's own bytes, \
+              or per element of a collection beyond its strings. \
               After deleting, its growth over the bytes of the remaining keys and values. \
               At the peak, all resident memory over `maxmemory`.",
     better: Better::Lower,
@@ -42,11 +46,13 @@ const PHASES: [Sizes; 4] = [Between(64, 128), Between(KB, 2 * KB), Between(200, 
 /// Memory that is still falling after this many pauses is taken as it stands.
 const MOST_PAUSES: u32 = 15;
 
+#[derive(Clone, Copy)]
 pub struct Bytes {
     name: &'static str,
     method: Method,
 }
 
+#[derive(Clone, Copy)]
 enum Method {
     /// `template` is one command that adds one key, and its first two arguments are the user's bytes.
     PerItem {
@@ -68,7 +74,7 @@ const fn per_item(name: &'static str, template: &'static str, values: Sizes, key
 }
 
 impl Measure for Bytes {
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         self.name
     }
 
@@ -87,7 +93,10 @@ impl Measure for Bytes {
     fn take(&self, trial: &Trial) -> Result<Reading> {
         match self.method {
             Method::PerItem { template, values, keys } => {
-                growth_per_item(trial, Template::new(template, 1, values)?, trial.count(keys))
+                let mut template = Template::new(template, 1, values)?;
+                growth_per_item(trial, trial.count(keys), |server, keys| {
+                    fill(server, &mut template, keys).map(|()| template.user_bytes())
+                })
             }
             Method::AfterDeleting { value_length, keys } => after_deleting(trial, value_length, trial.count(keys)),
             Method::PeakOfCache { maxmemory } => peak_of_cache(trial, trial.maxmemory(maxmemory)),
@@ -95,17 +104,50 @@ impl Measure for Bytes {
     }
 }
 
-fn growth_per_item(trial: &Trial, mut template: Template, least_keys: u64) -> Result<Reading> {
+/// The bytes of an element in collections of one size. The largest size is a single collection, which grows.
+pub struct CollectionBytes {
+    name: String,
+    dataset: Dataset,
+    size: u64,
+}
+
+pub fn of_collections() -> impl Iterator<Item = CollectionBytes> {
+    COLLECTIONS.iter().flat_map(|&dataset| {
+        SIZES.map(|size| CollectionBytes { name: format!("{}/{size}", dataset.name), dataset, size })
+    })
+}
+
+impl Measure for CollectionBytes {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn describe(&self) -> String {
+        format!("{}  (from {ELEMENTS} elements to twice as many)", self.dataset.request)
+    }
+
+    fn take(&self, trial: &Trial) -> Result<Reading> {
+        let least = trial.count(ELEMENTS);
+        let items = if self.size == ELEMENTS { 2 * least } else { self.size };
+        let (mut template, mut held) = (Shape { keys: 1, items }.template(self.dataset.request)?, 0);
+        growth_per_item(trial, least, |server, elements| {
+            self.dataset.add(server, &mut template, elements - std::mem::replace(&mut held, elements))?;
+            Ok(elements * self.dataset.user_bytes)
+        })
+    }
+}
+
+/// `grow` brings the server up to a number of items, and returns the user's bytes in all of them.
+fn growth_per_item(trial: &Trial, least: u64, mut grow: impl FnMut(&Server, u64) -> Result<u64>) -> Result<Reading> {
     let server = trial.start(&Settings::default())?;
     let pause = trial.time / 4;
     let empty = settled_bytes(&server, pause)?;
     let steps = f64::from(COUNTS_PER_DOUBLING);
     let (mut whole, mut users) = (0.0, 0.0);
     for step in 0..COUNTS_PER_DOUBLING {
-        let keys = (least_keys as f64 * (f64::from(step) / steps).exp2()).round();
-        fill(&server, &mut template, keys as u64)?;
-        whole += (settled_bytes(&server, pause)? - empty) / keys / steps;
-        users += template.user_bytes() as f64 / keys / steps;
+        let items = (least as f64 * (f64::from(step) / steps).exp2()).round();
+        users += grow(&server, items as u64)? as f64 / items / steps;
+        whole += (settled_bytes(&server, pause)? - empty) / items / steps;
     }
     Ok(Reading { headline: Figure::bytes(whole - users), details: vec![Figure::bytes(whole)] })
 }

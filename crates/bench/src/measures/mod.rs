@@ -1,9 +1,13 @@
 //! What is measured. Each kind has a file that begins with its table, where a measure is one line.
 
+mod big_keys;
 mod bytes;
+mod collection_speed;
+mod datasets;
 mod speed;
 mod wait;
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -29,12 +33,12 @@ const STRINGS: &str = "SET key:{next} {value}";
 const LEAST_MAXMEMORY: u64 = 16 * MB as u64;
 
 pub trait Measure {
-    fn name(&self) -> &'static str;
+    fn name(&self) -> &str;
 
     /// One line for `--list`.
     fn describe(&self) -> String;
 
-    /// Takes one reading from a server of its own.
+    /// Takes one reading from a server of its own, or from the one that the trial has kept.
     fn take(&self, trial: &Trial) -> Result<Reading>;
 }
 
@@ -42,22 +46,30 @@ pub trait Measure {
 pub struct Kind {
     pub name: &'static str,
     pub layout: Layout,
-    pub measures: Vec<&'static dyn Measure>,
+    pub measures: Vec<Box<dyn Measure>>,
 }
 
 impl Kind {
-    fn new(name: &'static str, layout: Layout, table: &'static [impl Measure]) -> Kind {
-        Kind { name, layout, measures: table.iter().map(|measure| measure as &dyn Measure).collect() }
+    fn new(name: &'static str, layout: Layout) -> Kind {
+        Kind { name, layout, measures: Vec::new() }
+    }
+
+    fn with(mut self, table: impl Iterator<Item = impl Measure + 'static>) -> Kind {
+        self.measures.extend(table.map(|measure| Box::new(measure) as Box<dyn Measure>));
+        self
     }
 }
 
 pub fn all() -> Vec<Kind> {
     vec![
-        Kind::new("speed", speed::LAYOUT, speed::TABLE),
-        Kind::new("bytes", bytes::LAYOUT, bytes::TABLE),
-        Kind::new("wait", wait::LAYOUT, wait::TABLE),
+        Kind::new("speed", speed::LAYOUT).with(speed::TABLE.iter().copied()).with(collection_speed::table()),
+        Kind::new("bytes", bytes::LAYOUT).with(bytes::TABLE.iter().copied()).with(bytes::of_collections()),
+        Kind::new("wait", wait::LAYOUT).with(wait::TABLE.iter().copied()).with(big_keys::table()),
     ]
 }
+
+/// A server that the next measure may use again, with the name and shape of the dataset that it holds.
+pub type Kept = Cell<Option<((&'static str, datasets::Shape), Server)>>;
 
 /// One server's turn at a measure.
 pub struct Trial<'a> {
@@ -65,10 +77,12 @@ pub struct Trial<'a> {
     pub cores: &'a Cores,
     pub time: Duration,
     pub scale_down: u64,
+    pub kept: &'a Kept,
 }
 
 impl Trial<'_> {
     fn start(&self, settings: &Settings) -> Result<Server> {
+        self.kept.set(None);
         Server::start(self.binary, settings, self.cores)
     }
 
@@ -109,7 +123,7 @@ mod tests {
     fn no_two_measures_of_a_kind_share_a_name() {
         for kind in all() {
             let mut names = HashSet::new();
-            for measure in kind.measures {
+            for measure in &kind.measures {
                 assert!(names.insert(measure.name()), "{}/{}", kind.name, measure.name());
             }
         }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{KB, LFU, LRU, MB, MIXED, Measure, SMALL, STRINGS, Trial, fill, overflow};
 use crate::load::Load;
 use crate::report::{Better, Figure, Layout, Reading};
-use crate::server::Settings;
+use crate::server::{Server, Settings};
 use crate::template::Sizes::{self, Fixed};
 use crate::template::{KEY_SPACE, Template};
 
@@ -85,6 +85,10 @@ pub const LAYOUT: Layout = Layout {
     details: &["Per wall-clock second", "Round trip, p50", "Round trip, p99"],
 };
 
+pub const CONNECTIONS: usize = 50;
+pub const DEPTH: u64 = 16;
+pub const MOST_COMMANDS: u64 = 1_000_000_000;
+
 const CACHE_SIZE: usize = 64 * MB;
 
 /// The share of a run's time and commands that is spent again, unmeasured, before it.
@@ -121,11 +125,11 @@ const fn speed(name: &'static str, request: &'static str) -> Speed {
         data: Data::FilledBy(STRINGS),
         keys: 1_000_000,
         values: SMALL,
-        connections: 50,
-        depth: 16,
+        connections: CONNECTIONS,
+        depth: DEPTH,
         unix_socket: false,
         workers: None,
-        most_commands: 1_000_000_000,
+        most_commands: MOST_COMMANDS,
     }
 }
 
@@ -172,7 +176,7 @@ impl Speed {
 }
 
 impl Measure for Speed {
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         self.name
     }
 
@@ -199,21 +203,31 @@ impl Measure for Speed {
         }
 
         let address = if self.unix_socket { server.unix_socket() } else { server.tcp() };
-        let mut load = Load::connect(&address, self.connections, self.depth)?;
-        let mut template = Template::new(self.request, keys, self.values)?;
-        let commands = trial.count(self.most_commands);
-        load.run(&mut template, commands / u64::from(WARM_UP_DIVISOR), trial.time / WARM_UP_DIVISOR)?;
-
-        let before = server.cpu_time()?;
-        let run = load.run(&mut template, commands, trial.time)?;
-        let cpu_time = server.cpu_time()? - before;
-
-        let round_trip = |quantile| Figure::micros(run.round_trips.value_at_quantile(quantile) as f64 / 1e3);
-        Ok(Reading {
-            headline: Figure::rate(run.commands, cpu_time),
-            details: vec![Figure::rate(run.commands, run.elapsed), round_trip(0.5), round_trip(0.99)],
-        })
+        let load = Load::connect(&address, self.connections, self.depth)?;
+        time(trial, &server, load, Template::new(self.request, keys, self.values)?, self.most_commands)
     }
+}
+
+/// Warms the server up, and then measures one run.
+pub fn time(
+    trial: &Trial,
+    server: &Server,
+    mut load: Load,
+    mut template: Template,
+    most_commands: u64,
+) -> Result<Reading> {
+    let commands = trial.count(most_commands);
+    load.run(&mut template, commands / u64::from(WARM_UP_DIVISOR), trial.time / WARM_UP_DIVISOR)?;
+
+    let before = server.cpu_time()?;
+    let run = load.run(&mut template, commands, trial.time)?;
+    let cpu_time = server.cpu_time()? - before;
+
+    let round_trip = |quantile| Figure::micros(run.round_trips.value_at_quantile(quantile) as f64 / 1e3);
+    Ok(Reading {
+        headline: Figure::rate(run.commands, cpu_time),
+        details: vec![Figure::rate(run.commands, run.elapsed), round_trip(0.5), round_trip(0.99)],
+    })
 }
 
 #[cfg(test)]
@@ -229,7 +243,7 @@ mod tests {
 
     #[test]
     fn a_depth_other_than_the_usual_is_in_the_name() {
-        for measure in TABLE.iter().filter(|measure| measure.depth != 16) {
+        for measure in TABLE.iter().filter(|measure| measure.depth != DEPTH) {
             assert!(measure.name.ends_with(&format!("-depth-{}", measure.depth)), "{}", measure.name);
         }
     }

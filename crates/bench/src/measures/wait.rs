@@ -43,6 +43,7 @@ const POLL: Duration = Duration::from_millis(20);
 /// The bystander shares the load's core. At this niceness the load gives way to it.
 const LOAD_NICENESS: i32 = 10;
 
+#[derive(Clone, Copy)]
 pub struct Wait {
     name: &'static str,
     event: Event,
@@ -65,7 +66,7 @@ const fn wait(name: &'static str, event: Event) -> Wait {
 }
 
 impl Measure for Wait {
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         self.name
     }
 
@@ -87,10 +88,13 @@ impl Measure for Wait {
             anyhow::Ok(server)
         };
         match self.event {
-            Event::Nothing => watch(trial, &filled()?, |_| {
-                sleep(trial.time);
-                Ok(())
-            }),
+            Event::Nothing => {
+                let time = trial.time;
+                watch(trial, &filled()?, |_| {
+                    sleep(time);
+                    Ok(())
+                })
+            }
             Event::Once(command) => {
                 watch(trial, &filled()?, |server| send_all(&server.tcp(), &mut Template::plain(command)?, 1))
             }
@@ -139,7 +143,7 @@ fn lower_maxmemory(trial: &Trial) -> Result<Reading> {
 }
 
 /// Asks until `done` says so.
-fn poll(server: &Server, failure: &str, mut done: impl FnMut(&mut Client) -> Result<bool>) -> Result<()> {
+pub fn poll(server: &Server, failure: &str, mut done: impl FnMut(&mut Client) -> Result<bool>) -> Result<()> {
     let mut client = server.client()?;
     let deadline = Instant::now() + PATIENCE;
     while !done(&mut client)? {
@@ -150,7 +154,7 @@ fn poll(server: &Server, failure: &str, mut done: impl FnMut(&mut Client) -> Res
 }
 
 /// Times `GET`s from before `event` begins until a while after it ends, since a server may put work off.
-fn watch(trial: &Trial, server: &Server, event: impl FnOnce(&Server) -> Result<()> + Send) -> Result<Reading> {
+pub fn watch(trial: &Trial, server: &Server, event: impl FnOnce(&Server) -> Result<()> + Send) -> Result<Reading> {
     let mut bystander = server.client()?;
     bystander.call("GET bystander")?;
     let afterwards = trial.time / 4;
