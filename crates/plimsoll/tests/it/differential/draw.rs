@@ -16,6 +16,9 @@ const LIFETIME_GAP_MS: i64 = 10_000_000;
 /// How many relative lifetimes there are. A prime, so that a stride visits each once, in no particular order.
 const LIFETIMES: i64 = 100_003;
 
+/// As `TYPE` names them.
+pub const COLLECTION_TYPES: &[&str] = &["hash", "set", "list", "zset", "stream"];
+
 const NOT_INTEGERS: &[&str] =
     &["", "x", "1.5", "1e3", "+1", "01", "-0", " 1", "1 ", "-", "0x10", "9223372036854775808", "-9223372036854775809"];
 const EXTREME_INTEGERS: &[i64] = &[i64::MAX, i64::MAX - 1, i64::MIN, i64::MIN + 1, 1 << 31, -(1 << 31) - 1, 1 << 32];
@@ -50,11 +53,12 @@ pub enum Unit {
 pub struct Draw {
     rng: Rng,
     last_lifetime: i64,
+    stream_time: i64,
 }
 
 impl Draw {
     pub fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), last_lifetime: 0 }
+        Self { rng: Rng::with_seed(seed), last_lifetime: 0, stream_time: 1 }
     }
 
     pub fn one_in(&mut self, odds: usize) -> bool {
@@ -93,7 +97,8 @@ impl Draw {
     /// Mostly one of a few keys, so that commands meet each other's work.
     pub fn key(&mut self) -> Vec<u8> {
         match self.below(100) {
-            0..70 => format!("k{}", self.below(8)).into(),
+            0..6 => self.collection_key(),
+            6..70 => format!("k{}", self.below(8)).into(),
             70..85 => format!("user:{}", self.below(150)).into(),
             85..96 => {
                 self.pick::<&[u8]>(&[b"", b"\0", b"k\0a", b"k\0b", b"\xff\xfe", b"a b\r\n", b"k[1]*", b"K1"]).into()
@@ -102,6 +107,26 @@ impl Draw {
             96..99 => [vec![b'L'; 299], self.text(b"ab", 1..=1)].concat(),
             _ => [vec![b'H'; 40_000], self.text(b"ab", 1..=1)].concat(),
         }
+    }
+
+    /// One of the few keys that usually hold the type `kind`.
+    pub fn key_of(&mut self, kind: &str) -> Vec<u8> {
+        format!("{kind}{}", self.below(4)).into()
+    }
+
+    pub fn collection_key(&mut self) -> Vec<u8> {
+        let kind = self.pick(COLLECTION_TYPES);
+        self.key_of(kind)
+    }
+
+    /// The first part of a new stream id. It never falls, and often stays.
+    pub fn stream_time(&mut self) -> i64 {
+        self.stream_time += self.pick(&[0, 0, 1, 1, 2, 200]);
+        self.stream_time
+    }
+
+    pub fn past_stream_time(&mut self) -> i64 {
+        self.between(0..=self.stream_time)
     }
 
     pub fn value(&mut self) -> Vec<u8> {

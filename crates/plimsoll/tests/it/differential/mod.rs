@@ -1,8 +1,10 @@
 //! Sends the same bytes to Plimsoll and to a real Redis, and expects the same replies.
 //!
 //! `PLIMSOLL_SEEDS=500` runs that many random sequences in each configuration, and `PLIMSOLL_SEED=17` runs just that
-//! one. A new command joins by getting an arm in its file under `families`, and an entry in `compare` only if its
-//! replies cannot be equal.
+//! one. `PLIMSOLL_FAMILIES=hashes,keys` draws commands from those families alone, in equal shares.
+//!
+//! A new command joins by getting an arm in its file under `families`, and an entry in `compare` only if its replies
+//! cannot be equal.
 
 mod command_table;
 mod compare;
@@ -72,9 +74,10 @@ fn compare_keyspaces(session: &mut Session) {
         session.send(args!["SELECT", database]);
         session.send(args!["DBSIZE"]);
         for key in session.ask(args!["KEYS", "*"]).redis.items().iter().map(Value::bytes) {
-            for command in ["TYPE", "GET", "DUMP", "PEXPIRETIME"] {
+            for command in ["DUMP", "PEXPIRETIME"] {
                 session.send(args![command, key]);
             }
+            families::read_whole(session, key);
         }
     }
     session.flush();

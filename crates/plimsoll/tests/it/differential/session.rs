@@ -19,7 +19,10 @@ pub struct Both<T> {
 
 impl Both<Server> {
     pub fn start(threads: u32) -> Self {
-        Self { redis: Server::redis(&[]), plimsoll: Server::plimsoll(&["--threads", &threads.to_string()]) }
+        Self {
+            redis: Server::redis(&["--locale-collate", "C"]),
+            plimsoll: Server::plimsoll(&["--threads", &threads.to_string()]),
+        }
     }
 
     pub fn clients(&self) -> Both<Client> {
@@ -90,6 +93,13 @@ impl Session {
         self.flush().expect("a command was just sent")
     }
 
+    /// Like `ask`, for replies that may differ in ways that only the caller can judge. Not for use in a transaction.
+    pub fn ask_apart(&mut self, command: Args) -> Both<Value> {
+        self.flush();
+        self.send(command);
+        self.exchange(Self::remember).expect("a command was just sent")
+    }
+
     /// Goes back to the protocol under test, after a command that may have changed it.
     pub fn restore_protocol(&mut self) {
         self.send(args!["HELLO", self.protocol]);
@@ -110,6 +120,10 @@ impl Session {
 
     /// Sends the pipeline, compares its replies, and gives the last pair.
     pub fn flush(&mut self) -> Option<Both<Value>> {
+        self.exchange(Self::check)
+    }
+
+    fn exchange(&mut self, take: fn(&mut Self, Args, &Both<Value>)) -> Option<Both<Value>> {
         let commands = mem::take(&mut self.unsent);
         let began = Instant::now();
         let clients = &mut self.connections[self.current].clients;
@@ -126,7 +140,7 @@ impl Session {
                 redis: self.arrived("Redis", &command, redis),
                 plimsoll: self.arrived("Plimsoll", &command, plimsoll),
             };
-            self.check(command, &replies);
+            take(self, command, &replies);
             last = Some(replies);
         }
         last
@@ -159,6 +173,10 @@ impl Session {
             }
             (_, redis, plimsoll) => self.require_agreement("", &command, redis, plimsoll),
         }
+        self.remember(command, replies);
+    }
+
+    fn remember(&mut self, command: Args, replies: &Both<Value>) {
         if self.history.len() == HISTORY {
             self.history.pop_front();
         }
@@ -183,7 +201,9 @@ impl Session {
     }
 
     pub fn fail(&self, why: &str) -> ! {
-        let line = |past: &Exchange| format!("  [{}] {} -> {:?}\n", past.connection, show(&past.command), past.reply);
+        let line = |past: &Exchange| {
+            format!("  [{}] {:.300} -> {:.300}\n", past.connection, show(&past.command), format!("{:?}", past.reply))
+        };
         let history: String = self.history.iter().map(line).collect();
         panic!(
             "The last commands, by connection, with Redis's replies:\n{history}[{}] {why}\n{}",

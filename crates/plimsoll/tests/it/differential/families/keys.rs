@@ -1,17 +1,14 @@
 //! Commands that work on a key of any type.
 
-use std::collections::BTreeSet;
-
-use super::{Draw, Session, attempt};
+use super::collections::read_whole;
+use super::{Draw, Session, attempt, scans};
 use crate::differential::session::Both;
 use crate::support::{Args, Value, args};
 
-/// A walk over a few hundred keys that takes more pages than this is going in circles.
-const MAX_PAGES: usize = 100_000;
-
 pub fn step(session: &mut Session, draw: &mut Draw) {
-    let key = draw.key();
+    let key = if draw.one_in(4) { draw.collection_key() } else { draw.key() };
     let command = match draw.below(24) {
+        0 if draw.one_in(3) => args!["MEMORY", "USAGE", key],
         0 => args!["TYPE", key],
         1..6 => {
             let first = args![draw.pick(&["EXISTS", "EXISTS", "TOUCH", "DEL", "UNLINK"]), key];
@@ -83,7 +80,7 @@ fn restore_crosswise(session: &mut Session, draw: &mut Draw, key: &[u8]) {
         let target = draw.key();
         let restore = |payload: &[u8]| args!["RESTORE", target, 0, payload, "REPLACE"];
         session.send_each(Both { redis: restore(&from_plimsoll), plimsoll: restore(&from_redis) });
-        session.send(args!["GET", target]);
+        read_whole(session, &target);
     }
 }
 
@@ -91,41 +88,9 @@ fn walk(session: &mut Session, draw: &mut Draw) {
     let options = draw.extend(Vec::new(), 0..=3, |draw| match draw.below(5) {
         0 | 1 => args!["MATCH", draw.pattern()],
         2 | 3 => args!["COUNT", draw.pick(&[1, 7, 1000])],
-        _ => args!["TYPE", draw.pick(&["string", "STRING", "list", "nope"])],
+        _ => args!["TYPE", draw.pick(&["string", "STRING", "hash", "set", "list", "zset", "stream", "nope"])],
     });
-    let (mut redis, mut plimsoll) = (Walk::default(), Walk::default());
-    for _ in 0..MAX_PAGES {
-        let pages = session.ask_each(Both { redis: redis.next(&options), plimsoll: plimsoll.next(&options) });
-        redis.take(&pages.redis);
-        plimsoll.take(&pages.plimsoll);
-        if redis.ended && plimsoll.ended {
-            let found = |walk: Walk| Value::Array(walk.keys.into_iter().collect());
-            return session.require_equal("a whole SCAN", &Both { redis: found(redis), plimsoll: found(plimsoll) });
-        }
-    }
-    session.fail("SCAN does not end");
-}
-
-/// One server's progress through a `SCAN`. Its pages are ignored once it has ended, while the other catches up.
-#[derive(Default)]
-struct Walk {
-    cursor: u64,
-    keys: BTreeSet<Value>,
-    ended: bool,
-}
-
-impl Walk {
-    fn next(&self, options: &[Vec<u8>]) -> Args {
-        [&args!["SCAN", self.cursor], options].concat()
-    }
-
-    fn take(&mut self, page: &Value) {
-        if !self.ended {
-            self.cursor = page.items()[0].text().parse().expect("a cursor is a number");
-            self.keys.extend(page.items()[1].items().iter().cloned());
-            self.ended = self.cursor == 0;
-        }
-    }
+    scans::walk(session, &args!["SCAN"], &options, 1);
 }
 
 fn random_key_exists(session: &mut Session) {

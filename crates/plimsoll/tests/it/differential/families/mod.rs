@@ -1,15 +1,29 @@
 //! What to send: a file for each family of commands, whose `step` sends one command or plays one short scene.
 
 mod bitmaps;
+mod collections;
 mod connection;
 mod databases;
 mod expiry;
+mod geo;
+mod hashes;
 mod hyperloglog;
 mod keys;
+mod lists;
+mod scans;
 mod server;
+mod sets;
 mod settings;
+mod sort;
+mod sorted_sets;
+mod streams;
 mod strings;
 mod transactions;
+
+use std::iter::repeat_n;
+use std::sync::LazyLock;
+
+pub use collections::read_whole;
 
 use super::draw::Draw;
 use super::session::Session;
@@ -17,27 +31,57 @@ use crate::support::{Args, args};
 
 type Step = fn(&mut Session, &mut Draw);
 
-/// Each family, with its share of the steps.
-const FAMILIES: &[(usize, Step)] = &[
-    (38, strings::step),
-    (16, bitmaps::step),
-    (5, hyperloglog::step),
-    (15, expiry::step),
-    (17, keys::step),
-    (3, databases::step),
-    (6, transactions::step),
-    (4, connection::step),
-    (1, settings::step),
-    (3, server::step),
+/// A name, a share of the steps, and what takes one.
+type Family = (&'static str, usize, Step);
+
+const FAMILIES: &[Family] = &[
+    ("strings", 38, strings::step),
+    ("bitmaps", 16, bitmaps::step),
+    ("hyperloglog", 5, hyperloglog::step),
+    ("expiry", 15, expiry::step),
+    ("keys", 17, keys::step),
+    ("databases", 3, databases::step),
+    ("transactions", 6, transactions::step),
+    ("connection", 4, connection::step),
+    ("settings", 1, settings::step),
+    ("server", 3, server::step),
 ];
 
+/// The families of collections, which transactions draw on too.
+const COLLECTIONS: &[Family] = &[
+    ("hashes", 0, hashes::step),
+    ("sets", 0, sets::step),
+    ("lists", 0, lists::step),
+    ("sorted_sets", 0, sorted_sets::step),
+    ("streams", 0, streams::step),
+    ("geo", 0, geo::step),
+    ("sort", 0, sort::step),
+];
+
+/// The families that `PLIMSOLL_FAMILIES` names. They get equal shares, and the others none.
+static CHOSEN: LazyLock<Option<Vec<String>>> = LazyLock::new(|| {
+    let names: Vec<String> = std::env::var("PLIMSOLL_FAMILIES").ok()?.split(',').map(String::from).collect();
+    for name in &names {
+        assert!(FAMILIES.iter().chain(COLLECTIONS).any(|family| family.0 == name), "no family is named {name:?}");
+    }
+    Some(names)
+});
+
 pub fn step(session: &mut Session, draw: &mut Draw) {
-    let mut ticket = draw.below(FAMILIES.iter().map(|(share, _)| share).sum());
-    for &(share, step) in FAMILIES {
-        match ticket.checked_sub(share) {
-            Some(rest) => ticket = rest,
-            None => return step(session, draw),
-        }
+    step_among(FAMILIES.iter().chain(COLLECTIONS), session, draw);
+}
+
+fn step_on_a_collection(session: &mut Session, draw: &mut Draw) {
+    step_among(COLLECTIONS.iter(), session, draw);
+}
+
+fn step_among<'a>(families: impl Iterator<Item = &'a Family>, session: &mut Session, draw: &mut Draw) {
+    let tickets = families.flat_map(|&(name, share, step)| {
+        repeat_n(step, CHOSEN.as_ref().map_or(share, |names| names.iter().filter(|chosen| *chosen == name).count()))
+    });
+    let tickets: Vec<Step> = tickets.collect();
+    if !tickets.is_empty() {
+        draw.pick(&tickets)(session, draw);
     }
 }
 

@@ -42,7 +42,7 @@ fn getex_option(draw: &mut Draw) -> Args {
     if draw.one_in(4) { args![draw.pick(&["PERSIST", "PERSIST", "KEEPTTL", "NX"])] } else { expiry_option(draw) }
 }
 
-fn expiry_option(draw: &mut Draw) -> Args {
+pub fn expiry_option(draw: &mut Draw) -> Args {
     match draw.below(4) {
         0 => args!["EX", draw.lifetime(Unit::Seconds)],
         1 => args!["PX", draw.lifetime(Unit::Millis)],

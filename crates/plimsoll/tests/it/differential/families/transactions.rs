@@ -16,7 +16,9 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
 
 fn transaction(session: &mut Session, draw: &mut Draw) {
     if !draw.one_in(3) {
-        session.send(draw.extend(args!["WATCH"], 1..=6, |draw| args![draw.key()]));
+        session.send(draw.extend(args!["WATCH"], 1..=6, |draw| {
+            args![if draw.one_in(3) { draw.collection_key() } else { draw.key() }]
+        }));
         match draw.below(8) {
             0 => change_data(session, draw),
             1..5 => interfere(session, draw),
@@ -43,6 +45,9 @@ fn interfere(session: &mut Session, draw: &mut Draw) {
 }
 
 fn change_data(session: &mut Session, draw: &mut Draw) {
+    if draw.one_in(3) {
+        return super::step_on_a_collection(session, draw);
+    }
     let families =
         [strings::step, strings::step, strings::step, bitmaps::step, expiry::step, keys::step, databases::step];
     draw.pick(&families)(session, draw);
