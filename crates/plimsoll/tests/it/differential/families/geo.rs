@@ -28,7 +28,13 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
         0..8 => {
             let most = draw.pick(&[0, 0, 2]);
             let add = draw.extend(args!["GEOADD", key], 0..=most, |draw| args![draw.pick(&["NX", "XX", "CH"])]);
-            draw.extend(add, 1..=4, |draw| [position(draw), args![element(draw)]].concat())
+            draw.extend(add, 1..=4, |draw| {
+                [
+                    position(draw),
+                    args![if draw.one_in(2) { element(draw) } else { format!("m{}", draw.below(4)).into() }],
+                ]
+                .concat()
+            })
         }
         8 => {
             let longitude = draw.pick(&["180", "-180", "0", "180.0001", "x", "nan"]);
@@ -65,7 +71,11 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
 }
 
 fn member(draw: &mut Draw) -> Vec<u8> {
-    if draw.one_in(10) { "edge".into() } else { element(draw) }
+    match draw.below(10) {
+        0 => "edge".into(),
+        1..4 => element(draw),
+        _ => format!("m{}", draw.below(4)).into(),
+    }
 }
 
 fn position(draw: &mut Draw) -> Args {

@@ -163,11 +163,13 @@ fn combine(draw: &mut Draw, key: &[u8]) -> Args {
         true => args![format!("{name}STORE"), collections::key(draw, "zset")],
         false => args![name],
     };
+    // `WITHSCORES` is refused where the result is stored, so those get fewer options.
+    let most = if start.len() > 1 { draw.pick(&[0, 1, 2]) } else { 3 };
     let command = [start, counted(draw, sources, 1)].concat();
-    draw.extend(command, 0..=3, |draw| match (if draw.one_in(15) { "any" } else { name }, draw.below(4)) {
+    draw.extend(command, 0..=most, |draw| match (if draw.one_in(15) { "any" } else { name }, draw.below(4)) {
         ("ZINTERCARD", _) | ("any", 0) => args!["LIMIT", count(draw)],
-        ("ZDIFF", _) | (_, 0 | 1) => args!["WITHSCORES"],
-        (_, 2) => args!["AGGREGATE", draw.pick(&["SUM", "MIN", "MAX"])],
+        ("ZDIFF", _) | (_, 0) => args!["WITHSCORES"],
+        (_, 1) => args!["AGGREGATE", draw.pick(&["SUM", "MIN", "MAX"])],
         _ => draw.extend(args!["WEIGHTS"], weights..=weights, |draw| {
             args![draw.pick(&["1", "1", "2", "2", "-1", "0", "0.5", "0.5", "3", "inf", "-inf", "x"])]
         }),

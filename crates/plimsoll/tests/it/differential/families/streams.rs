@@ -24,7 +24,7 @@ const ODD_IDS: &[&str] = &[
     "1-18446744073709551615",
     "18446744073709551615-18446744073709551615",
 ];
-const LEAST_IDLE: &[&str] = &["0", "0", "0", "0", "0", "5000000", "5000000", "-1", "x"];
+const LEAST_IDLE: &[&str] = &["0", "0", "0", "0", "0", "0", "0", "0", "5000000", "5000000", "5000000", "-1", "x"];
 
 /// A stream, and some ids that it has or once had.
 struct Stream {
@@ -88,8 +88,11 @@ fn consumer(draw: &mut Draw) -> &'static str {
 impl Stream {
     fn look_at(session: &mut Session, draw: &mut Draw, key: Vec<u8>, group: &str) -> Self {
         let mut known = Vec::new();
-        if draw.one_in(6) {
+        // Most commands need a group with pending entries to get past their first check.
+        if draw.one_in(2) {
+            session.send(args!["XADD", key, format!("{}-*", draw.stream_time()), "field", element(draw)]);
             session.send(args!["XGROUP", "CREATE", key, group, 0]);
+            session.send(args!["XREADGROUP", "GROUP", group, consumer(draw), "COUNT", 1, "STREAMS", key, ">"]);
         }
         if !session.in_transaction() {
             let from = draw.past_stream_time();
@@ -135,7 +138,7 @@ impl Stream {
         command.push(match draw.below(12) {
             0 => self.id(draw),
             1 => draw.stream_time().to_arg(),
-            2..5 => format!("{}-{}", draw.stream_time(), draw.pick(&[1, 5, 300, 1 << 40, u64::MAX])).into(),
+            2..5 => format!("{}-{}", draw.stream_time(), draw.pick(&[1, 1, 5, 5, 300, 300, 1 << 40, u64::MAX])).into(),
             _ => format!("{}-*", draw.stream_time()).into(),
         });
         let same_fields = draw.one_in(2);
