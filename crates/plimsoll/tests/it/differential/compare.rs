@@ -129,17 +129,16 @@ fn drop_foreign_stream_fields(reply: &mut Value) {
 
 fn normalise(name: &str, command: &Args, mut reply: Value) -> Value {
     let has = |option: &str| command.iter().any(|word| word.eq_ignore_ascii_case(option.as_bytes()));
+    // In a geo search a count implies an order, unless any places will do.
+    let is_ordered = || has("ASC") || has("DESC") || has("COUNT") && !has("ANY");
     match (name, &mut reply) {
         (
             "keys" | "hkeys" | "hvals" | "smembers" | "sinter" | "sunion" | "sdiff" | "spop",
             Value::Array(items) | Value::Set(items),
         ) => items.sort(),
         ("hgetall", Value::Array(fields) | Value::Map(fields)) => fields.as_chunks_mut::<2>().0.sort(),
-        // A count implies an order, unless any places will do.
-        (_, Value::Array(places)) if name.starts_with("georadius") || name == "geosearch" => {
-            if !(has("ASC") || has("DESC") || has("COUNT") && !has("ANY")) {
-                places.sort();
-            }
+        (_, Value::Array(places)) if (name.starts_with("georadius") || name == "geosearch") && !is_ordered() => {
+            places.sort()
         }
         ("xinfo|stream", report) => drop_foreign_stream_fields(report),
         // The family checks that the key exists.

@@ -156,7 +156,8 @@ impl Stream {
         let (strategy, threshold) = self.threshold(draw);
         match draw.below(16) {
             0 => args![strategy, threshold, "LIMIT", count(draw)],
-            1 => args![strategy, "~", threshold, "LIMIT", draw.pick(&["-1", "x"])],
+            // The fault comes first, so that the command is refused even if it is cut short.
+            1 => args!["LIMIT", draw.pick(&["-1", "x"]), strategy, "~", threshold],
             2 => args!["MAXLEN", 5, "MINID", 5],
             3..8 => args![strategy, "=", threshold],
             _ => args![strategy, threshold],
