@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 use config::Settings;
+use pages::Pool;
 use parking_lot::Mutex;
-use store::{Hasher, MAX_SHARDS, Pool, UnixMillis};
+use store::{Hasher, MAX_SHARDS, UnixMillis};
 
 use crate::client::Clients;
 use crate::clock::Clock;

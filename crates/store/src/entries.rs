@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use slab::Slab;
 
-use crate::blob::Blob;
 use crate::entry::{self, Header, Layout, Lease, Lifetime};
 use crate::heap::{Handle, Heap};
-use crate::pages::{Address, Pool};
 use crate::recency::Stamp;
 use crate::time::UnixMillis;
+use pages::Blob;
+use pages::{Address, Pool};
 
 /// A longer key or value goes into a blob, where rounding to whole pages wastes a sixteenth of it on average.
 const MAX_INLINE: usize = 32 * 1024;

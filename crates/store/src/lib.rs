@@ -2,24 +2,21 @@
 //!
 //! Nothing here knows of the protocol or of locks, and nothing reads a clock: the time is passed in.
 
-mod blob;
 mod bucket;
 mod entries;
 mod entry;
 mod heap;
 mod key;
-mod pages;
+
 mod recency;
 mod segment;
 mod shard;
 mod table;
 mod time;
 
-pub use blob::{Arrival, Blob};
 pub use entries::{Entry, Record, Value};
 pub use entry::{Lease, Lifetime};
 pub use key::{Db, Hash, Hasher, Key, MAX_SHARDS, Position};
-pub use pages::{Address, Pool};
 pub use recency::{Recency, Stamp, TickLog};
 pub use shard::{Census, Guess, Place, Sample, Shard, Usage, Walk};
 pub use time::UnixMillis;

@@ -7,8 +7,8 @@ use crate::entries::Entries;
 use crate::entry::{Lease, Lifetime};
 use crate::heap::Handle;
 use crate::key::{Hash, Position};
-use crate::pages::{Pool, Span, prefetch};
 use crate::time::UnixMillis;
+use pages::{Pool, Span, prefetch};
 
 /// A full-sized segment has 256 buckets. Rebuilding one takes some tens of microseconds.
 pub(crate) const MAX_WIDTH: u8 = 8;

@@ -5,8 +5,8 @@ use std::mem;
 
 use std::sync::Arc;
 
+use pages::{Arrival, Blob, Pool};
 use resp::{LargeArgs, Progress, SharedBytes};
-use store::{Arrival, Blob, Pool};
 
 /// Input beyond the commands that are next in line waits in pieces of this size, so that a long backlog is never
 /// copied to grow and is freed as it is executed.

@@ -6,7 +6,8 @@
 use std::mem;
 
 use config::EvictionPolicy;
-use store::{Address, Entry, Place, Recency, Sample, Stamp, UnixMillis};
+use pages::Address;
+use store::{Entry, Place, Recency, Sample, Stamp, UnixMillis};
 
 use super::Keyspace;
 use super::effect::Cause;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use store::{Address, Db, Guess, Hash};
+use pages::Address;
+use store::{Db, Guess, Hash};
 
 use super::Keyspace;
 

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use store::{Blob, Db, Entry, Hash, Key, Lease, Lifetime, Place, Recency, Record, Stamp, UnixMillis, Value};
+use pages::Blob;
+use store::{Db, Entry, Hash, Key, Lease, Lifetime, Place, Recency, Record, Stamp, UnixMillis, Value};
 
 use super::effect::{Cause, Effect};
 use super::room::{KEY_OVERHEAD, SMALL_WRITE};

@@ -13,7 +13,7 @@ use slab::Slab;
 
 use self::bins::Bins;
 use crate::entry::{AFTER_HOLE, HOLE, Layout, MIN_SIZE};
-use crate::pages::{CACHE_LINE, Pool, Span, prefetch};
+use pages::{CACHE_LINE, Pool, Span, prefetch};
 
 const CHUNK_BITS: u32 = 18;
 const CHUNK: usize = 1 << CHUNK_BITS;

@@ -2,9 +2,9 @@
 
 use super::{Place, Shard};
 use crate::key::{Db, Hash, Key};
-use crate::pages::Address;
 use crate::table::Slot;
 use crate::time::UnixMillis;
+use pages::Address;
 
 /// Where a key with some hash was, or that there was none. It may be kept after the shard's lock is released.
 #[derive(Clone, Copy, Debug, Default)]

@@ -17,11 +17,11 @@ use crate::entries::{Entries, Entry, Record};
 use crate::entry::{self, Lifetime};
 use crate::heap::Handle;
 use crate::key::{Db, Hash, Hasher, Key, Position};
-use crate::pages::Pool;
 use crate::recency::Stamp;
 pub use crate::table::Census;
 use crate::table::{Slot, Table};
 use crate::time::UnixMillis;
+use pages::Pool;
 
 /// In a table so sparse that its segments are about to merge.
 const MOST_TABLE_BYTES_PER_KEY: usize = 20;
@@ -61,7 +61,7 @@ impl Shard {
     pub const CAPACITY: u64 = 2 << 30;
 
     /// What a database that has been used keeps here when its last key has gone.
-    pub const EMPTY_TABLE_BYTES: usize = size_of::<Table>() + 2 * crate::pages::CACHE_LINE;
+    pub const EMPTY_TABLE_BYTES: usize = size_of::<Table>() + 2 * pages::CACHE_LINE;
 
     pub fn new(pool: Arc<Pool>, hasher: Hasher) -> Shard {
         let entries = Entries::new(pool);

@@ -5,9 +5,9 @@ use crate::bucket::{Bucket, LANES, Lanes};
 use crate::entries::Entry;
 use crate::entry::{Lease, Lifetime};
 use crate::key::Db;
-use crate::pages::{Address, prefetch};
 use crate::segment::Spot;
 use crate::table::{Slot, Table};
+use pages::{Address, prefetch};
 
 /// The most buckets that one call looks at, where few keys qualify.
 const MAX_BUCKETS: usize = 1024;

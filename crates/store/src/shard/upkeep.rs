@@ -4,14 +4,14 @@ use std::mem;
 use std::sync::Arc;
 
 use super::{Place, Shard};
-use crate::blob::Blob;
 use crate::entries::{Entries, Entry};
 use crate::entry::{Lease, Lifetime};
 use crate::key::{Db, Position};
-use crate::pages::{Address, Span};
 use crate::recency::Recency;
 use crate::table::{Slot, Table};
 use crate::time::UnixMillis;
+use pages::Blob;
+use pages::{Address, Span};
 
 /// Spans or blobs dropped in one step.
 const DROPS: usize = 64;

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use pages::Blob;
 use resp::{Reply, SharedBytes};
-use store::{Blob, Entry, Value};
+use store::{Entry, Value};
 
 use crate::context::{Context, Job, Step};
 

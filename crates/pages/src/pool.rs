@@ -4,8 +4,6 @@
 
 #![allow(unsafe_code)]
 
-mod extent;
-
 use std::alloc::{self, Layout};
 use std::collections::HashMap;
 use std::ops::{Deref, DerefMut};
@@ -18,63 +16,16 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustix::param::page_size;
 
-use self::extent::{Extent, Region};
-
+use crate::arena::Arenas;
 use crate::blob::Blob;
+use crate::extent::{Extent, Region};
+use crate::fetch::CACHE_LINE;
+use crate::page::Garbage;
 
 /// Address space is mapped in steps of this size, which keeps the number of mappings low.
 const REGION: usize = 16 << 20;
 /// The most that one call gives back to the kernel, which takes it about a fifth of a millisecond.
 const PURGE_STEP: usize = 1 << 20;
-pub(crate) const CACHE_LINE: usize = 64;
-
-/// Asks the processor to fetch the cache line at an address, which need not be valid.
-#[inline(always)]
-pub(crate) fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch has no effect that a program can see.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: A prefetch has no effect that a program can see.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-}
-
-/// Memory that will be needed soon. It may have been freed since: it is only ever prefetched.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Address(usize);
-
-impl Address {
-    #[inline(always)]
-    pub(crate) fn of<T>(pointer: *const T) -> Address {
-        Address(pointer.addr())
-    }
-
-    /// Fetches two cache lines: a bucket and the one that it overflows into, or the whole of a small entry.
-    #[inline(always)]
-    pub fn prefetch(self) {
-        prefetch(std::ptr::without_provenance::<u8>(self.0));
-        prefetch(std::ptr::without_provenance::<u8>(self.0 + CACHE_LINE));
-    }
-
-    /// Fetches an entry's header.
-    #[inline(always)]
-    pub fn prefetch_header(self) {
-        prefetch(std::ptr::without_provenance::<u8>(self.0));
-        prefetch(std::ptr::without_provenance::<u8>(self.0 + crate::entry::MIN_SIZE / 2 - 1));
-    }
-
-    /// Fetches what [`Self::prefetch`] leaves of `len` bytes.
-    #[inline]
-    pub fn prefetch_rest(self, len: usize) {
-        for offset in (2 * CACHE_LINE..len).step_by(CACHE_LINE).chain([len - 1]) {
-            prefetch(std::ptr::without_provenance::<u8>(self.0 + offset));
-        }
-    }
-}
 
 fn layout(size: usize) -> Layout {
     Layout::from_size_align(size, CACHE_LINE).expect("a size that fits the address space")
@@ -127,10 +78,10 @@ impl Free {
 #[derive(Default)]
 pub struct Pool {
     free: Mutex<Free>,
-
     resident: AtomicUsize,
-
-    /// Bytes of blobs that no key holds. Signed, because threads may count one blob's moves out of order.
+    pub(crate) arenas: Arenas,
+    pub(crate) garbage: Garbage,
+    /// Bytes of blobs and pages that no key holds. Signed, because threads may count their moves out of order.
     pub(crate) unheld: AtomicIsize,
     /// By address, the blobs that were received from clients.
     pub(crate) received: Mutex<HashMap<usize, Weak<Blob>>>,
@@ -170,7 +121,7 @@ impl Pool {
     }
 
     /// A span of at least `capacity` bytes, none of them in use yet. Its contents are arbitrary.
-    pub(crate) fn reserve(self: &Arc<Self>, capacity: usize) -> Span {
+    pub fn reserve(self: &Arc<Self>, capacity: usize) -> Span {
         self.try_reserve(capacity).unwrap_or_else(|| alloc::handle_alloc_error(layout(capacity)))
     }
 
@@ -182,7 +133,7 @@ impl Pool {
     }
 
     /// A span of `size` bytes, all set to `byte`. The size is a power of two, and may be less than a page.
-    pub(crate) fn filled(self: &Arc<Self>, size: usize, byte: u8) -> Span {
+    pub fn filled(self: &Arc<Self>, size: usize, byte: u8) -> Span {
         assert!(size.is_power_of_two());
         let mut span = if size >= page_size() {
             self.reserve(size)
@@ -200,7 +151,7 @@ impl Pool {
 }
 
 /// Bytes that start on a cache line and never move. It dereferences to the part that counts as resident.
-pub(crate) struct Span {
+pub struct Span {
     extent: Extent,
     pool: Arc<Pool>,
 }
@@ -208,6 +159,15 @@ pub(crate) struct Span {
 impl Span {
     pub fn capacity(&self) -> usize {
         self.extent.capacity
+    }
+
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        self.extent.start
+    }
+
+    /// Its length, for a span whose memory has been lent out and so must not be dereferenced.
+    pub(crate) fn resident(&self) -> usize {
+        self.extent.resident
     }
 
     pub fn pool(&self) -> &Arc<Pool> {

@@ -1,11 +1,13 @@
 //! Address space from the kernel.
 
+#![allow(unsafe_code)]
+
 use std::ptr::{self, NonNull};
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 /// A range of address space that belongs to whoever holds this value.
-pub(super) struct Extent {
+pub(crate) struct Extent {
     pub start: NonNull<u8>,
     pub capacity: usize,
     /// How much, from the start, may have been touched.
@@ -28,7 +30,7 @@ impl Extent {
 }
 
 /// A mapping. It must outlive the extents that were cut from it.
-pub(super) struct Region(Extent);
+pub(crate) struct Region(Extent);
 
 impl Region {
     /// Maps `size` bytes and cuts them into extents of `capacity`, the lowest last. Both sizes

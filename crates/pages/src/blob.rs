@@ -1,10 +1,41 @@
 //! A string too large for the heap. Keys and replies share it, and it is copied only to be changed while shared.
 
+use std::ops::Deref;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use crate::pages::{Pool, Span};
+use crate::pool::{Pool, Span};
+
+/// A longer string goes into a blob, where rounding to whole pages wastes a sixteenth of it on average.
+pub const MAX_UNSHARED: usize = 32 * 1024;
+
+/// A string's bytes.
+#[derive(Clone, Copy)]
+pub enum Text<'a> {
+    Bytes(&'a [u8]),
+    /// A large string that can be shared instead of copied.
+    Blob(&'a Arc<Blob>),
+}
+
+impl<'a> Text<'a> {
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Text::Bytes(bytes) => bytes,
+            Text::Blob(blob) => blob.bytes(),
+        }
+    }
+}
+
+impl Deref for Text<'_> {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
 
 pub struct Blob {
     span: Span,
@@ -17,7 +48,7 @@ pub struct Blob {
 
 impl Blob {
     /// `bytes`, then zeros up to `len`.
-    pub(crate) fn new(pool: &Arc<Pool>, bytes: &[u8], len: usize) -> Blob {
+    pub fn new(pool: &Arc<Pool>, bytes: &[u8], len: usize) -> Blob {
         let mut blob = Blob::empty(pool.reserve(len), len);
         blob.append(bytes, len);
         blob
@@ -34,13 +65,13 @@ impl Blob {
     }
 
     /// The blob that these very bytes were received into, or else a copy of them.
-    pub(crate) fn of(pool: &Arc<Pool>, bytes: &[u8]) -> Arc<Blob> {
+    pub fn of(pool: &Arc<Pool>, bytes: &[u8]) -> Arc<Blob> {
         let received = pool.received.lock().get(&bytes.as_ptr().addr()).and_then(Weak::upgrade);
         received.filter(|blob| blob.len == bytes.len()).unwrap_or_else(|| Arc::new(Blob::new(pool, bytes, bytes.len())))
     }
 
     /// The blob for changing in place, unless it is shared.
-    pub(crate) fn alone(blob: &mut Arc<Blob>) -> Option<&mut Blob> {
+    pub fn alone(blob: &mut Arc<Blob>) -> Option<&mut Blob> {
         blob.unlist();
         Arc::get_mut(blob)
     }
@@ -56,7 +87,7 @@ impl Blob {
         &self.span[..self.len]
     }
 
-    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
         &mut self.span[..self.len]
     }
 
@@ -72,12 +103,12 @@ impl Blob {
         self.keys.load(Relaxed) > 1
     }
 
-    pub(crate) fn can_grow_to(&self, len: usize) -> bool {
+    pub fn can_grow_to(&self, len: usize) -> bool {
         len <= self.span.capacity()
     }
 
     /// Adds `bytes`, then zeros up to `len`. No key may hold the blob meanwhile.
-    pub(crate) fn append(&mut self, bytes: &[u8], len: usize) {
+    pub fn append(&mut self, bytes: &[u8], len: usize) {
         let dirty = self.span.len();
         self.count_unheld(-1);
         self.span.extend_to(len);
@@ -90,12 +121,12 @@ impl Blob {
     }
 
     /// Notes that one more key holds it, and returns the bytes that thereby become data.
-    pub(crate) fn hold(&self) -> usize {
+    pub fn hold(&self) -> usize {
         if self.keys.fetch_add(1, Relaxed) == 0 { self.count_unheld(-1) } else { 0 }
     }
 
     /// Notes that one key fewer holds it, and returns the bytes that thereby stop being data.
-    pub(crate) fn release(&self) -> usize {
+    pub fn release(&self) -> usize {
         if self.keys.fetch_sub(1, Relaxed) == 1 { self.count_unheld(1) } else { 0 }
     }
 

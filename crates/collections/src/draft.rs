@@ -1,0 +1,81 @@
+//! Changing a collection of a known type.
+
+use pages::Arena;
+
+use crate::{Owned, Spot, Type, View};
+
+/// A change, as the Redis command that makes it with no clock or random choice involved. The key is left out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edit {
+    /// The words before the key.
+    pub command: &'static [&'static str],
+    pub args: Vec<Vec<u8>>,
+}
+
+/// A collection that is being changed. It counts its changes, and spells them out if it has a log.
+pub struct Draft<'a, T> {
+    pub(crate) value: &'a mut Owned<T>,
+    pub(crate) arena: &'a Arena,
+    pub(crate) hint: Spot,
+    changes: usize,
+    log: Option<&'a mut Vec<Edit>>,
+}
+
+impl<'a, T: Type> Draft<'a, T> {
+    /// See [`View::hinted`] for the hint.
+    #[inline(always)]
+    pub fn new(value: &'a mut Owned<T>, arena: &'a Arena, hint: Spot, log: Option<&'a mut Vec<Edit>>) -> Self {
+        Draft { value, arena, hint, changes: 0, log }
+    }
+
+    #[inline(always)]
+    pub fn view(&self) -> View<'_, T> {
+        self.value.view().hinted(self.hint)
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.view().len()
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.view().is_empty()
+    }
+
+    /// How many items have been added, changed or removed.
+    #[inline(always)]
+    pub fn changes(&self) -> usize {
+        self.changes
+    }
+
+    /// Every change is followed by this.
+    #[inline(always)]
+    pub(crate) fn note(&mut self, count: usize, command: &'static [&'static str], args: impl FnOnce() -> Vec<Vec<u8>>) {
+        self.changes += count;
+        if let Some(log) = self.log.as_mut().filter(|_| count > 0) {
+            log.push(Edit { command, args: args() });
+        }
+    }
+
+    /// The paged form, which `fill` makes from the packed one if need be.
+    #[inline(always)]
+    pub(crate) fn paged(&mut self, fill: impl FnOnce(View<'_, T>, &mut T, &Arena)) -> &mut T {
+        #[cold]
+        fn unpack<T: Type>(value: &mut Owned<T>, arena: &Arena, fill: impl FnOnce(View<'_, T>, &mut T, &Arena)) {
+            let mut paged = T::default();
+            fill(value.view(), &mut paged, arena);
+            *value = Owned::Paged(paged);
+        }
+        if let Owned::Packed(_) = self.value {
+            unpack(self.value, self.arena, fill);
+        }
+        let Owned::Paged(paged) = self.value else { unreachable!("it has just been unpacked") };
+        paged
+    }
+}
+
+/// A number as a command's argument.
+pub(crate) fn word(number: impl itoa::Integer) -> Vec<u8> {
+    itoa::Buffer::new().format(number).into()
+}

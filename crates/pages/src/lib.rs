@@ -1,0 +1,18 @@
+//! The keyspace's memory: spans straight from the kernel, large strings, and the pages that collections are made of.
+//!
+//! All of the `unsafe` code that data passes through is here.
+
+mod arena;
+mod blob;
+mod extent;
+mod fetch;
+mod page;
+mod pool;
+#[cfg(test)]
+mod tests;
+
+pub use arena::Arena;
+pub use blob::{Arrival, Blob, MAX_UNSHARED, Text};
+pub use fetch::{Address, CACHE_LINE, prefetch};
+pub use page::{FrozenPage, Page, PageMut};
+pub use pool::{Pool, Span};
