@@ -6,7 +6,7 @@ use pages::Arena;
 
 use crate::packed::Packed;
 use crate::view::Form;
-use crate::{Draft, End, Hash, List, Owned, Probe, Set, Sorted, Spot, View};
+use crate::{Draft, End, Hash, List, Owned, Probe, Set, Sorted, Spot, Stream, View};
 
 /// What a command is about to look for in a collection.
 #[derive(Clone, Copy)]
@@ -122,6 +122,14 @@ macro_rules! kinds {
                 }
             }
 
+            /// See [`Type::is_empty`].
+            pub fn is_empty(self) -> bool {
+                match self {
+                    Contents::Packed(..) => self.len() == 0,
+                    $(Contents::Paged(Paged::$type(value)) => value.is_empty()),*
+                }
+            }
+
             /// See [`Type::due`].
             #[inline]
             pub fn due(self) -> Option<i64> {
@@ -149,7 +157,7 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Hash "hash", Set "set", Sorted "zset", List "list");
+kinds!(Hash "hash", Set "set", Sorted "zset", List "list", Stream "stream");
 
 /// A collection of any type, where it lies.
 #[derive(Clone, Copy)]
@@ -165,10 +173,6 @@ impl<'a> Contents<'a> {
             Contents::Packed(kind, _) => kind,
             Contents::Paged(paged) => paged.kind(),
         }
-    }
-
-    pub fn is_empty(self) -> bool {
-        self.len() == 0
     }
 
     /// `None` if it is of another type.

@@ -14,6 +14,7 @@ mod list;
 mod packed;
 mod set;
 mod sorted;
+mod stream;
 #[cfg(test)]
 mod testing;
 mod tree;
@@ -25,5 +26,6 @@ pub use kinds::{Collection, Contents, Kind, Paged, Target, Type};
 pub use list::List;
 pub use set::{Member, Set};
 pub use sorted::Sorted;
+pub use stream::{Consumer, Fields, Group, History, Pending, Stream, StreamEntry, StreamId};
 pub use tree::{Cell, End, Probe, Spot};
 pub use view::{Owned, View};

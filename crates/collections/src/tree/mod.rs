@@ -60,6 +60,8 @@ fn break_tie<const N: usize>(branch: Branch<'_>, index: usize, key: u64, name: &
 }
 
 impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
+    pub const EMPTY: Self = Tree(Root::Empty);
+
     #[inline(always)]
     fn root(&self) -> Option<&Page> {
         match &self.0 {
@@ -151,7 +153,6 @@ impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
     }
 
     #[inline]
-    #[allow(dead_code)]
     pub fn get(&self, rank: usize) -> Option<Row<'_, N>> {
         self.leaf_at(rank).filter(|_| rank < self.len()).map(|(spot, leaf)| leaf.row(spot.index(0)))
     }
