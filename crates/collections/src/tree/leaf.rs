@@ -8,6 +8,9 @@
 //! three bytes for a hash, a score or an integer, and none in a list. The gaps let rows come and go at either end
 //! without moving the rest.
 
+use std::cmp::Ordering;
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use pages::Page;
 
@@ -210,16 +213,29 @@ impl<'a, const N: usize> Leaf<'a, N> {
     /// Where a row is, with the row if it is there.
     #[inline(always)]
     pub fn seek(self, key: u64, name: &[u8]) -> (usize, Option<Row<'a, N>>) {
-        let mut index = self.lower_bound(key);
-        let is_tie = |index| index < self.rows() && self.key(index) == key;
-        let mut cursor = if is_tie(index) { self.cursor(index) } else { return (index, None) };
-        while is_tie(index) {
-            let row = self.read(index, &mut cursor);
-            match row.name().cmp(name) {
-                std::cmp::Ordering::Less => index += 1,
-                order => return (index, order.is_eq().then_some(row)),
+        let index = self.lower_bound(key);
+        if index == self.rows() || self.key(index) != key {
+            return (index, None);
+        }
+        let row = self.row(index);
+        match row.name().cmp(name) {
+            Ordering::Less => self.seek_among_ties(index + 1..self.rows(), key, name),
+            order => (index, order.is_eq().then_some(row)),
+        }
+    }
+
+    /// The same among rows whose keys are not less. A whole leaf may share one key.
+    #[inline(never)]
+    fn seek_among_ties(self, mut rows: Range<usize>, key: u64, name: &[u8]) -> (usize, Option<Row<'a, N>>) {
+        while !rows.is_empty() {
+            let middle = rows.start.midpoint(rows.end);
+            let tied = (self.key(middle) == key).then(|| self.row(middle));
+            match tied.map_or(Ordering::Greater, |row| row.name().cmp(name)) {
+                Ordering::Less => rows.start = middle + 1,
+                Ordering::Equal => return (middle, tied),
+                Ordering::Greater => rows.end = middle,
             }
         }
-        (index, None)
+        (rows.start, None)
     }
 }
