@@ -84,6 +84,10 @@ impl Type for Hash {
         self.fields.memory() + self.deadlines.as_ref().map_or(0, |deadlines| deadlines.memory())
     }
 
+    fn kept(&self) -> usize {
+        self.fields.kept() + self.deadlines.as_ref().map_or(0, |deadlines| deadlines.kept())
+    }
+
     fn freeze(&self) -> Hash {
         Hash { fields: self.fields.freeze(), deadlines: self.deadlines.as_ref().map(|sorted| sorted.freeze().into()) }
     }

@@ -33,6 +33,11 @@ pub trait Type: Variant + Clone + Default + Send + Sync + 'static {
     /// The bytes of all its pages, shared or not.
     fn memory(&self) -> usize;
 
+    /// For a frozen version or a scratch value: no less than what it adds to the clients' account.
+    fn kept(&self) -> usize {
+        self.memory()
+    }
+
     /// A version that is only for reading, and does not count as data.
     fn freeze(&self) -> Self;
 
@@ -62,7 +67,7 @@ pub trait Variant: Sized {
     const KIND: Kind;
 
     fn of(paged: &Paged) -> Option<&Self>;
-    fn of_mut(paged: &mut Paged) -> Option<&mut Self>;
+    fn from_paged(paged: Paged) -> Option<Self>;
     fn into_paged(self) -> Paged;
 }
 
@@ -146,10 +151,11 @@ macro_rules! kinds {
             }
 
             #[inline(always)]
-            fn of_mut(paged: &mut Paged) -> Option<&mut Self> {
+            fn from_paged(paged: Paged) -> Option<Self> {
                 if let Paged::$type(value) = paged { Some(value) } else { None }
             }
 
+            #[inline(always)]
             fn into_paged(self) -> Paged {
                 Paged::$type(self)
             }
@@ -158,6 +164,14 @@ macro_rules! kinds {
 }
 
 kinds!(Hash "hash", Set "set", Sorted "zset", List "list", Stream "stream");
+
+/// What stands in for a collection that has been taken out to be changed.
+impl Default for Paged {
+    #[inline(always)]
+    fn default() -> Paged {
+        Paged::List(List::default())
+    }
+}
 
 /// A collection of any type, where it lies.
 #[derive(Clone, Copy)]

@@ -22,7 +22,7 @@ mod view;
 
 pub use draft::{Draft, Edit};
 pub use hash::Hash;
-pub use kinds::{Collection, Contents, Kind, Paged, Target, Type};
+pub use kinds::{Collection, Contents, Kind, Paged, Target, Type, Variant};
 pub use list::List;
 pub use set::{Member, Set};
 pub use sorted::Sorted;

@@ -47,6 +47,10 @@ impl Type for List {
         self.0.memory()
     }
 
+    fn kept(&self) -> usize {
+        self.0.kept()
+    }
+
     fn freeze(&self) -> List {
         List(self.0.freeze())
     }

@@ -149,6 +149,10 @@ impl Type for Set {
         self.integers.memory() + self.strings.memory()
     }
 
+    fn kept(&self) -> usize {
+        self.integers.kept() + self.strings.kept()
+    }
+
     fn freeze(&self) -> Set {
         Set { integers: self.integers.freeze(), strings: self.strings.freeze() }
     }

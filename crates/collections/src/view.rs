@@ -55,6 +55,11 @@ impl<'a, T: Type> View<'a, T> {
         }
     }
 
+    #[inline(always)]
+    pub fn is_packed(self) -> bool {
+        matches!(self.form, Form::Packed(_))
+    }
+
     /// Whether there is no such key, or should be none.
     #[inline(always)]
     pub fn is_empty(self) -> bool {
@@ -134,6 +139,11 @@ impl<T: Type> Owned<T> {
     #[inline(always)]
     pub fn draft<'a>(&'a mut self, arena: &'a Arena) -> Draft<'a, T> {
         Draft::new(self, arena, Spot::NOWHERE, None)
+    }
+
+    /// See [`Type::kept`].
+    pub fn kept(&self) -> usize {
+        if let Owned::Paged(paged) = self { paged.kept() } else { self.memory() }
     }
 
     /// The bytes that it keeps allocated, if nothing shares them.

@@ -33,6 +33,11 @@ pub(crate) trait Job: Send {
     fn memory(&self) -> usize {
         0
     }
+
+    /// Its share of the frozen and scratch pages, which are in the clients' account already.
+    fn kept(&self) -> usize {
+        0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

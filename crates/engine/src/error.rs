@@ -11,6 +11,8 @@ pub(crate) enum Error {
     NotInteger,
     #[error("ERR wrong number of arguments for '{0}' command")]
     Arity(&'static str),
+    #[error("WRONGTYPE Operation against a key holding the wrong kind of value")]
+    WrongType,
     #[error("ERR no such key")]
     NoSuchKey,
     #[error("ERR DB index is out of range")]
@@ -22,6 +24,9 @@ pub(crate) enum Error {
     /// Never sent: the executor makes this much room and runs the command again.
     #[error("OOM {0} more bytes are needed")]
     NeedsRoom(usize),
+    /// Never sent: the executor runs the command again in the next turn.
+    #[error("ERR the key is not ready")]
+    NotYet,
     /// An error of one command's own, with its code.
     #[error("{0}")]
     Said(&'static str),

@@ -4,6 +4,7 @@
 //! that have input.
 
 #![forbid(unsafe_code)]
+#![allow(dead_code, unused_imports)]
 
 mod client;
 mod clock;

@@ -189,6 +189,19 @@ impl<S: Lock, T: Lock> Held<S, T> {
         }
     }
 
+    /// Locks a shard if that needs no waiting, until [`Self::release`].
+    #[inline(always)]
+    pub fn hold_if_free(&mut self, shard: usize) {
+        if self.guards[shard].is_none() {
+            self.take(shard, Wait::No);
+        }
+    }
+
+    #[inline(always)]
+    pub fn get_if_held(&self, shard: usize) -> Option<&Shard<S>> {
+        self.guards[shard].as_deref()
+    }
+
     /// Looks at a shard if that needs no waiting.
     #[inline(always)]
     pub fn glance<R>(&self, shard: usize, look: impl FnOnce(&Shard<S>) -> R) -> Option<R> {

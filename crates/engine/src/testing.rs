@@ -89,12 +89,12 @@ impl Rig {
         let mut replies = Vec::new();
         self.executor.receive(&mut self.connections[token], bytes);
         self.connections[token].wake();
-        while self.connections[token].status() == Status::Runnable {
+        while self.connections[token].status() == Status::Runnable || !self.connections[token].reply().is_empty() {
             self.executor.run(&mut self.connections, &[token]);
             let connection = &mut self.connections[token];
-            let count = connection.reply().len();
+            let before = replies.len();
             connection.reply().unsent().for_each(|bytes| replies.extend_from_slice(bytes));
-            self.executor.sent(connection, count);
+            self.executor.sent(connection, replies.len() - before);
             self.executor.review(connection);
         }
         replies

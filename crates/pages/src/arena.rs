@@ -17,6 +17,8 @@ use crate::fetch::CACHE_LINE;
 use crate::pool::{Pool, Span};
 
 const ARENAS: usize = 64;
+/// The arena whose pages are never data.
+const SCRATCH: usize = ARENAS - 1;
 const SLAB: usize = 256 * 1024;
 /// Up to this size there is a class for each cache line. Past it there are sixteen to a doubling.
 const FINE: usize = 2048;
@@ -46,6 +48,9 @@ pub(crate) struct Label {
 }
 
 impl Label {
+    pub fn is_scratch(&self) -> bool {
+        self.arena == SCRATCH
+    }
     #[inline]
     pub fn pool(&self) -> &Pool {
         // SAFETY: A label is reached only through a page of its slab, whose span holds the pool.
@@ -110,7 +115,11 @@ impl Slabs {
     }
 
     #[inline]
-    fn count(&mut self, bytes: i64, pool: &Pool) {
+    fn count(&mut self, bytes: i64, is_data: bool, pool: &Pool) {
+        if !is_data {
+            pool.unheld.fetch_add(bytes as isize, Relaxed);
+            return;
+        }
         self.unpublished += bytes;
         if self.unpublished.unsigned_abs() > MAX_UNPUBLISHED {
             pool.add_paged(std::mem::take(&mut self.unpublished));
@@ -247,14 +256,19 @@ pub struct Arena {
 impl Arena {
     /// Workers that give the same number share an arena.
     pub fn new(pool: &Arc<Pool>, number: usize) -> Arena {
-        Arena { pool: pool.clone(), number: number % ARENAS }
+        Arena { pool: pool.clone(), number: number % SCRATCH }
+    }
+
+    /// For what a command builds in order to reply. Its pages count against clients, so no key may get one.
+    pub fn scratch(pool: &Arc<Pool>) -> Arena {
+        Arena { pool: pool.clone(), number: SCRATCH }
     }
 
     pub fn pool(&self) -> &Arc<Pool> {
         &self.pool
     }
 
-    /// Memory of at least `bytes`, counted as data: its address, its size, and how far it is from its slab's label.
+    /// Memory of at least `bytes`: its address, its size, and how far it is from its slab's label.
     pub(crate) fn allocate(&self, bytes: usize) -> (NonNull<u8>, usize, usize) {
         let (size, class) = class_for(bytes);
         let slabs = &mut *self.pool.arenas.arenas[self.number].0.lock();
@@ -276,7 +290,7 @@ impl Arena {
         if !slab.has_room() {
             slabs.unlist(number);
         }
-        slabs.count(size as i64, &self.pool);
+        slabs.count(size as i64, self.number != SCRATCH, &self.pool);
         (page, size, offset)
     }
 
@@ -309,11 +323,7 @@ pub(crate) unsafe fn free(page: NonNull<u8>, offset: usize, was_data: bool) {
     unsafe { page.cast::<usize>().write(slab.freed) };
     (slab.freed, slab.used) = (offset, slab.used - 1);
     let (size, is_empty) = (slab.size, slab.used == 0);
-    if was_data {
-        slabs.count(-(size as i64), pool);
-    } else {
-        pool.unheld.fetch_sub(size as isize, Relaxed);
-    }
+    slabs.count(-(size as i64), was_data && !label.is_scratch(), pool);
     slabs.list(number);
     // A class keeps its last slab, or a queue that hovers at the end of a page would make and drop one by turns.
     let is_last = slabs.open[class_for(size).1] == [number];

@@ -87,11 +87,12 @@ impl Page {
                 return page;
             }
         };
-        arena.pool().add_paged(blob.hold() as i64);
+
         let mut page = Page::new(arena, size_of::<Arc<Blob>>(), 0);
         PageMut(&mut page).header().len = IN_BLOB;
         // SAFETY: The page is new, and its body is aligned and long enough.
         unsafe { page.body().cast().write(blob) };
+        page.count_blob(1);
         page
     }
 
@@ -234,9 +235,23 @@ impl Page {
     /// Moves the page from the clients' account to the data, or with a negative `sign` back.
     #[cold]
     fn recount(&self, sign: i64) {
-        let blob = self.blob().map_or(0, |blob| if sign > 0 { blob.hold() } else { blob.release() });
-        self.label().pool().add_paged(sign * (self.size() + blob) as i64);
-        self.label().pool().unheld.fetch_sub(sign as isize * self.size() as isize, Relaxed);
+        self.count_blob(sign);
+        if !self.label().is_scratch() {
+            self.label().pool().add_paged(sign * self.size() as i64);
+            self.label().pool().unheld.fetch_sub(sign as isize * self.size() as isize, Relaxed);
+        }
+    }
+
+    fn count_blob(&self, sign: i64) {
+        if let Some(blob) = self.blob().filter(|_| !self.label().is_scratch()) {
+            self.label().pool().add_paged(sign * if sign > 0 { blob.hold() } else { blob.release() } as i64);
+        }
+    }
+
+    /// The most that this page, with `below` bytes under it, can be adding to the clients' account.
+    pub fn kept(&self, below: usize) -> usize {
+        let is_data = self.header().counts.load(Relaxed) >= KEYED && !self.label().is_scratch();
+        if is_data { 0 } else { (self.size() + below).min(self.label().pool().frozen()) }
     }
 
     /// # Safety
@@ -258,7 +273,7 @@ impl Page {
         }
         if let Some(blob) = self.blob() {
             if was_data {
-                self.label().pool().add_paged(-(blob.release() as i64));
+                self.count_blob(-1);
             }
             // SAFETY: The page's reference to the blob is taken once, here.
             drop(unsafe { std::ptr::read(blob) });

@@ -17,6 +17,6 @@ pub use double::{DoubleText, parse_f64, parse_f64_bound};
 pub use glob::glob_matches;
 pub use long_double::LongDouble;
 pub use number::parse_i64;
-pub use reply::{Protocol, Reply, SharedBytes};
+pub use reply::{Later, PART, Protocol, Reply, SharedBytes};
 pub use request::{Frame, Limits, Progress, ProtocolError, parse};
 pub use words::{quote, split_words};

@@ -9,6 +9,9 @@ use crate::DoubleText;
 /// Replies are kept in pieces of about this size, so that a long one is never copied to grow and is freed as it is sent.
 const PIECE: usize = 64 * 1024;
 
+/// How much of a long reply is written at a time, which is all that a slow reader costs.
+pub const PART: usize = 32 * 1024;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
     #[default]
@@ -24,9 +27,19 @@ pub trait SharedBytes: Send + Sync {
     fn kept_for_replies(&self) -> usize;
 }
 
+/// A part of a reply that is written only once all before it has been sent.
+pub trait Later: Send {
+    /// Writes something, and stops at about [`PART`] bytes. False means that that was the last.
+    fn write(&mut self, reply: &mut Reply) -> bool;
+
+    /// The memory that stays allocated only for its sake.
+    fn kept(&self) -> usize;
+}
+
 enum Piece {
     Own(Vec<u8>),
     Shared(Arc<dyn SharedBytes>),
+    Later(Box<dyn Later>),
 }
 
 impl Piece {
@@ -34,11 +47,21 @@ impl Piece {
         match self {
             Piece::Own(bytes) => bytes,
             Piece::Shared(shared) => shared.bytes(),
+            Piece::Later(_) => &[],
         }
     }
 
     fn own_memory(&self) -> usize {
-        size_of::<Piece>() + if let Piece::Own(bytes) = self { bytes.capacity() } else { 0 }
+        size_of::<Piece>()
+            + match self {
+                Piece::Own(bytes) => bytes.capacity(),
+                Piece::Shared(_) => 0,
+                Piece::Later(later) => size_of_val(&**later),
+            }
+    }
+
+    fn is_later(&self) -> bool {
+        matches!(self, Piece::Later(_))
     }
 }
 
@@ -48,6 +71,8 @@ pub struct Reply {
     sealed: VecDeque<Piece>,
     sealed_len: usize,
     sealed_memory: usize,
+    /// The number of [`Later`] pieces.
+    unwritten: usize,
     tail: Vec<u8>,
     /// How much of the first piece, or of the tail if there is none, has been sent.
     sent: usize,
@@ -62,6 +87,7 @@ impl Default for Reply {
             sealed: VecDeque::new(),
             sealed_len: 0,
             sealed_memory: 0,
+            unwritten: 0,
             tail: Vec::new(),
             sent: 0,
             ceiling: usize::MAX,
@@ -116,6 +142,12 @@ impl Reply {
         self.seal_tail();
         self.push(Piece::Shared(shared));
         self.tail.extend_from_slice(b"\r\n");
+    }
+
+    /// Leaves this place in the reply to be written as the connection drains.
+    pub fn later(&mut self, later: impl Later + 'static) {
+        self.seal_tail();
+        self.push(Piece::Later(Box::new(later)));
     }
 
     /// Text for people to read, which RESP3 marks as such.
@@ -229,7 +261,8 @@ impl Reply {
 
     fn push(&mut self, piece: Piece) {
         self.overflowed |= self.sealed_memory + piece.own_memory() > self.ceiling;
-        if !self.overflowed && !piece.bytes().is_empty() {
+        if !self.overflowed && (piece.is_later() || !piece.bytes().is_empty()) {
+            self.unwritten += usize::from(piece.is_later());
             self.sealed_len += piece.bytes().len();
             self.sealed_memory += piece.own_memory();
             self.sealed.push_back(piece);
@@ -239,7 +272,7 @@ impl Reply {
 
 /// The sending side.
 impl Reply {
-    /// Bytes not yet sent.
+    /// Bytes that are written and not yet sent.
     #[inline]
     pub fn len(&self) -> usize {
         self.sealed_len + self.tail.len() - self.sent
@@ -247,14 +280,66 @@ impl Reply {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.len() + self.unwritten == 0
     }
 
-    /// The unsent bytes, in order.
+    /// Whether fewer than so many bytes are still to be sent.
+    #[inline(always)]
+    pub fn is_below(&self, bytes: usize) -> bool {
+        self.len() < bytes && self.unwritten == 0
+    }
+
+    /// Writes the next part of a long reply, if all before it has been sent.
+    #[inline(always)]
+    pub fn refill(&mut self) {
+        if self.unwritten > 0 {
+            self.write_later();
+        }
+    }
+
+    fn write_later(&mut self) {
+        let mut part = self.draft();
+        // Many short ones, as in a transaction, go out together.
+        while let Some(piece) = self.sealed.pop_front_if(|piece| piece.is_later() || !part.is_empty()) {
+            (self.sealed_len, self.sealed_memory) =
+                (self.sealed_len - piece.bytes().len(), self.sealed_memory - piece.own_memory());
+            let rest = match piece {
+                Piece::Later(mut later) => {
+                    self.unwritten -= 1;
+                    part.tail.reserve_exact((PART + PART / 8).saturating_sub(part.tail.len()));
+                    later.write(&mut part).then_some(Piece::Later(later))
+                }
+                Piece::Own(bytes) if bytes.len() < PART => {
+                    part.spill(&bytes);
+                    None
+                }
+                other => Some(other),
+            };
+            if rest.is_some() || !part.is_below(PART) {
+                part.seal_tail();
+                rest.into_iter().for_each(|piece| part.push(piece));
+                break;
+            }
+        }
+        part.seal_tail();
+        self.overflowed |= part.overflowed;
+        self.sealed_len += part.sealed_len;
+        self.sealed_memory += part.sealed_memory;
+        self.unwritten += part.unwritten;
+        part.sealed.into_iter().rev().for_each(|piece| self.sealed.push_front(piece));
+    }
+
+    /// Forgets all that is unsent.
+    pub fn clear(&mut self) {
+        *self = self.draft();
+    }
+
+    /// The bytes that can be sent now, in order.
     #[inline]
     pub fn unsent(&self) -> impl Iterator<Item = &[u8]> {
         let mut skip = self.sent;
-        self.sealed.iter().map(Piece::bytes).chain([&self.tail[..]]).map(move |bytes| &bytes[mem::take(&mut skip)..])
+        let pieces = self.sealed.iter().take_while(|piece| !piece.is_later()).map(Piece::bytes);
+        pieces.chain((self.unwritten == 0).then_some(&self.tail[..])).map(move |bytes| &bytes[mem::take(&mut skip)..])
     }
 
     /// The unsent bytes, if they lie together.
@@ -267,7 +352,8 @@ impl Reply {
     #[inline]
     pub fn consume(&mut self, count: usize) {
         self.sent += count;
-        while let Some(piece) = self.sealed.pop_front_if(|piece| piece.bytes().len() <= self.sent) {
+        while let Some(piece) = self.sealed.pop_front_if(|piece| piece.bytes().len() <= self.sent && !piece.is_later())
+        {
             self.sent -= piece.bytes().len();
             self.sealed_len -= piece.bytes().len();
             self.sealed_memory -= piece.own_memory();
@@ -294,7 +380,11 @@ impl Reply {
 
     /// Bytes of shared values that nothing but replies keeps alive.
     pub fn kept_memory(&self) -> usize {
-        let kept = |piece: &Piece| if let Piece::Shared(shared) = piece { shared.kept_for_replies() } else { 0 };
+        let kept = |piece: &Piece| match piece {
+            Piece::Own(_) => 0,
+            Piece::Shared(shared) => shared.kept_for_replies(),
+            Piece::Later(later) => later.kept(),
+        };
         self.sealed.iter().map(kept).sum()
     }
 

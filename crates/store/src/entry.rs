@@ -5,7 +5,10 @@
 //! long   | flags | stamp:2 | form | key length:2 | value length:2 | [deadline:5|8]  key  value
 //! ```
 //!
-//! Numbers are little-endian. In the long form a key or value may be the 4-byte number of a blob.
+//! Numbers are little-endian. The long form tells the kind of a collection, and its key or value may lie outside
+//! the heap: the entry then has the 4-byte number of a blob or of a paged collection.
+
+use collections::Kind;
 
 use crate::recency::Stamp;
 use crate::time::UnixMillis;
@@ -19,9 +22,11 @@ const LEASE: u8 = 0x08;
 const LONG_LEASE: u8 = 0x04;
 const EDITED: u8 = 0x02;
 
-const KEY_IN_BLOB: u8 = 0x01;
-const VALUE_IN_BLOB: u8 = 0x02;
-const FAR_DEADLINE: u8 = 0x04;
+/// Zero for a string, and otherwise one more than the number of the kind.
+const KIND: u8 = 0x07;
+const KEY_IN_BLOB: u8 = 0x08;
+const VALUE_IS_OUTSIDE: u8 = 0x10;
+const FAR_DEADLINE: u8 = 0x40;
 
 const SHORT_HEADER: usize = 5;
 const LONG_HEADER: usize = 8;
@@ -56,8 +61,9 @@ pub(crate) struct Header {
     pub stamp: Stamp,
     pub lifetime: Lifetime,
     pub edited: bool,
+    pub kind: Option<Kind>,
     pub key_in_blob: bool,
-    pub value_in_blob: bool,
+    pub value_is_outside: bool,
     pub key_len: usize,
     pub value_len: usize,
 }
@@ -95,14 +101,24 @@ impl Layout {
         self.end.max(MIN_SIZE)
     }
 
+    #[inline(always)]
+    pub fn is_string(self) -> bool {
+        self.form & KIND == 0
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> Option<Kind> {
+        Kind::ALL.get(usize::from(self.form & KIND).wrapping_sub(1)).copied()
+    }
+
     #[inline]
     pub fn key_in_blob(self) -> bool {
         self.form & KEY_IN_BLOB != 0
     }
 
     #[inline]
-    pub fn value_in_blob(self) -> bool {
-        self.form & VALUE_IN_BLOB != 0
+    pub fn value_is_outside(self) -> bool {
+        self.form & VALUE_IS_OUTSIDE != 0
     }
 }
 
@@ -113,8 +129,9 @@ impl Header {
             stamp: stamp(block),
             lifetime: Lifetime { deadline: deadline(block), lease: lease(block) },
             edited: is_edited(block),
+            kind: layout.kind(),
             key_in_blob: layout.key_in_blob(),
-            value_in_blob: layout.value_in_blob(),
+            value_is_outside: layout.value_is_outside(),
             key_len: layout.value - layout.key,
             value_len: layout.end - layout.value,
         }
@@ -127,7 +144,10 @@ impl Header {
             Some(deadline) if deadline.since(UnixMillis(NEAR_EPOCH)) >> (8 * NEAR_BYTES) == 0 => (NEAR_BYTES, false),
             Some(_) => (size_of::<i64>(), true),
         };
-        let form = bit(self.key_in_blob, KEY_IN_BLOB) | bit(self.value_in_blob, VALUE_IN_BLOB) | bit(far, FAR_DEADLINE);
+        let form = bit(self.key_in_blob, KEY_IN_BLOB)
+            | bit(self.value_is_outside, VALUE_IS_OUTSIDE)
+            | bit(far, FAR_DEADLINE)
+            | kind_bits(self.kind);
         if form == 0 && self.key_len | self.value_len <= usize::from(u8::MAX) {
             Layout::new(SHORT_HEADER + deadline, self.key_len, self.value_len, 0)
         } else {
@@ -162,6 +182,11 @@ impl Header {
             Some(near) => head[at..][..NEAR_BYTES].copy_from_slice(&(near.0 - NEAR_EPOCH).to_le_bytes()[..NEAR_BYTES]),
         }
     }
+}
+
+#[inline(always)]
+fn kind_bits(kind: Option<Kind>) -> u8 {
+    kind.map_or(0, |kind| kind as u8 + 1)
 }
 
 #[inline(always)]
@@ -210,11 +235,16 @@ pub(crate) fn set_stamp(block: &mut [u8], stamp: Stamp) {
     block[1..3].copy_from_slice(&stamp.0.to_le_bytes());
 }
 
-/// Replaces a value that lies in the entry by one of the same length. False means that it is no such value.
+/// Replaces a value that lies in the entry by one of the same kind and length. False means that it is no such value.
 #[inline(always)]
-pub(crate) fn overwrite(block: &mut [u8], value: &[u8], restamp: impl FnOnce(Stamp) -> Stamp) -> bool {
+pub(crate) fn overwrite(
+    block: &mut [u8],
+    kind: Option<Kind>,
+    value: &[u8],
+    restamp: impl FnOnce(Stamp) -> Stamp,
+) -> bool {
     let layout = Layout::read(block);
-    let fits = layout.end - layout.value == value.len() && !layout.value_in_blob();
+    let fits = layout.end - layout.value == value.len() && layout.form & (KIND | VALUE_IS_OUTSIDE) == kind_bits(kind);
     if fits {
         set_stamp(block, restamp(stamp(block)));
         block[0] &= !EDITED;

@@ -13,10 +13,11 @@ mod segment;
 mod shard;
 mod table;
 mod time;
+mod value;
 
-pub use entries::{Entry, Record, Value};
 pub use entry::{Lease, Lifetime};
 pub use key::{Db, Hash, Hasher, Key, MAX_SHARDS, Position};
 pub use recency::{Recency, Stamp, TickLog};
-pub use shard::{Census, Guess, Place, Sample, Shard, Usage, Walk};
+pub use shard::{Census, Guess, Place, Relocation, Sample, Shard, Usage, Walk};
 pub use time::UnixMillis;
+pub use value::{Entry, Record, Value};

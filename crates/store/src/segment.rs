@@ -8,6 +8,7 @@ use crate::entry::{Lease, Lifetime};
 use crate::heap::Handle;
 use crate::key::{Hash, Position};
 use crate::time::UnixMillis;
+use crate::value::Entry;
 use pages::{Pool, Span, prefetch};
 
 /// A full-sized segment has 256 buckets. Rebuilding one takes some tens of microseconds.
@@ -49,6 +50,8 @@ pub(crate) struct Segment {
     mask: u8,
     /// False only if it holds no [`Lease::Long`].
     pub may_hold_long_leases: bool,
+    /// Whether its bounds are for collections that fall due too.
+    has_reminders: bool,
     pub len: u16,
     pub volatile: u16,
     pub leases: u16,
@@ -72,6 +75,7 @@ impl Segment {
             shift: Position::BITS as u8 - depth - width,
             mask: ((1u16 << width) - 1) as u8,
             may_hold_long_leases,
+            has_reminders: false,
             len: 0,
             volatile: 0,
             leases: 0,
@@ -208,10 +212,20 @@ impl Segment {
         self.leases = self.leases - u16::from(was_lease) + u16::from(lifetime.lease != Lease::None);
         self.may_hold_long_leases |= lifetime.lease == Lease::Long;
         if let Some(deadline) = lifetime.deadline {
-            let bound = self.bound_for(deadline);
-            let slot = &mut self.bounds_mut()[index];
-            *slot = bound.min(*slot);
+            self.lower_bound(index, deadline);
         }
+    }
+
+    pub fn remind(&mut self, spot: Spot, due: UnixMillis) {
+        self.has_reminders = true;
+        self.lower_bound(spot.bucket.into(), due);
+    }
+
+    #[inline(always)]
+    fn lower_bound(&mut self, bucket: usize, time: UnixMillis) {
+        let bound = self.bound_for(time);
+        let slot = &mut self.bounds_mut()[bucket];
+        *slot = bound.min(*slot);
     }
 
     #[inline]
@@ -241,14 +255,16 @@ impl Segment {
     }
 
     /// Reads the buckets that may hold a dead key, and tightens their bounds. `reap` must remove each dead key that
-    /// it is given. Returns a time no later than any remaining deadline, and no earlier than `now`.
+    /// it is given. A collection that is due is shown to `tending` and forgotten. Returns a time
+    /// no later than any remaining deadline, and no earlier than `now`.
     pub fn sweep(
         &mut self,
         now: UnixMillis,
         entries: &mut Entries,
+        mut tending: impl FnMut(Entry<'_>),
         mut reap: impl FnMut(&mut Segment, &mut Entries, Spot, Handle),
     ) -> UnixMillis {
-        if self.volatile == 0 {
+        if self.volatile == 0 && !self.has_reminders {
             self.bounds = None;
             return UnixMillis::NEVER;
         }
@@ -278,10 +294,22 @@ impl Segment {
                     deadline => bound = bound.min(self.bound_for(deadline)),
                 }
             }
+            if self.has_reminders {
+                self.prefetch_entries(index, Bucket::occupied, entries);
+                for entry in self.bucket(index).occupied().map(|lane| entries.get(self.bucket(index).handles[lane])) {
+                    match entry.due() {
+                        Some(due) if due < now => tending(entry),
+                        due => bound = due.map_or(bound, |due| bound.min(self.bound_for(due))),
+                    }
+                }
+            }
             self.bounds_mut()[index] = bound;
         }
         match self.bounds_mut().iter().copied().fold(UNBOUNDED, u32::min) {
-            UNBOUNDED => UnixMillis::NEVER,
+            UNBOUNDED => {
+                self.has_reminders = false;
+                UnixMillis::NEVER
+            }
             least => self.base.plus(least.into()),
         }
     }

@@ -1,11 +1,12 @@
 //! One database's keys in one shard, by extendible hashing: growth splits one segment, and shrinking merges two.
 
-use crate::entries::{Entries, Entry};
+use crate::entries::Entries;
 use crate::entry::{Lease, Lifetime};
 use crate::heap::Handle;
 use crate::key::{Db, Hash, Hasher, Position};
 use crate::segment::{MAX_WIDTH, Segment, Spot, capacity};
 use crate::time::UnixMillis;
+use crate::value::Entry;
 
 /// Two segments merge at two thirds of the size at which one splits, so that a table does not do both by turns.
 const MERGE_AT: usize = capacity(MAX_WIDTH) * 2 / 3;
@@ -119,7 +120,7 @@ impl Table {
         }
         self.census.keys += 1;
         self.census.count(lifetime, 1);
-        let spot = self.write(number, lifetime, |segment| segment.insert(hash, handle, lifetime));
+        let spot = self.write(number, lifetime.deadline, |segment| segment.insert(hash, handle, lifetime));
         Slot { segment: number as u32, spot }
     }
 
@@ -132,14 +133,18 @@ impl Table {
     pub fn set_lifetime(&mut self, slot: Slot, old: Lifetime, new: Lifetime) {
         self.census.count(old, -1);
         self.census.count(new, 1);
-        self.write(slot.segment as usize, new, |segment| segment.set_lifetime(slot.spot, new));
+        self.write(slot.segment as usize, new.deadline, |segment| segment.set_lifetime(slot.spot, new));
     }
 
-    /// Lets `change` put a key with this lifetime into a segment, and keeps the upper levels of the index true.
+    pub fn remind(&mut self, slot: Slot, due: UnixMillis) {
+        self.write(slot.segment as usize, Some(due), |segment| segment.remind(slot.spot, due));
+    }
+
+    /// Lets `change` put a key with this deadline into a segment, and keeps the upper levels of the index true.
     #[inline(always)]
-    fn write<T>(&mut self, number: usize, lifetime: Lifetime, change: impl FnOnce(&mut Segment) -> T) -> T {
+    fn write<T>(&mut self, number: usize, deadline: Option<UnixMillis>, change: impl FnOnce(&mut Segment) -> T) -> T {
         let segment = &mut self.segments[number];
-        let Some(deadline) = lifetime.deadline else { return change(segment) };
+        let Some(deadline) = deadline else { return change(segment) };
         self.segment_bytes -= segment.memory();
         let result = change(segment);
         self.segment_bytes += segment.memory();
@@ -156,7 +161,8 @@ impl Table {
         self.shrink(number, entries, hasher);
     }
 
-    /// Removes the dead keys of one segment that fell due before `cutoff`, showing each to `dying` first.
+    /// Removes the dead keys of one segment that fell due before `cutoff`, showing each to `dying` first. Shows
+    /// the collections that are due to `tending`.
     pub fn expire(
         &mut self,
         cutoff: UnixMillis,
@@ -164,11 +170,12 @@ impl Table {
         entries: &mut Entries,
         hasher: &Hasher,
         mut dying: impl FnMut(Entry<'_>),
+        tending: impl FnMut(Entry<'_>),
     ) {
         if let Some(number) = self.dues.iter().position(|&due| due < cutoff) {
             let segment = &mut self.segments[number];
             self.segment_bytes -= segment.memory();
-            self.dues[number] = segment.sweep(now, entries, |segment, entries, spot, handle| {
+            self.dues[number] = segment.sweep(now, entries, tending, |segment, entries, spot, handle| {
                 let hash = hasher.key(entries.get(handle).key()).hash;
                 dying(entries.get(handle));
                 unlink(segment, &mut self.census, entries, spot, handle, hash);
@@ -279,8 +286,12 @@ impl Table {
                 let entry = entries.get(handle);
                 let (hash, lifetime) = (hasher.key(entry.key()).hash, entry.lifetime());
                 let (segment, due) = &mut new[hash.position().prefix(depth) & choice];
-                segment.insert(hash, handle, lifetime);
+                let spot = segment.insert(hash, handle, lifetime);
                 *due = lifetime.deadline.unwrap_or(UnixMillis::NEVER).min(*due);
+                if let Some(time) = entry.due() {
+                    segment.remind(spot, time);
+                    *due = time.min(*due);
+                }
             });
             self.segment_bytes -= self.segments.swap_remove(number).memory();
             self.dues.swap_remove(number);

@@ -207,6 +207,10 @@ impl Type for Sorted {
         self.order.memory() + self.scores.memory() + stale - self.shared
     }
 
+    fn kept(&self) -> usize {
+        self.order.kept() + self.scores.kept()
+    }
+
     fn freeze(&self) -> Sorted {
         // A reader needs to know only whether any row is stale.
         let stale = self.stale.as_ref().map(|_| Stale(Vec::new()).into());

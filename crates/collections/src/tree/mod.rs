@@ -87,6 +87,11 @@ impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
         self.root().map_or(0, branch::memory)
     }
 
+    /// See [`crate::Type::kept`].
+    pub fn kept(&self) -> usize {
+        self.root().map_or(0, |root| root.kept(self.memory() - root.size()))
+    }
+
     /// The tree as it is now, for reading only. What it alone keeps does not count as data.
     pub fn freeze(&self) -> Self {
         Tree(self.root().map_or(Root::Empty, |page| Root::Frozen(page.freeze())))

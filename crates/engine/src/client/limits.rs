@@ -153,7 +153,8 @@ impl Executor {
         gauges.input_bytes.set(input.len() + input.large_len());
         gauges.input_capacity.set(input.memory() + input.large_len());
         let queued_large = session.transaction.as_ref().map_or(0, |transaction| transaction.large_bytes);
-        gauges.memory.set(memory + tenancy.kept + input.large_len() + queued_large);
+        let kept = tenancy.kept + session.job.as_ref().map_or(0, |job| job.kept());
+        gauges.memory.set(memory + kept + input.large_len() + queued_large);
 
         if session.client.killed.load(Relaxed) || connection.status == Status::Closing && reply.is_empty() {
             connection.status = Status::Closed;

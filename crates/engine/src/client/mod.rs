@@ -143,7 +143,7 @@ impl Connection {
     /// Whether giving it a turn now can get anything done.
     #[inline]
     pub fn wants_turn(&self) -> bool {
-        self.status == Status::Runnable && self.reply.len() < REPLY_FLOOR
+        self.status == Status::Runnable && self.reply.is_below(REPLY_FLOOR)
     }
 
     #[inline]
@@ -166,7 +166,7 @@ impl Connection {
 
     /// For a peer that can no longer be sent anything.
     pub fn drop_replies(&mut self) {
-        self.reply.consume(self.reply.len());
+        self.reply.clear();
     }
 
     /// Notes which worker serves it from now on, and under which token. That worker must then review it.

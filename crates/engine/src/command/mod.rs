@@ -1,10 +1,12 @@
 //! How a command is declared. Dispatch, locking and `COMMAND` all come from the declaration.
 
+mod keys;
 mod table;
 
 use bitflags::bitflags;
 use resp::Args;
 
+pub(crate) use self::keys::{Aim, KeySpec, Search};
 pub(crate) use self::table::{TABLE, Table};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
@@ -21,16 +23,19 @@ bitflags! {
         const DENYOOM = 1 << 2;
         const ADMIN = 1 << 3;
         const NOSCRIPT = 1 << 4;
-        const LOADING = 1 << 5;
-        const STALE = 1 << 6;
-        const SKIP_MONITOR = 1 << 7;
-        const SKIP_SLOWLOG = 1 << 8;
-        const FAST = 1 << 9;
-        const NO_AUTH = 1 << 10;
-        const NO_MULTI = 1 << 11;
-        const ALLOW_BUSY = 1 << 12;
+        const BLOCKING = 1 << 5;
+        const LOADING = 1 << 6;
+        const STALE = 1 << 7;
+        const SKIP_MONITOR = 1 << 8;
+        const SKIP_SLOWLOG = 1 << 9;
+        const FAST = 1 << 10;
+        const NO_AUTH = 1 << 11;
+        const NO_MULTI = 1 << 12;
+        const MOVABLEKEYS = 1 << 13;
+        const ALLOW_BUSY = 1 << 14;
 
-        /// Its time depends only on the size of its arguments, so a run of such calls can be timed as one.
+        /// Its time is short, or depends only on the size of its arguments, and it starts no job. So
+        /// a run of such calls can be timed as one.
         const STEADY = 1 << 16;
         /// It runs at once inside `MULTI`.
         const UNQUEUED = 1 << 17;
@@ -44,15 +49,22 @@ bitflags! {
         const KEYSPACE = 1;
         const READ = 1 << 1;
         const WRITE = 1 << 2;
-        const STRING = 1 << 3;
-        const BITMAP = 1 << 4;
-        const HYPERLOGLOG = 1 << 11;
-        const ADMIN = 1 << 5;
-        const FAST = 1 << 6;
-        const SLOW = 1 << 7;
-        const DANGEROUS = 1 << 8;
-        const CONNECTION = 1 << 9;
-        const TRANSACTION = 1 << 10;
+        const SET = 1 << 3;
+        const SORTEDSET = 1 << 4;
+        const LIST = 1 << 5;
+        const HASH = 1 << 6;
+        const STRING = 1 << 7;
+        const BITMAP = 1 << 8;
+        const HYPERLOGLOG = 1 << 9;
+        const GEO = 1 << 10;
+        const STREAM = 1 << 11;
+        const ADMIN = 1 << 12;
+        const FAST = 1 << 13;
+        const SLOW = 1 << 14;
+        const BLOCKING = 1 << 15;
+        const DANGEROUS = 1 << 16;
+        const CONNECTION = 1 << 17;
+        const TRANSACTION = 1 << 18;
     }
 
     /// What a command does with a key, in the terms and order of Redis's key specifications.
@@ -77,6 +89,10 @@ impl Flags {
     pub const OPERATOR: Flags = flags!(Flags: ADMIN NOSCRIPT LOADING STALE);
 }
 
+impl Categories {
+    pub const COLLECTIONS: Categories = flags!(Categories: SET SORTEDSET LIST HASH GEO STREAM);
+}
+
 /// Lists of tips that several commands have.
 pub(crate) mod tips {
     pub const VARYING: &[&str] = &["nondeterministic_output"];
@@ -91,38 +107,6 @@ macro_rules! flags {
     ($kind:ident: $($flag:ident)*) => { $crate::command::$kind::empty()$(.union($crate::command::$kind::$flag))* };
 }
 pub(crate) use flags;
-
-/// Where some of a command's keys stand among its words.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct KeySpec {
-    pub first: usize,
-    /// The distance from one key to the next, as far as the words go. Zero if there is only one.
-    pub step: usize,
-    pub usage: KeyUse,
-    /// There is a key only if this keyword stands before it. Such a key is locked, but `COMMAND` does not tell of it.
-    pub only_after: Option<&'static str>,
-}
-
-impl KeySpec {
-    pub const fn at(first: usize, usage: KeyUse) -> KeySpec {
-        KeySpec::from(first, 0, usage)
-    }
-
-    pub const fn from(first: usize, step: usize, usage: KeyUse) -> KeySpec {
-        KeySpec { first, step, usage, only_after: None }
-    }
-
-    pub const fn after(keyword: &'static str, position: usize, usage: KeyUse) -> KeySpec {
-        KeySpec { only_after: Some(keyword), ..KeySpec::at(position, usage) }
-    }
-
-    pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let follows =
-            |keyword: &str| args.get(self.first - 1).is_some_and(|word| word.eq_ignore_ascii_case(keyword.as_bytes()));
-        let first = if self.only_after.is_none_or(follows) { self.first } else { args.len() };
-        args.skip(first).iter().step_by(if self.step == 0 { usize::MAX } else { self.step })
-    }
-}
 
 /// What must be locked while a command runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,6 +133,7 @@ pub(crate) struct Command {
     pub categories: Categories,
     pub keys: &'static [KeySpec],
     pub scope: Scope,
+    pub aim: Option<Aim>,
     pub handler: Handler,
     pub subcommands: &'static [Command],
     /// Redis's hints for proxies and cluster clients, such as `request_policy:all_shards`.
@@ -170,6 +155,7 @@ impl Command {
             categories: Categories::empty(),
             keys: &[],
             scope: Scope::Nothing,
+            aim: None,
             handler,
             subcommands: &[],
             tips: &[],
@@ -195,7 +181,7 @@ impl Command {
 
     pub const fn keys(self, keys: &'static [KeySpec]) -> Command {
         let scope = match keys {
-            [KeySpec { first, step: 0, only_after: None, .. }] => Scope::Key(*first),
+            [KeySpec { first, search: Search::One, .. }] => Scope::Key(*first),
             _ => Scope::Keys,
         };
         Command { keys, scope, ..self }
@@ -203,6 +189,10 @@ impl Command {
 
     pub const fn scope(self, scope: Scope) -> Command {
         Command { scope, ..self }
+    }
+
+    pub const fn aim(self, aim: Aim) -> Command {
+        Command { aim: Some(aim), ..self }
     }
 
     pub const fn tips(self, tips: &'static [&'static str]) -> Command {

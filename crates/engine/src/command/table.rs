@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use resp::Args;
 
-use super::{Categories, Command, Flags};
+use super::{Categories, Command, Flags, KeySpec, Search};
 use crate::commands::FAMILIES;
 
 const SLOT_BITS: u32 = 10;
@@ -52,13 +52,16 @@ fn complete(declared: &Command, group: &'static str, next_id: &mut usize) -> Com
         (Flags::READONLY, Categories::READ),
         (Flags::ADMIN, Categories::ADMIN | Categories::DANGEROUS),
         (Flags::FAST, Categories::FAST),
+        (Flags::BLOCKING, Categories::BLOCKING),
     ] {
         categories |= if declared.is(flag) { implied } else { Categories::empty() };
     }
     categories.set(Categories::SLOW, !declared.is(Flags::FAST));
     let subcommands = declared.subcommands.iter().map(|sub| complete(sub, group, next_id)).collect::<Vec<_>>().leak();
     *next_id += 1;
-    Command { categories, subcommands, group, id: *next_id - 1, ..declared.clone() }
+    let moves = |spec: &KeySpec| matches!(spec.search, Search::Counted | Search::Streams | Search::After(_));
+    let flags = declared.flags | if declared.keys.iter().any(moves) { Flags::MOVABLEKEYS } else { Flags::empty() };
+    Command { flags, categories, subcommands, group, id: *next_id - 1, ..declared.clone() }
 }
 
 impl Table {

@@ -167,7 +167,7 @@ fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
         }
     }
     if written_len == 0 {
-        cx.keys.read(key);
+        cx.keys.read_string(key)?;
     } else if may_write {
         prepare(cx, key, written_len)?;
     } else {
@@ -178,7 +178,7 @@ fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
     let mut operations = Operations::of(args);
     while let Some((field, action)) = operations.next(cx)? {
         let mut slot = cx.keys.slot(key);
-        let old = field.read(contents(slot.entry()));
+        let old = field.read(contents(slot.string()?));
         let new = match action {
             Action::Get => Some(old),
             Action::Set(value) => field.fit(field.asked(value), operations.overflow),
@@ -199,7 +199,7 @@ fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
 /// Makes sure that no write to the first `len` bytes can fail. The string grows even if every write then overflows.
 fn prepare(cx: &mut Context<'_>, key: &[u8], len: usize) -> Outcome {
     let mut slot = cx.keys.slot(key);
-    let old_len = contents(slot.entry()).len();
+    let old_len = contents(slot.string()?).len();
     if old_len < len {
         return slot.edit(len - 1..len, |_| ());
     }

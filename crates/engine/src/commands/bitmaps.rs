@@ -67,7 +67,7 @@ fn setbit(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         _ => return Err(Error::Said("ERR bit is not an integer or out of range")),
     };
     let mut slot = cx.keys.slot(&args[1]);
-    let old = bit_at(contents(slot.entry()), offset);
+    let old = bit_at(contents(slot.string()?), offset);
     let was_set = old == Some(true);
     if old != Some(new) {
         slot.edit(offset / 8..offset / 8 + 1, |byte| byte[0] ^= u8::from(was_set != new) << (7 - offset % 8))?;
@@ -80,7 +80,7 @@ fn setbit(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn getbit(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let offset = bit_offset(cx, &args[2], 1)?;
-    cx.reply.count((bit_at(contents(cx.keys.read(&args[1])), offset) == Some(true)).into());
+    cx.reply.count((bit_at(contents(cx.keys.read_string(&args[1])?), offset) == Some(true)).into());
     Ok(())
 }
 
@@ -145,12 +145,12 @@ fn bitcount(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         _ => return Err(Error::Syntax),
     };
     let unit = unit(args.get(4))?;
-    let Some(entry) = cx.keys.read(&args[1]) else {
+    let Some(text) = cx.keys.read_string(&args[1])? else {
         cx.reply.count(0);
         return Ok(());
     };
-    let (mut bits, mut ones) = (scaled(bounds.within(entry.bytes().len() * 8 / unit), unit), 0);
-    let job = read_in_steps(entry, cx.reply, bits.len() > MAX_BITS_AT_ONCE, move |bytes, reply| {
+    let (mut bits, mut ones) = (scaled(bounds.within(text.len() * 8 / unit), unit), 0);
+    let job = read_in_steps(text, cx.reply, bits.len() > MAX_BITS_AT_ONCE, move |bytes, reply| {
         ones += count_ones(bytes, next_step(&mut bits));
         if !bits.is_empty() {
             return Step::More;
@@ -174,14 +174,14 @@ fn bitpos(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let first = args.get(3).map_or(Ok(0), integer)?;
     let unit = unit(args.get(5))?;
     let last = args.get(4).map(integer).transpose()?;
-    let Some(entry) = cx.keys.read(&args[1]) else {
+    let Some(text) = cx.keys.read_string(&args[1])? else {
         cx.reply.integer(if wanted { -1 } else { 0 });
         return Ok(());
     };
-    let mut bits = scaled(Bounds { first, last: last.unwrap_or(-1) }.clamped(entry.bytes().len() * 8 / unit), unit);
+    let mut bits = scaled(Bounds { first, last: last.unwrap_or(-1) }.clamped(text.len() * 8 / unit), unit);
     // A search with no end runs on into the zeros that follow the string.
     let fallback = if !wanted && last.is_none() && !bits.is_empty() { bits.end as i64 } else { -1 };
-    let job = read_in_steps(entry, cx.reply, bits.len() > MAX_BITS_AT_ONCE, move |bytes, reply| {
+    let job = read_in_steps(text, cx.reply, bits.len() > MAX_BITS_AT_ONCE, move |bytes, reply| {
         match find_bit(bytes, next_step(&mut bits), wanted) {
             Some(offset) => reply.count(offset),
             None if bits.is_empty() => reply.integer(fallback),
@@ -230,10 +230,12 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if operator == Operator::Not && sources.len() > 1 {
         return Err(Error::Said("ERR BITOP NOT must be called with a single source key."));
     }
-    let len = sources.iter().map(|key| contents(cx.keys.slot(key).entry()).len()).max().unwrap_or(0);
+    let len = sources.iter().try_fold(0, |len, key| Ok(contents(cx.keys.slot(key).string()?).len().max(len)))?;
     cx.keys.slot(target).reserve(len)?;
     let mut result = vec![operator.seed(); len];
-    sources.iter().for_each(|key| operator.apply(&mut result, contents(cx.keys.read(key))));
+    for key in sources.iter() {
+        operator.apply(&mut result, contents(cx.keys.read_string(key)?));
+    }
     if result.is_empty() {
         cx.keys.slot(target).remove();
     } else {

@@ -29,8 +29,8 @@ const fn counter(name: &'static str, arity: i32, handler: Handler) -> Command {
 #[inline(always)]
 fn add(cx: &mut Context<'_>, key: &[u8], amount: i64) -> Outcome {
     let slot = cx.keys.slot(key);
-    let old = match slot.entry() {
-        Some(entry) => integer(entry.bytes())?,
+    let old = match slot.string()? {
+        Some(text) => integer(text.bytes())?,
         None => 0,
     };
     let Some(new) = old.checked_add(amount) else {
@@ -47,9 +47,9 @@ fn decrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn incrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let float = |text| LongDouble::parse(text).ok_or(Error::Said("ERR value is not a valid float"));
-    let amount = float(&args[2])?;
     let slot = cx.keys.slot(&args[1]);
-    let old = slot.entry().map_or(Ok(LongDouble::ZERO), |entry| float(entry.bytes()))?;
+    let old = slot.string()?.map_or(Ok(LongDouble::ZERO), |text| float(text.bytes()))?;
+    let amount = float(&args[2])?;
     let new = old.checked_add(amount).ok_or(Error::Said("ERR increment would produce NaN or Infinity"))?.to_string();
     slot.update(new.as_bytes())?;
     cx.reply.bulk(new.as_bytes());

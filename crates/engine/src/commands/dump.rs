@@ -31,11 +31,11 @@ pub(super) const COMMANDS: &[Command] = &[
 ];
 
 fn dump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let Some(entry) = cx.keys.read(&args[1]) else {
+    let Some(text) = cx.keys.read_string(&args[1])? else {
         cx.reply.null();
         return Ok(());
     };
-    let job = read_in_steps(entry, cx.reply, entry.bytes().len() > MAX_DUMPED_AT_ONCE, |bytes, reply| {
+    let job = read_in_steps(text, cx.reply, text.len() > MAX_DUMPED_AT_ONCE, |bytes, reply| {
         reply.bulk(&rdb::dump_string(bytes));
         Step::Done
     });

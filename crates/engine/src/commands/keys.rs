@@ -1,5 +1,6 @@
 //! Removing, finding and moving keys, whatever they hold.
 
+use collections::Kind;
 use resp::Args;
 use store::{Db, Entry};
 
@@ -70,9 +71,9 @@ const DEL: Command = Command::new("del", -2, |cx, args| count_keys(cx, args, |cx
     .tips(SUMMED_OVER_SHARDS)
     .docs("key [key ...]", "Removes keys, and tells how many there were.");
 
-/// The name of a value's type. The store holds only strings.
-pub(super) fn type_name(_: Entry<'_>) -> &'static str {
-    "string"
+/// The name of a value's type.
+pub(super) fn type_name(entry: Entry<'_>) -> &'static str {
+    entry.kind().map_or("string", Kind::name)
 }
 
 /// Acts on each key, and replies with how many times `act` found one.

@@ -60,7 +60,13 @@ impl Options {
 }
 
 fn lcs(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let strings = [1, 2].map(|at| Frozen::of(cx.keys.read(&args[at])));
+    let mut read = |at: usize| {
+        cx.keys
+            .read_string(&args[at])
+            .map(Frozen::of)
+            .or(Err(Error::Said("ERR The specified keys must contain string values")))
+    };
+    let strings = [read(1)?, read(2)?];
     let options = Options::parse(args.skip(3))?;
     let [a, b] = strings.each_ref().map(|string| string.bytes().len());
     if (a + 1).saturating_mul(b + 1).saturating_mul(REDIS_CELL_BYTES) > longest_string(cx) {

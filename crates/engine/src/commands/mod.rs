@@ -14,6 +14,7 @@ mod geo;
 mod hyperloglog;
 mod info;
 mod introspect;
+mod items;
 mod keys;
 mod latency;
 mod lcs;

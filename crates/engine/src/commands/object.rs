@@ -4,6 +4,7 @@ use resp::{Args, parse_i64};
 use store::{Entry, Recency, Stamp};
 
 use super::introspect::reply_help;
+use super::keys::type_name;
 use crate::command::{Command, Handler, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
@@ -37,7 +38,8 @@ const fn inquiry(name: &'static str, handler: Handler) -> Command {
 
 /// The name of the form that Redis would keep this value in.
 pub(super) fn encoding(entry: Entry<'_>) -> &'static str {
-    match entry.bytes() {
+    let Some(text) = entry.string() else { return type_name(entry) };
+    match text.bytes() {
         _ if entry.is_edited() => "raw",
         bytes if parse_i64(bytes).is_some() => "int",
         bytes if entry.key().len() + bytes.len() <= MAX_EMBEDDED => "embstr",

@@ -9,7 +9,7 @@ use tracing::warn;
 use super::arguments::is;
 use super::introspect::{help_for, misused, reply_help_on};
 use super::object::encoding;
-use crate::command::{Command, Flags, KeySpec, flags, tips};
+use crate::command::{Command, Flags, KeySpec, Search, flags, tips};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -35,7 +35,7 @@ pub(super) const COMMANDS: &[Command] = &[
     ),
     Command::new("debug", -2, debug)
         .flags(Flags::OPERATOR)
-        .keys(&[KeySpec::after("object", 2, flags!(KeyUse: RO))])
+        .keys(&[KeySpec::new(2, Search::Undisclosed("OBJECT"), flags!(KeyUse: RO))])
         .docs(
             "<OBJECT key|SLEEP seconds|HELP>",
             "Shows how a key is stored, or stalls a worker if enable-debug-command allows.",
@@ -110,7 +110,7 @@ fn debug(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn debug_object(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let entry = cx.keys.slot(&args[2]).into_entry().ok_or(Error::NoSuchKey)?;
-    let length = match entry.bytes() {
+    let length = match entry.string().map_or(&[][..], |text| text.bytes()) {
         value if value.len() > MAX_COMPRESSED => LONG_LENGTH_BYTES + value.len(),
         value => rdb::dump_string(value).len() - ENVELOPE_BYTES,
     };

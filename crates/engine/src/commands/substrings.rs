@@ -1,7 +1,7 @@
 //! Reading and writing parts of strings.
 
+use pages::Text;
 use resp::Args;
-use store::{Entry, Value};
 
 use super::arguments::{Bounds, integer, longest_string};
 use super::strings::frozen::reply_shared;
@@ -41,8 +41,8 @@ const GETRANGE: Command = Command::new("getrange", 4, getrange)
 
 /// A key's string. A missing key counts as empty.
 #[inline]
-pub(super) fn contents(entry: Option<Entry<'_>>) -> &[u8] {
-    entry.map_or(&[], Entry::bytes)
+pub(super) fn contents(text: Option<Text<'_>>) -> &[u8] {
+    text.map_or(&[], Text::bytes)
 }
 
 fn write_at(slot: &mut Slot<'_, '_>, offset: usize, bytes: &[u8], longest: usize) -> Outcome {
@@ -56,26 +56,26 @@ fn write_at(slot: &mut Slot<'_, '_>, offset: usize, bytes: &[u8], longest: usize
 fn append(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let longest = longest_string(cx);
     let mut slot = cx.keys.slot(&args[1]);
-    match slot.entry().map(|entry| entry.bytes().len()) {
+    match slot.string()?.map(|text| text.len()) {
         Some(len) => write_at(&mut slot, len, &args[2], longest)?,
         None => slot.set(&args[2], Expiry::Never)?,
     }
-    cx.reply.count(contents(slot.entry()).len());
+    cx.reply.count(contents(slot.string()?).len());
     Ok(())
 }
 
 fn strlen(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.reply.count(contents(cx.keys.read(&args[1])).len());
+    cx.reply.count(contents(cx.keys.read_string(&args[1])?).len());
     Ok(())
 }
 
 fn getrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let bounds = Bounds::parse(&args[2], &args[3])?;
-    let entry = cx.keys.read(&args[1]);
-    let range = bounds.within(contents(entry).len());
-    match entry.map(Entry::value) {
-        Some(Value::Blob(blob)) if range.len() > MAX_COPIED => reply_shared(cx.reply, blob, range),
-        _ => cx.reply.bulk(&contents(entry)[range]),
+    let text = cx.keys.read_string(&args[1])?;
+    let range = bounds.within(contents(text).len());
+    match text {
+        Some(Text::Blob(blob)) if range.len() > MAX_COPIED => reply_shared(cx.reply, blob, range),
+        _ => cx.reply.bulk(&contents(text)[range]),
     }
     Ok(())
 }
@@ -84,12 +84,13 @@ fn setrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let offset = usize::try_from(integer(&args[2])?).or(Err(Error::Said("ERR offset is out of range")))?;
     let longest = longest_string(cx);
     let mut slot = cx.keys.slot(&args[1]);
+    slot.string()?;
     if !args[3].is_empty() {
         write_at(&mut slot, offset, &args[3], longest)?;
     } else {
         slot.touch_as_read();
     }
-    cx.reply.count(contents(slot.entry()).len());
+    cx.reply.count(contents(slot.string()?).len());
     Ok(())
 }
 

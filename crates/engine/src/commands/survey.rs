@@ -12,14 +12,18 @@ pub(super) struct Survey {
     /// Those that have keys.
     pub databases: BTreeMap<Db, Census>,
     pub table_bytes: usize,
-    /// Keys that have been flushed and not yet freed.
+    /// Keys that have been flushed, and parts of collections that have been let go, and are not yet freed.
     pub garbage_keys: usize,
 }
 
 impl Survey {
     /// Leaves the command's reply to `report`, which is called once every shard has been visited.
     pub fn defer(cx: &mut Context<'_>, report: impl Fn(&mut Context<'_>, &Survey) + Send + 'static) {
-        cx.defer(Surveying { survey: Survey::default(), next_shard: 0, report });
+        cx.defer(Surveying {
+            survey: Survey { garbage_keys: cx.engine.pool.garbage(), ..Survey::default() },
+            next_shard: 0,
+            report,
+        });
     }
 
     pub fn total(&self) -> Census {
@@ -71,6 +75,7 @@ pub(super) struct Footprint {
 impl Footprint {
     pub fn new(cx: &mut Context<'_>, survey: &Survey) -> Footprint {
         cx.meter.publish(cx.keys);
+        cx.engine.pool.settle();
         let accounts = cx.engine.statement();
         let dataset = accounts.data.saturating_sub(survey.table_bytes);
         Footprint { accounts, used: accounts.total(), dataset, resident: cx.engine.host.resident() }

@@ -4,6 +4,7 @@
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
+use collections::Target;
 use resp::{Arena, Args, Frame, Limits, Progress, ProtocolError, Request};
 use slab::Slab;
 use store::Db;
@@ -11,10 +12,10 @@ use store::Db;
 use super::dispatch::{Call, Halt};
 use super::{Executor, SLICE};
 use crate::client::{Connection, Input, REPLY_FLOOR, Status};
-use crate::command::{Command, Flags, Scope, Table};
+use crate::command::{Aim, Command, Flags, Scope, Table};
 use crate::context::Context;
 use crate::error::Error;
-use crate::keyspace::Keyspace;
+use crate::keyspace::{Keyspace, Targets};
 use crate::stats::Counter;
 
 /// Commands in a batch. All that is fetched for them stays in the first-level cache.
@@ -87,20 +88,57 @@ impl Batch {
         Sequel::Partial(at, Progress::default())
     }
 
-    /// Looks up the commands of one connection, and announces their keys.
+    /// Looks up the commands of one connection, and announces their keys. Returns whether any has an aim.
     #[inline(never)]
-    fn resolve(commands: &mut [Parsed], arena: &Arena, connection: &Connection, table: &Table, keys: &mut Keyspace) {
+    fn resolve(
+        commands: &mut [Parsed],
+        arena: &Arena,
+        connection: &Connection,
+        table: &Table,
+        keys: &mut Keyspace,
+    ) -> bool {
+        let mut any_aims = false;
         let (Input { front, large, .. }, db) = (&connection.input, connection.session.db);
         for parsed in commands {
             let (args, first) = (arena.args(parsed.request, front, large), keys.expected());
             parsed.command = table.resolve(args);
             match parsed.command.map(|command| (command, command.scope)) {
-                Some((_, Scope::Key(position))) => keys.expect(db, args.get(position).unwrap_or_default()),
+                Some((command, Scope::Key(position))) => {
+                    keys.expect(db, args.get(position).unwrap_or_default());
+                    any_aims |= command.aim.is_some();
+                }
                 Some((command, Scope::Keys)) => expect_several(command, args, db, keys),
                 _ => {}
             }
             parsed.keys = (first as u32, keys.expected() as u32);
         }
+        any_aims
+    }
+
+    /// Fetches what the commands will look for in their keys' collections.
+    #[inline(never)]
+    fn probe(&self, connections: &Slab<Connection>, keys: &mut Keyspace) {
+        let (mut targets, mut parsed) = (Targets::new(), self.parsed.iter());
+        for share in &self.shares {
+            let Input { front, large, .. } = &connections[share.token].input;
+            for parsed in parsed.by_ref().take(share.commands) {
+                let args = self.arena.args(parsed.request, front, large);
+                let mut add = |target| targets.try_push((parsed.keys.0, target)).ok();
+                match parsed.command.and_then(|command| command.aim) {
+                    Some(Aim::Names(first, step)) => {
+                        let mut names = args.skip(first.into()).iter().step_by(step.into());
+                        names.try_for_each(|name| add(Target::Name(name)))
+                    }
+                    Some(Aim::LastName) => args.get(args.len() - 1).map(Target::Name).and_then(add),
+                    Some(Aim::Score(at)) => {
+                        let bound = args.get(at.into()).map(|word| word.strip_prefix(b"(").unwrap_or(word));
+                        bound.filter(|word| word.len() < 32).and_then(resp::parse_f64).map(Target::Score).and_then(add)
+                    }
+                    None => None,
+                };
+            }
+        }
+        keys.probe(&targets);
     }
 }
 
@@ -127,6 +165,7 @@ impl Executor {
         }
         for &token in ready {
             let connection = &mut connections[token];
+            connection.reply.refill();
             if !connection.wants_turn() || !self.begin_turn(connection) {
                 continue;
             }
@@ -194,12 +233,15 @@ impl Executor {
         // While no other worker is busy, locking each shard once is cheaper than locking three times for each key.
         let is_worth_it = self.rounds_alone >= ALONE && batch.parsed.len() * 2 >= self.keys.shard_count();
         let mut monopoly = is_worth_it && self.keys.monopolise();
-        let mut unresolved = &mut batch.parsed[..];
+        let (mut unresolved, mut any_aims) = (&mut batch.parsed[..], false);
         for share in &batch.shares {
             let commands = unresolved.split_off_mut(..share.commands).expect("each share's commands were parsed");
-            Batch::resolve(commands, &batch.arena, &connections[share.token], self.table, &mut self.keys);
+            any_aims |= Batch::resolve(commands, &batch.arena, &connections[share.token], self.table, &mut self.keys);
         }
         self.keys.prefetch();
+        if any_aims {
+            batch.probe(connections, &mut self.keys);
+        }
         let is_steady = |parsed: &Parsed| parsed.command.is_some_and(|command| command.is(Flags::STEADY));
         if monopoly && !batch.parsed.iter().all(is_steady) {
             self.keys.share();
@@ -244,7 +286,7 @@ impl Executor {
 
         let mut large_bytes = input.large.bytes();
         for parsed in commands {
-            if cx.reply.len() >= REPLY_FLOOR {
+            if !cx.reply.is_below(REPLY_FLOOR) {
                 return false;
             }
             let call =

@@ -62,7 +62,10 @@ impl Executor {
     /// Does a slice of whatever background work there is, after [`Self::run`]. Returns how long the worker may sleep.
     pub fn do_chores(&mut self) -> Duration {
         let now = self.keys.now;
-        if now >= self.chores.next_beat || self.keys.is_over_limit() && !self.chores.stuck_over_limit {
+        if now >= self.chores.next_beat
+            || self.engine.pool.garbage() > 0
+            || self.keys.is_over_limit() && !self.chores.stuck_over_limit
+        {
             self.take_beat();
         }
         let step = if self.chores.busy { self.work() } else { Step::Done };
@@ -89,6 +92,7 @@ impl Executor {
         (chores.futile, chores.stuck_over_limit) = (false, false);
         chores.wakeful = chores.wakeful.saturating_sub(1);
         self.engine.stats.take_reading(chores.beat);
+        self.engine.pool.settle();
 
         let slack = self.keys.slack();
         chores.least_slack = if chores.slack_beats == 0 { slack } else { chores.least_slack.min(slack) };

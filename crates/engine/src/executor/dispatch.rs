@@ -7,9 +7,9 @@ use resp::{Arena, Args, OwnedArgs};
 
 use super::batch::Parsed;
 use crate::client::{Input, Pause, Replies, Session, Unfinished};
-use crate::command::{Command, Flags, Scope, TABLE};
+use crate::command::{Categories, Command, Flags, Scope, TABLE};
 use crate::context::{Context, Step};
-use crate::error::{Error, excerpt};
+use crate::error::{Error, Outcome, excerpt};
 use crate::keyspace::{Claim, Room};
 use crate::locks::ShardSet;
 
@@ -174,12 +174,15 @@ impl Context<'_> {
         }
         let in_run = self.meter.begin(command, call.bytes);
         self.keys.begin_command(call.parsed.keys.0 as usize..call.parsed.keys.1 as usize);
-        let outcome = (command.handler)(self, call.args());
+        let outcome =
+            if in_run { (command.handler)(self, call.args()) } else { self.handle(command, call.args(), call.bytes) };
         self.keys.unlock();
         if let Err(error) = outcome {
-            if let Error::NeedsRoom(bytes) = error {
+            if let Error::NeedsRoom(_) | Error::NotYet = error {
                 self.meter.retract(in_run);
-                self.session.claim = Some(Claim::new(self.engine, bytes));
+                if let Error::NeedsRoom(bytes) = error {
+                    self.session.claim = Some(Claim::new(self.engine, bytes));
+                }
                 return Some(Halt::Retry);
             }
             self.meter.fail(Some(command), true, error, self.reply);
@@ -187,6 +190,14 @@ impl Context<'_> {
         self.session.commands += 1;
         self.session.claim = None;
         if in_run { None } else { self.finish_alone(command, call.args(), turn_began) }
+    }
+
+    /// Calls the handler of a command that may have taken many bytes to send.
+    fn handle(&mut self, command: &Command, args: Args<'_>, bytes: usize) -> Outcome {
+        if command.is(Flags::DENYOOM) && command.categories.intersects(Categories::COLLECTIONS) {
+            self.keys.reserve_arguments(bytes)?;
+        }
+        (command.handler)(self, args)
     }
 
     /// Ends a call that is timed alone. Only such a call can start a job or change the session.
@@ -285,7 +296,7 @@ pub(crate) fn call_queued(cx: &mut Context<'_>, queue: &[(&'static Command, Owne
     for (command, args) in queue {
         let in_run = cx.meter.begin(command, args.memory());
         let admitted = if command.is(Flags::DENYOOM) { cx.keys.admit_overdraft() } else { Ok(()) };
-        if let Err(error) = admitted.and_then(|()| (command.handler)(cx, args.args())) {
+        if let Err(error) = admitted.and_then(|()| cx.handle(command, args.args(), args.memory())) {
             cx.meter.fail(Some(command), true, error, cx.reply);
         }
         cx.keys.end_grant();

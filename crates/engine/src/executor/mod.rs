@@ -43,7 +43,7 @@ impl Executor {
             engine,
             worker,
             rounds_alone: 0,
-            keys: Keyspace::new(engine),
+            keys: Keyspace::new(engine, worker),
             meter: Meter::new(engine, worker),
             chores: Chores::default(),
             table: &TABLE,

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use collections::{Collection, Edit};
 use store::{Db, Lifetime};
 
 /// Why a key went.
@@ -13,13 +14,26 @@ pub enum Cause {
 }
 
 /// Applying a keyspace's effects in order rebuilds it, with no clock, policy or random choice involved.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub enum Effect<'a> {
     Set {
         db: Db,
         key: Cow<'a, [u8]>,
         value: Cow<'a, [u8]>,
         lifetime: Lifetime,
+    },
+    /// Gives a key a whole collection, of which this is a frozen version.
+    Put {
+        db: Db,
+        key: Cow<'a, [u8]>,
+        value: Collection,
+        lifetime: Lifetime,
+    },
+    /// Changes a collection, or starts one. If that empties it, a removal follows.
+    Edit {
+        db: Db,
+        key: Cow<'a, [u8]>,
+        edit: Edit,
     },
     /// Overwrites part of a string, which is first padded with zeros if it is too short.
     Patch {
@@ -53,6 +67,8 @@ impl Effect<'_> {
     pub fn key(&self) -> Option<(Db, &[u8])> {
         match self {
             Effect::Set { db, key, .. }
+            | Effect::Put { db, key, .. }
+            | Effect::Edit { db, key, .. }
             | Effect::Patch { db, key, .. }
             | Effect::Retime { db, key, .. }
             | Effect::Remove { db, key, .. } => Some((*db, key)),
@@ -64,6 +80,8 @@ impl Effect<'_> {
         let own = |bytes: Cow<'_, [u8]>| Cow::Owned(bytes.into_owned());
         match self {
             Effect::Set { db, key, value, lifetime } => Effect::Set { db, key: own(key), value: own(value), lifetime },
+            Effect::Put { db, key, value, lifetime } => Effect::Put { db, key: own(key), value, lifetime },
+            Effect::Edit { db, key, edit } => Effect::Edit { db, key: own(key), edit },
             Effect::Patch { db, key, offset, bytes } => Effect::Patch { db, key: own(key), offset, bytes: own(bytes) },
             Effect::Retime { db, key, lifetime } => Effect::Retime { db, key: own(key), lifetime },
             Effect::Remove { db, key, cause } => Effect::Remove { db, key: own(key), cause },

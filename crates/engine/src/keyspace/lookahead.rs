@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
+use collections::{Contents, Spot, Target};
 use pages::Address;
 use store::{Db, Guess, Hash};
 
@@ -11,6 +13,12 @@ use super::Keyspace;
 const HEAD: usize = 64;
 /// Past this much of a value, the processor has noticed that it is being read in order.
 const MAX_BODY: usize = 2048;
+
+/// The most that is looked for in collections ahead of a batch.
+const MAX_TARGETS: usize = 128;
+
+/// What commands will look for, each with the number of its key.
+pub(crate) type Targets<'a> = ArrayVec<(u32, Target<'a>), MAX_TARGETS>;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Expected {
@@ -32,6 +40,8 @@ pub(super) struct Lookahead {
     next: Range<usize>,
     /// How much of each entry to fetch just before its command runs, if that is more than its head.
     body: usize,
+    /// For each key, where its first target probably is. It is empty if none was looked for.
+    hints: Vec<Spot>,
 }
 
 impl Lookahead {
@@ -47,6 +57,12 @@ impl Lookahead {
             self.fetch_body(self.next.start + 1);
         }
         Some(expected)
+    }
+
+    /// For the next key that the running command was expected to look up.
+    #[inline(always)]
+    pub fn hint(&self) -> Spot {
+        self.hints.get(self.next.start).copied().unwrap_or_default()
     }
 
     #[inline(never)]
@@ -118,7 +134,34 @@ impl Keyspace {
             self.lookahead.keys.first().and_then(size).filter(|&size| size > HEAD).unwrap_or(0).min(MAX_BODY);
     }
 
+    /// After [`Self::prefetch`], goes down the trees of the keys' collections, all a level at a time.
+    #[inline(never)]
+    pub fn probe(&mut self, targets: &Targets<'_>) {
+        let Lookahead { keys, hints, .. } = &mut self.lookahead;
+        targets.iter().for_each(|&(number, _)| self.held.hold_if_free(keys[number as usize].shard.into()));
+        let mut found = ArrayVec::<_, MAX_TARGETS>::new();
+        for (number, target) in targets {
+            let key = &keys[*number as usize];
+            let entry = self.held.get_if_held(key.shard.into()).and_then(|shard| shard.store.guessed(&key.guess));
+            if let Some(Contents::Paged(paged)) = entry.and_then(|entry| entry.collection()) {
+                Address::of(paged).prefetch_span(size_of_val(paged));
+                found.push((*number, paged, target));
+            }
+        }
+        // Backwards, so that a key's first target is the last to leave a hint.
+        let started =
+            found.into_iter().rev().filter_map(|(number, paged, target)| Some((number, paged.probe(*target)?)));
+        let mut probes: ArrayVec<_, MAX_TARGETS> = started.collect();
+        hints.resize(if probes.is_empty() { 0 } else { keys.len() }, Spot::NOWHERE);
+        while !probes.is_empty() {
+            probes.retain(|(number, probe)| probe.advance().map(|spot| hints[*number as usize] = spot).is_none());
+        }
+        drop(probes);
+        self.held.release();
+    }
+
     pub fn forget_expected(&mut self) {
+        self.lookahead.hints.clear();
         self.lookahead.keys.clear();
     }
 

@@ -1,6 +1,7 @@
 //! One worker's way into the keyspace. Every read and write passes through here, which keeps the accounts and emits
 //! the effects.
 
+mod collections;
 mod effect;
 mod eviction;
 mod lookahead;
@@ -16,16 +17,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use config::{EvictionPolicy, Settings};
+use pages::Arena;
 use parking_lot::Mutex;
 use store::{Census, Db, Entry, Recency, Stamp, UnixMillis, Usage};
 
 pub use self::effect::{Cause, Effect, Journal};
 use self::eviction::Victims;
 use self::lookahead::Lookahead;
+pub(crate) use self::lookahead::Targets;
 pub(crate) use self::room::{Claim, Room};
 use self::shard::Books;
 pub(crate) use self::shard::Shard;
-pub(crate) use self::slot::{Expiry, Slot};
+pub(crate) use self::slot::{Expiry, Slot, string_of};
 pub(crate) use self::watch::Watches;
 use crate::client::{Pause, Session};
 use crate::context::Step;
@@ -39,6 +42,11 @@ pub(crate) struct Keyspace {
     engine: &'static Engine,
     held: Held<Apart<Mutex<Shard>>, Apart<Mutex<()>>>,
     pub books: Books,
+    worker: usize,
+    /// Where this worker gets pages for keys.
+    pub arena: Arena,
+    /// An empty buffer in which packed collections are changed.
+    scratch: Vec<u8>,
     /// The database that commands act on.
     pub db: Db,
     /// Read once for each batch, so it stands still during a command or transaction.
@@ -67,17 +75,21 @@ pub(crate) struct Keyspace {
 }
 
 impl Keyspace {
-    pub fn new(engine: &'static Engine) -> Keyspace {
+    pub fn new(engine: &'static Engine, worker: usize) -> Keyspace {
         let (settings_version, settings, now) = (engine.settings_version(), engine.settings(), engine.host.now());
+        let limits = Limits::new(&settings, engine);
         Keyspace {
             engine,
+            worker,
+            arena: Arena::new(&engine.pool, worker % limits.arenas),
+            scratch: Vec::new(),
             held: Held::new(&engine.shards, &engine.token, settings.threads == 1),
             books: Books::new(engine),
             db: 0,
             now,
             refreshed: Instant::now(),
             recency: engine.clock.recency(&settings, now),
-            limits: Limits::new(&settings, engine),
+            limits,
             pause: Pause::Nothing,
             settings,
             settings_version,
@@ -118,6 +130,7 @@ impl Keyspace {
         if version != self.settings_version {
             (self.settings_version, self.settings) = (version, self.engine.settings());
             self.limits = Limits::new(&self.settings, self.engine);
+            self.arena = Arena::new(&self.engine.pool, self.worker % self.limits.arenas);
             self.recency = self.engine.clock.recency(&self.settings, self.now);
             self.victims = Victims::default();
         }
@@ -141,7 +154,7 @@ impl Keyspace {
     pub fn usage(&self) -> Usage {
         let (published, own) = (self.engine.accounts.usage(), self.books.unpublished);
         Usage {
-            data: published.data + own.data,
+            data: self.data(),
             brief_leases: published.brief_leases + own.brief_leases,
             long_leases: published.long_leases + own.long_leases,
         }
@@ -185,14 +198,34 @@ impl Keyspace {
     /// Works on a shard that need not be locked yet. `None` means that it is busy.
     #[inline]
     pub fn visit<T>(&mut self, number: usize, work: impl FnOnce(&mut Shard, &mut Books) -> T) -> Option<T> {
+        self.holding(number, |keys| work(keys.held.get_mut(number), &mut keys.books))
+    }
+
+    #[inline(always)]
+    fn holding<T>(&mut self, number: usize, work: impl FnOnce(&mut Keyspace) -> T) -> Option<T> {
         let borrowed = self.held.borrow(number)?;
-        let shard = self.held.get_mut(number);
-        let result = work(shard, &mut self.books);
-        self.books.settle(number, shard);
+        let result = work(self);
+        self.books.settle(number, self.held.get_mut(number));
         if !self.in_transaction {
             self.books.commit();
         }
         self.held.give_back(borrowed);
+        Some(result)
+    }
+
+    /// For a job: works on keys that its command declared, as a handler would. `None` means that a shard is busy.
+    pub fn with_keys<'k, T>(
+        &mut self,
+        names: impl IntoIterator<Item = &'k [u8]>,
+        work: impl FnOnce(&mut Keyspace) -> T,
+    ) -> Option<T> {
+        if self.in_transaction {
+            return Some(work(self));
+        }
+        let mut wanted = ShardSet::default();
+        names.into_iter().for_each(|name| wanted.insert(self.shard_of(name)));
+        let result = self.lock_shards(|| wanted).then(|| work(self))?;
+        self.unlock();
         Some(result)
     }
 }

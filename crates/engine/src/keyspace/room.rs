@@ -51,7 +51,7 @@ impl Drop for Claim {
 impl Keyspace {
     #[inline(always)]
     pub(super) fn data(&self) -> i64 {
-        self.engine.accounts.data() + self.books.unpublished.data
+        self.engine.accounts.data() + self.engine.pool.paged() + self.books.unpublished.data
     }
 
     /// How far the data, with the room that is claimed, is over its limit.
@@ -197,6 +197,8 @@ impl Keyspace {
     fn shrink_unless(&mut self, target: i64, is_hopeless: impl Fn(&mut Keyspace) -> bool) -> Room {
         let (mut started, mut steps, mut has_dead) = (None, 0u32, true);
         while self.data() > target {
+            // The pages of an evicted collection are freed before another key goes.
+            has_dead |= self.engine.pool.garbage() > 0;
             // Evictions are quick, so they seldom need the clock.
             steps += if has_dead || !self.has_victim() { STEPS_PER_LOOK / 2 } else { 1 };
             if steps >= STEPS_PER_LOOK

@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
-use store::{Hash, Place, UnixMillis, Usage, Walk};
+use store::{Db, Entry, Hash, Place, Relocation, UnixMillis, Usage, Walk};
 
 use super::effect::{Cause, Effect};
 use super::watch::Watchers;
@@ -22,6 +22,7 @@ pub(crate) struct Shard {
     pub(super) era: u64,
     pub(super) aging: Option<Walk>,
     pub(super) lease_review: Walk,
+    pub(super) relocation: Relocation,
 }
 
 impl Shard {
@@ -35,6 +36,7 @@ impl Shard {
             era: 0,
             aging: None,
             lease_review: Walk::default(),
+            relocation: Relocation::default(),
         }
     }
 
@@ -58,17 +60,21 @@ impl Shard {
         self.store.remove(place, hash);
     }
 
-    /// Frees some flushed keys, or else some that died before `cutoff`.
-    pub(super) fn reclaim(&mut self, cutoff: UnixMillis, now: UnixMillis, books: &mut Books) {
+    /// Frees some flushed keys, or else some that died before `cutoff`. Returns keys whose collections need tending.
+    pub(super) fn reclaim(&mut self, cutoff: UnixMillis, now: UnixMillis, books: &mut Books) -> Vec<(Db, Vec<u8>)> {
+        let mut due = Vec::new();
         if self.store.has_garbage() {
-            return self.store.collect();
+            self.store.collect();
+            return due;
         }
-        self.store.expire(cutoff, now, |db, entry| {
+        let dying = |db, entry: Entry<'_>| {
             books.counters[Counter::ExpiredKeys] += 1;
             if self.observed {
                 books.emit(&self.watchers, Effect::Remove { db, key: entry.key().into(), cause: Cause::Expired });
             }
-        });
+        };
+        self.store.expire(cutoff, now, dying, |db, entry| due.push((db, entry.key().to_vec())));
+        due
     }
 }
 

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use pages::Blob;
+use collections::Collection;
+use pages::{Blob, Text};
 use store::{Db, Entry, Hash, Key, Lease, Lifetime, Place, Recency, Record, Stamp, UnixMillis, Value};
 
 use super::effect::{Cause, Effect};
 use super::room::{KEY_OVERHEAD, SMALL_WRITE};
 use super::{Keyspace, Shard};
-use crate::error::Outcome;
+use crate::error::{Error, Outcome};
 use crate::stats::Counter;
 
 /// The longest value that can be a lease.
@@ -32,10 +33,15 @@ pub(crate) enum Expiry {
     Lease(UnixMillis),
 }
 
+enum Cargo {
+    Bytes(Vec<u8>),
+    Blob(Arc<Blob>),
+    Collection(Collection),
+}
+
 /// A key's contents, on their way to another key.
 pub(crate) struct Parcel {
-    bytes: Vec<u8>,
-    blob: Option<Arc<Blob>>,
+    cargo: Cargo,
     lifetime: Lifetime,
     stamp: Stamp,
     edited: bool,
@@ -43,11 +49,20 @@ pub(crate) struct Parcel {
 
 /// A key that has been looked up, and may or may not exist. A dead one has been removed.
 pub(crate) struct Slot<'a, 'k> {
-    keys: &'a mut Keyspace,
-    db: Db,
-    key: Key<'k>,
-    shard: usize,
-    place: Option<Place>,
+    pub(super) keys: &'a mut Keyspace,
+    pub(super) db: Db,
+    pub(super) key: Key<'k>,
+    pub(super) shard: usize,
+    pub(super) place: Option<Place>,
+}
+
+/// The string in an entry, if there is one.
+#[inline(always)]
+pub(crate) fn string_of(entry: Option<Entry<'_>>) -> Outcome<Option<Text<'_>>> {
+    match entry.map(Entry::string) {
+        Some(None) => Err(Error::WrongType),
+        string => Ok(string.flatten()),
+    }
 }
 
 impl Keyspace {
@@ -74,6 +89,11 @@ impl Keyspace {
             }
             None => self.read_by_search(shard, key),
         }
+    }
+
+    #[inline(always)]
+    pub fn read_string(&mut self, name: &[u8]) -> Outcome<Option<Text<'_>>> {
+        string_of(self.read(name))
     }
 
     #[inline(never)]
@@ -168,6 +188,11 @@ impl<'a> Slot<'a, '_> {
     }
 
     #[inline(always)]
+    pub fn string(&self) -> Outcome<Option<Text<'_>>> {
+        string_of(self.entry())
+    }
+
+    #[inline(always)]
     pub fn into_entry(self) -> Option<Entry<'a>> {
         Some(self.keys.held.get(self.shard).store.entry(self.place?))
     }
@@ -210,7 +235,7 @@ impl<'a> Slot<'a, '_> {
     pub(super) fn growth(&self, len: usize) -> usize {
         let size = self.key.bytes.len() + len;
         match self.entry() {
-            Some(entry) if !matches!(entry.value(), Value::Blob(blob) if blob.is_held_by_several_keys()) => {
+            Some(entry) if !matches!(entry.string(), Some(Text::Blob(blob)) if blob.is_held_by_several_keys()) => {
                 size.saturating_sub(entry.memory())
             }
             _ => size + KEY_OVERHEAD,
@@ -246,7 +271,7 @@ impl<'a> Slot<'a, '_> {
         let Some(place) = self.place.filter(|_| !shard.observed) else { return false };
         let written = (expiry == Expiry::Keep
             || expiry == Expiry::Never && shard.store.entry(place).deadline().is_none())
-            && shard.store.overwrite(place, value, |stamp| recency.touched(stamp, random));
+            && shard.store.overwrite(place, None, value, |stamp| recency.touched(stamp, random));
         books.counters[Counter::Changes] += u64::from(written);
         written
     }
@@ -264,7 +289,7 @@ impl<'a> Slot<'a, '_> {
             None => self.keys.recency.fresh(),
         };
         let lifetime = self.lifetime(old.map(|(_, lifetime)| lifetime).unwrap_or_default(), expiry, value.len());
-        self.put(Record { value: Value::Bytes(value), lifetime, stamp, edited: false });
+        self.put(Record { value: Value::String(Text::Bytes(value)), lifetime, stamp, edited: false });
         Ok(())
     }
 
@@ -282,21 +307,28 @@ impl<'a> Slot<'a, '_> {
     }
 
     #[inline(always)]
-    fn put(&mut self, record: Record<'_>) {
-        let (db, key, value) = (self.db, self.key, record.value.bytes());
+    pub(super) fn write(&mut self, record: Record<'_>, len: usize) {
+        let (db, key) = (self.db, self.key);
         match self.place {
             Some(place) => self.place = Some(self.shard().store.replace(place, key.bytes, record)),
             None => {
                 self.place = Some(self.shard().store.insert(db, key, record));
-                self.keys.count_insertion(key.bytes.len() + value.len() + 1);
+                self.keys.count_insertion(key.bytes.len() + len + 1);
             }
         }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, record: Record<'_>) {
+        let Value::String(text) = record.value else { return self.put_collection(record) };
+        let (db, key, value) = (self.db, self.key, text.bytes());
+        self.write(record, value.len());
         self.changed(|_| Effect::Set { db, key: key.bytes.into(), value: value.into(), lifetime: record.lifetime });
     }
 
     /// Lets `change` write a range of the value, which is first created or padded with zeros as need be.
     pub fn edit<T>(&mut self, range: Range<usize>, change: impl FnOnce(&mut [u8]) -> T) -> Outcome<T> {
-        let len = self.entry().map_or(0, |entry| entry.bytes().len()).max(range.end);
+        let len = self.string()?.map_or(0, |text| text.len()).max(range.end);
         self.reserve(len)?;
         match self.entry().map(|entry| entry.lifetime()) {
             None => self.set(&[], Expiry::Never)?,
@@ -310,7 +342,7 @@ impl<'a> Slot<'a, '_> {
         let result = change(&mut value[range.clone()]);
         self.place = Some(place);
         self.changed(|store| {
-            let bytes = store.entry(place).bytes()[range.clone()].into();
+            let bytes = store.entry(place).string().expect("it was edited").bytes()[range.clone()].into();
             Effect::Patch { db, key: key.into(), offset: range.start, bytes }
         });
         Ok(result)
@@ -318,7 +350,11 @@ impl<'a> Slot<'a, '_> {
 
     /// Changes only the lifetime of a key, if it exists.
     pub fn expire(&mut self, expiry: Expiry) {
-        let Some((old, len)) = self.entry().map(|entry| (entry.lifetime(), entry.bytes().len())) else { return };
+        let Some((old, len)) =
+            self.entry().map(|entry| (entry.lifetime(), entry.string().map_or(0, |text| text.len())))
+        else {
+            return;
+        };
         let lifetime = self.lifetime(old, expiry, len);
         if expiry != Expiry::Keep && lifetime.deadline.is_some_and(|deadline| deadline <= self.keys.now) {
             self.remove();
@@ -365,21 +401,26 @@ impl<'a> Slot<'a, '_> {
 
     fn parcel(&self) -> Option<Parcel> {
         let entry = self.entry()?;
-        let (bytes, blob) = match entry.value() {
-            Value::Bytes(bytes) => (bytes.to_vec(), None),
-            Value::Blob(blob) => (Vec::new(), Some(blob.clone())),
+        let cargo = match entry.value() {
+            Value::String(Text::Bytes(bytes)) => Cargo::Bytes(bytes.to_vec()),
+            Value::String(Text::Blob(blob)) => Cargo::Blob(blob.clone()),
+            Value::Collection(contents) => Cargo::Collection(contents.duplicate()),
         };
-        Some(Parcel { bytes, blob, lifetime: entry.lifetime(), stamp: entry.stamp(), edited: entry.is_edited() })
+        Some(Parcel { cargo, lifetime: entry.lifetime(), stamp: entry.stamp(), edited: entry.is_edited() })
     }
 
     /// Replaces the key with another's contents.
     pub fn receive(&mut self, parcel: &Parcel) {
-        let value = parcel.blob.as_ref().map_or(Value::Bytes(&parcel.bytes), Value::Blob);
+        let value = match &parcel.cargo {
+            Cargo::Bytes(bytes) => Value::String(Text::Bytes(bytes)),
+            Cargo::Blob(blob) => Value::String(Text::Blob(blob)),
+            Cargo::Collection(collection) => Value::Collection(collection.contents()),
+        };
         self.put(Record { value, lifetime: parcel.lifetime, stamp: parcel.stamp, edited: parcel.edited });
     }
 
     #[inline(always)]
-    fn changed<'s, 'e>(&'s mut self, effect: impl FnOnce(&'s store::Shard) -> Effect<'e>) {
+    pub(super) fn changed<'s, 'e>(&'s mut self, effect: impl FnOnce(&'s store::Shard) -> Effect<'e>) {
         let (shard, books) = (self.keys.held.get_mut(self.shard), &mut self.keys.books);
         books.counters[Counter::Changes] += 1;
         books.settle(self.shard, shard);

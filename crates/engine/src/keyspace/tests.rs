@@ -35,6 +35,7 @@ fn apply(contents: &mut Contents, effect: Effect<'_>) {
             contents.get_mut(&(db, key.into())).expect("a retimed key").1 = lifetime
         }
         Effect::Remove { db, key, .. } => drop(contents.remove(&(db, key.into())).expect("a removed key exists")),
+        Effect::Put { .. } | Effect::Edit { .. } => panic!("only strings are written"),
         Effect::Flush { db } => contents.retain(|(other, _), _| db.is_some_and(|db| db != *other)),
         Effect::Swap { a, b } => {
             let swap = |db| [(a, b), (b, a)].iter().find(|(from, _)| *from == db).map_or(db, |(_, to)| *to);
@@ -51,7 +52,7 @@ fn contents(rig: &mut Rig) -> Contents {
                 let mut from = Some(Position(0));
                 while let Some(position) = from {
                     from = shard.store.scan(db, position, |entry| {
-                        contents.insert((db, entry.key().into()), (entry.bytes().into(), entry.lifetime()));
+                        contents.insert((db, entry.key().into()), (entry.string().unwrap().to_vec(), entry.lifetime()));
                     });
                 }
             }
@@ -132,7 +133,7 @@ fn a_transaction_is_one_commit_and_a_read_is_none() {
     rig.idle(200);
     let commits = recorder.0.lock();
     assert_eq!(commits.iter().map(Vec::len).collect::<Vec<_>>(), [3, 1]);
-    assert_eq!(commits[1], [Effect::Remove { db: 0, key: b"a".into(), cause: Cause::Expired }]);
+    assert!(matches!(&commits[1][0], Effect::Remove { db: 0, key, cause: Cause::Expired } if **key == *b"a"));
 }
 
 #[test]

@@ -11,12 +11,21 @@ use crate::context::Step;
 use crate::stats::Counter;
 
 impl Keyspace {
-    /// Frees some flushed keys, or some that died before `cutoff`.
+    /// Frees some pages that were let go, some flushed keys, or some that died before `cutoff`.
     #[inline]
     pub fn reclaim(&mut self, cutoff: UnixMillis) -> Step {
-        let (engine, now, mut result) = (self.engine, self.now, Step::Done);
+        let (engine, mut result) = (self.engine, Step::Done);
+        if engine.pool.garbage() > 0 {
+            // Where another worker has the last of it in hand, its memory is a moment away.
+            engine.pool.collect();
+            return Step::More;
+        }
         for (number, _) in engine.dues(self.hand).filter(|&(_, due)| due < cutoff) {
-            if self.visit(number, |shard, books| shard.reclaim(cutoff, now, books)).is_some() {
+            let sweep = |keys: &mut Keyspace| {
+                let due = keys.held.get_mut(number).reclaim(cutoff, keys.now, &mut keys.books);
+                keys.tend_all(due);
+            };
+            if self.holding(number, sweep).is_some() {
                 // Moving on at once gives other workers their turn at this shard.
                 self.hand = (number + 1) % self.shard_count();
                 return Step::More;
@@ -123,6 +132,12 @@ impl Keyspace {
         if self.engine.pool.purge() {
             return Step::More;
         }
-        self.round(|shard, _| shard.store.compact(least))
+        let (arena, pass) = (self.arena.clone(), self.engine.pool.compaction_pass());
+        match self
+            .round(|shard, _| shard.store.relocate(&arena, pass, &mut shard.relocation) || shard.store.compact(least))
+        {
+            Step::Done if self.engine.pool.compact_pages(pass, least) => Step::More,
+            step => step,
+        }
     }
 }

@@ -32,6 +32,8 @@ pub(crate) struct Limits {
     pub spare: usize,
     /// What each worker may keep of empty input buffers, and again of reply buffers.
     pub spare_buffers: usize,
+    /// How many arenas the workers share. Each has some pages that are partly filled.
+    pub arenas: usize,
 }
 
 impl Limits {
@@ -53,6 +55,7 @@ impl Limits {
             clients: if asked == 0 { spare } else { asked.max(MIN_CLIENTS_LIMIT).min(spare) } as usize,
             spare: spare as usize,
             spare_buffers: (spare as usize / 16 / settings.threads).min(2 << 20),
+            arenas: (data >> 26).max(1) as usize,
         }
     }
 }
@@ -125,7 +128,7 @@ pub(crate) struct Statement {
     pub data: usize,
     /// Includes `frozen`.
     pub clients: usize,
-    /// Large values that have been replaced or deleted and are still being sent.
+    /// Large values that have been changed or deleted and are still being read.
     pub frozen: usize,
     pub peak: usize,
 }
@@ -147,7 +150,7 @@ impl Engine {
     pub(crate) fn statement(&self) -> Statement {
         let mut statement = Statement {
             startup: self.machine.startup_memory,
-            data: self.accounts.data().max(0) as usize,
+            data: (self.accounts.data() + self.pool.paged()).max(0) as usize,
             clients: self.client_memory(),
             frozen: self.pool.frozen(),
             peak: self.accounts.peak.load(Relaxed),

@@ -26,6 +26,7 @@ pub enum Counter {
     Misses,
     Changes,
     ExpiredKeys,
+    ExpiredFields,
     EvictedKeys,
     RefusedWrites,
     RefusedLeases,

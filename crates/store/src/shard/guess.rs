@@ -4,6 +4,7 @@ use super::{Place, Shard};
 use crate::key::{Db, Hash, Key};
 use crate::table::Slot;
 use crate::time::UnixMillis;
+use crate::value::Entry;
 use pages::Address;
 
 /// Where a key with some hash was, or that there was none. It may be kept after the shard's lock is released.
@@ -62,6 +63,12 @@ impl Shard {
             guess.place = Place { table: table as u16, slot: Slot { segment: number as u32, spot }, handle };
             *address = Address::of(heap.address(handle));
         }
+    }
+
+    /// The entry that a guess found, unless the shard has changed. It may be another key's.
+    #[inline(always)]
+    pub fn guessed(&self, guess: &Guess) -> Option<Entry<'_>> {
+        (guess.found && guess.version == self.entries.heap.version).then(|| self.entry(guess.place))
     }
 
     /// How large recent entries are, which tells how much of one is worth fetching before its header can be read.

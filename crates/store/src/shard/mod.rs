@@ -8,12 +8,14 @@ mod upkeep;
 
 use std::sync::Arc;
 
+use collections::{Kind, Paged};
+
 pub use self::guess::Guess;
 use self::guess::Insertions;
 pub use self::sampling::Sample;
 use self::upkeep::Garbage;
-pub use self::upkeep::Walk;
-use crate::entries::{Entries, Entry, Record};
+pub use self::upkeep::{Relocation, Walk};
+use crate::entries::Entries;
 use crate::entry::{self, Lifetime};
 use crate::heap::Handle;
 use crate::key::{Db, Hash, Hasher, Key, Position};
@@ -21,6 +23,7 @@ use crate::recency::Stamp;
 pub use crate::table::Census;
 use crate::table::{Slot, Table};
 use crate::time::UnixMillis;
+use crate::value::{Entry, Record};
 use pages::Pool;
 
 /// In a table so sparse that its segments are about to merge.
@@ -38,7 +41,7 @@ pub struct Place {
 /// can be shared between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    /// Entries, tables and large values, those of flushed databases that are not yet freed among them.
+    /// Entries, tables and large strings, those of flushed databases that are not yet freed among them.
     pub data: i64,
     pub brief_leases: i64,
     pub long_leases: i64,
@@ -79,7 +82,7 @@ impl Shard {
     #[inline]
     pub fn usage(&self) -> Usage {
         Usage {
-            data: (self.entries.heap.live() + self.overhead) as i64 + self.entries.blob_bytes,
+            data: (self.entries.heap.live() + self.overhead) as i64 + self.entries.outside_bytes,
             brief_leases: self.entries.brief_lease_bytes,
             long_leases: self.entries.long_lease_bytes,
         }
@@ -168,10 +171,16 @@ impl Shard {
         Place { table: table as u16, slot, handle }
     }
 
-    /// Replaces a small value by one of the same length, and changes the stamp. False means that it is no such value.
+    /// Replaces a small value by one of the same kind and length, and changes the stamp. False means that it is no such value.
     #[inline(always)]
-    pub fn overwrite(&mut self, place: Place, value: &[u8], restamp: impl FnOnce(Stamp) -> Stamp) -> bool {
-        entry::overwrite(self.entries.heap.block_mut(place.handle), value, restamp)
+    pub fn overwrite(
+        &mut self,
+        place: Place,
+        kind: Option<Kind>,
+        value: &[u8],
+        restamp: impl FnOnce(Stamp) -> Stamp,
+    ) -> bool {
+        entry::overwrite(self.entries.heap.block_mut(place.handle), kind, value, restamp)
     }
 
     /// Gives the `key` that is at `place` a new record.
@@ -188,7 +197,20 @@ impl Shard {
         self.rewritten(place, handle, old, lifetime)
     }
 
-    /// The value for changing in place, padded with zeros to `len` bytes if it is shorter.
+    /// Exchanges a key's paged collection for another, which is how one is taken out to be changed and put back.
+    #[inline(always)]
+    pub fn swap_paged(&mut self, place: Place, paged: Paged) -> Paged {
+        self.entries.swap_paged(place.handle, paged)
+    }
+
+    /// Has [`Self::expire`] show a key's collection once this time has passed. It must follow every write that leaves
+    /// a collection due.
+    #[inline]
+    pub fn remind(&mut self, place: Place, due: UnixMillis) {
+        self.change(place.table.into(), |table, _, _| table.remind(place.slot, due));
+    }
+
+    /// The string for changing in place, padded with zeros to `len` bytes if it is shorter.
     pub fn edit(&mut self, place: Place, len: usize) -> (Place, &mut [u8]) {
         let handle = self.entries.prepare_edit(place.handle, len);
         self.tables[usize::from(place.table)].set_handle(place.slot, handle);

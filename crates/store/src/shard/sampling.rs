@@ -2,11 +2,11 @@
 
 use super::{Place, Shard};
 use crate::bucket::{Bucket, LANES, Lanes};
-use crate::entries::Entry;
 use crate::entry::{Lease, Lifetime};
 use crate::key::Db;
 use crate::segment::Spot;
 use crate::table::{Slot, Table};
+use crate::value::Entry;
 use pages::{Address, prefetch};
 
 /// The most buckets that one call looks at, where few keys qualify.

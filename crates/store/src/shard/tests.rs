@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
+use pages::Text;
+
 use super::*;
 use crate::{Lease, Value};
 
@@ -29,7 +31,7 @@ impl Rig {
     }
 
     fn set(&mut self, db: Db, name: &[u8], value: Vec<u8>, lifetime: Lifetime) {
-        let record = Record { value: Value::Bytes(&value), lifetime, stamp: Stamp(0), edited: false };
+        let record = Record { value: Value::String(Text::Bytes(&value)), lifetime, stamp: Stamp(0), edited: false };
         match self.find(db, name) {
             Some(place) => self.shard.replace(place, name, record),
             None => self.shard.insert(db, self.hasher.key(name), record),
@@ -49,10 +51,15 @@ impl Rig {
 
     fn expire(&mut self) {
         while self.shard.due() < self.now {
-            self.shard.expire(self.now, self.now, |db, entry| {
-                assert!(entry.is_dead(self.now));
-                self.model.remove(&(db, entry.key().to_vec())).expect("a key dies once");
-            });
+            self.shard.expire(
+                self.now,
+                self.now,
+                |db, entry| {
+                    assert!(entry.is_dead(self.now));
+                    self.model.remove(&(db, entry.key().to_vec())).expect("a key dies once");
+                },
+                |_, _| panic!("a string is never due"),
+            );
         }
         assert!(self.model.values().all(|(_, lifetime)| lifetime.deadline.is_none_or(|end| end >= self.now)));
     }
@@ -68,7 +75,8 @@ impl Rig {
             let mut from = Some(Position(0));
             while let Some(position) = from {
                 from = self.shard.scan(db, position, |entry| {
-                    let twin = found.insert((db, entry.key().to_vec()), (entry.bytes().to_vec(), entry.lifetime()));
+                    let twin =
+                        found.insert((db, entry.key().to_vec()), (entry.string().unwrap().to_vec(), entry.lifetime()));
                     assert!(twin.is_none());
                 });
             }
@@ -212,9 +220,14 @@ fn a_key_costs_little_beyond_its_own_bytes() {
 fn a_shared_value_counts_once_and_is_copied_to_be_changed() {
     let mut rig = Rig::new(7);
     rig.fill(0..1, 100_000, Lifetime::default());
-    let Value::Blob(blob) = rig.shard.entry(rig.find(0, &name(0)).unwrap()).value() else { panic!("a blob") };
+    let Some(Text::Blob(blob)) = rig.shard.entry(rig.find(0, &name(0)).unwrap()).string() else { panic!("a blob") };
     let (blob, alone) = (blob.clone(), rig.shard.usage().data);
-    let record = Record { value: Value::Blob(&blob), lifetime: Lifetime::default(), stamp: Stamp(0), edited: false };
+    let record = Record {
+        value: Value::String(Text::Blob(&blob)),
+        lifetime: Lifetime::default(),
+        stamp: Stamp(0),
+        edited: false,
+    };
     let twin = rig.shard.insert(0, rig.hasher.key(b"twin"), record);
     assert!(rig.shard.usage().data < alone + 100);
     rig.shard.edit(twin, 0).1[0] = 9;

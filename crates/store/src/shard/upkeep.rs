@@ -4,14 +4,16 @@ use std::mem;
 use std::sync::Arc;
 
 use super::{Place, Shard};
-use crate::entries::{Entries, Entry};
+use crate::entries::Entries;
 use crate::entry::{Lease, Lifetime};
 use crate::key::{Db, Position};
 use crate::recency::Recency;
 use crate::table::{Slot, Table};
 use crate::time::UnixMillis;
-use pages::Blob;
+use crate::value::Entry;
+use collections::Paged;
 use pages::{Address, Span};
+use pages::{Arena, Blob};
 
 /// Spans or blobs dropped in one step.
 const DROPS: usize = 64;
@@ -26,6 +28,16 @@ pub(super) enum Garbage {
     Table(Table),
     Chunks(Box<dyn Iterator<Item = (Span, usize)> + Send>),
     Blobs(slab::IntoIter<Arc<Blob>>),
+    Paged(slab::IntoIter<Paged>),
+}
+
+/// How far a pass of compaction over a shard's paged collections has come.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Relocation {
+    pass: u64,
+    /// The number of the collection, or `None` at the end.
+    number: Option<usize>,
+    position: usize,
 }
 
 /// How far a pass over all of a shard's segments has come.
@@ -38,11 +50,19 @@ pub struct Walk {
 impl Shard {
     /// Removes some keys that are dead at `now`, showing each to `dying` first. Once [`Self::due`] is no longer before
     /// `cutoff`, which must not be after `now`, all that were dead at the cutoff are gone.
-    pub fn expire(&mut self, cutoff: UnixMillis, now: UnixMillis, mut dying: impl FnMut(Db, Entry<'_>)) {
+    ///
+    /// Collections that are due are shown to `tending`. Each must be given to [`Self::remind`] if it is left due.
+    pub fn expire(
+        &mut self,
+        cutoff: UnixMillis,
+        now: UnixMillis,
+        mut dying: impl FnMut(Db, Entry<'_>),
+        mut tending: impl FnMut(Db, Entry<'_>),
+    ) {
         if let Some(number) = self.tables.iter().position(|table| table.due < cutoff) {
             self.change(number, |table, entries, hasher| {
                 let db = table.db;
-                table.expire(cutoff, now, entries, hasher, |entry| dying(db, entry));
+                table.expire(cutoff, now, entries, hasher, |entry| dying(db, entry), |entry| tending(db, entry));
             });
         }
         self.recount_due();
@@ -59,13 +79,16 @@ impl Shard {
         if alone && !self.tables.is_empty() {
             let empty = Entries::new(self.entries.heap.pool().clone());
             let old = mem::replace(&mut self.entries, empty);
-            self.entries.blob_bytes = old.blob_bytes;
+            self.entries.outside_bytes = old.outside_bytes;
             self.overhead += old.heap.live();
             let stranded =
                 |garbage| if let Garbage::Entries(table) = garbage { Garbage::Table(table) } else { garbage };
             self.garbage = mem::take(&mut self.garbage).into_iter().map(stranded).collect();
-            self.garbage
-                .extend([Garbage::Chunks(Box::new(old.heap.into_chunks())), Garbage::Blobs(old.blobs.into_iter())]);
+            self.garbage.extend([
+                Garbage::Chunks(Box::new(old.heap.into_chunks())),
+                Garbage::Blobs(old.outside.blobs.into_iter()),
+                Garbage::Paged(old.outside.paged.into_iter()),
+            ]);
             self.garbage.extend(self.tables.drain(..).map(Garbage::Table));
         } else if let Some(Ok(number)) = db.map(|db| self.table_number(db)) {
             self.garbage.push(Garbage::Entries(self.tables.remove(number)));
@@ -107,8 +130,11 @@ impl Shard {
                 more
             }
             Garbage::Chunks(chunks) => chunks.take(DROPS).map(|(_, live)| self.overhead -= live).count() == DROPS,
+            Garbage::Paged(paged) => {
+                paged.take(DROPS).map(|_| self.entries.outside_bytes -= size_of::<Paged>() as i64).count() == DROPS
+            }
             Garbage::Blobs(blobs) => {
-                blobs.take(DROPS).map(|(_, blob)| self.entries.blob_bytes -= blob.release() as i64).count() == DROPS
+                blobs.take(DROPS).map(|(_, blob)| self.entries.outside_bytes -= blob.release() as i64).count() == DROPS
             }
         };
         if !more {
@@ -131,6 +157,21 @@ impl Shard {
             self.move_some();
         }
         true
+    }
+
+    /// Moves some pages of collections, for the pass with this number. False means that this shard has finished it.
+    pub fn relocate(&mut self, arena: &Arena, pass: u64, at: &mut Relocation) -> bool {
+        if at.pass < pass {
+            *at = Relocation { pass, number: Some(0), position: 0 };
+        }
+        let (paged, was_busy) = (&mut self.entries.outside.paged, at.number.is_some());
+        for _ in 0..MOVES / 4 {
+            let Some(number) = at.number else { break };
+            let next = paged.get_mut(number).and_then(|paged| paged.relocate(arena, at.position));
+            at.number = Some(number + usize::from(next.is_none())).filter(|&number| number < paged.capacity());
+            at.position = next.unwrap_or(0);
+        }
+        was_busy
     }
 
     fn move_some(&mut self) {

@@ -19,7 +19,7 @@ use super::arguments::is;
 use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome, excerpt};
-use crate::keyspace::{Expiry, Slot};
+use crate::keyspace::{Expiry, Slot, string_of};
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("pfadd", -2, pfadd)
@@ -56,7 +56,7 @@ thread_local! {
 /// A key's sketch. A missing key counts as an empty one.
 #[inline]
 fn sketch_of(entry: Option<Entry<'_>>) -> Outcome<Sketch<'_>> {
-    entry.map_or(Ok(Sketch::EMPTY), |entry| Sketch::new(entry.bytes()))
+    string_of(entry)?.map_or(Ok(Sketch::EMPTY), |text| Sketch::new(text.bytes()))
 }
 
 /// Lets `change` work on a copy, so that an error changes nothing. If it returns true, the copy is stored.

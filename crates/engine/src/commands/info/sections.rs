@@ -97,6 +97,7 @@ pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
         ("total_net_input_bytes", Counter::InputBytes),
         ("total_net_output_bytes", Counter::OutputBytes),
         ("rejected_connections", Counter::RejectedConnections),
+        ("expired_subkeys", Counter::ExpiredFields),
         ("expired_keys", Counter::ExpiredKeys),
         ("evicted_keys", Counter::EvictedKeys),
         ("evicted_clients", Counter::EvictedClients),

@@ -3,32 +3,33 @@
 use resp::{Args, Reply};
 
 use super::{reply_flags, reply_words};
-use crate::command::{Command, KeySpec, KeyUse, TABLE, flags};
+use crate::command::{Command, KeySpec, KeyUse, Search, TABLE, flags};
 use crate::commands::arguments::is;
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
 /// One of Redis's key specifications.
 pub(super) struct Range {
-    first: usize,
-    /// `None` if it runs to the last word.
-    last: Option<usize>,
-    step: usize,
-    usage: KeyUse,
+    spec: KeySpec,
+    /// How many more keys follow a single one.
+    more: usize,
 }
 
 fn disclosed(command: &Command) -> impl Iterator<Item = &KeySpec> {
-    command.keys.iter().filter(|spec| spec.only_after.is_none())
+    command.keys.iter().filter(|spec| !matches!(spec.search, Search::Undisclosed(_)))
 }
 
 /// Neighbouring keys that are used alike make one range.
 pub(super) fn ranges(command: &Command) -> Vec<Range> {
     let mut ranges = Vec::<Range>::new();
-    for &KeySpec { first, step, usage, .. } in disclosed(command) {
-        let last = (step == 0).then_some(first);
-        match ranges.last_mut() {
-            Some(range) if range.usage == usage && range.last == Some(first - 1) && step == 0 => range.last = last,
-            _ => ranges.push(Range { first, last, step: step.max(1), usage }),
+    for &spec in disclosed(command) {
+        let goes_on = |range: &&mut Range| {
+            [range.spec.search, spec.search] == [Search::One; 2]
+                && (range.spec.usage, range.spec.first + range.more + 1) == (spec.usage, spec.first)
+        };
+        match ranges.last_mut().filter(goes_on) {
+            Some(range) => range.more += 1,
+            None => ranges.push(Range { spec, more: 0 }),
         }
     }
     ranges
@@ -37,31 +38,55 @@ pub(super) fn ranges(command: &Command) -> Vec<Range> {
 /// For each key that a command declares, the number of its range.
 pub(super) fn range_of_each_key(command: &Command) -> impl Iterator<Item = usize> {
     let ranges = ranges(command);
-    disclosed(command).filter_map(move |spec| ranges.iter().rposition(|range| range.first <= spec.first))
+    let holds = |range: &Range, spec: &KeySpec| range.spec.first <= spec.first && range.spec.search == spec.search;
+    disclosed(command).filter_map(move |spec| ranges.iter().rposition(|range| holds(range, spec)))
 }
 
 /// The first key, the last and the step, which are all that older clients read.
 pub(super) fn extent(ranges: &[Range]) -> [i64; 3] {
-    let Some((start, end)) = ranges.first().zip(ranges.last()) else { return [0; 3] };
-    [start.first as i64, end.last.map_or(-1, |last| last as i64), end.step as i64]
+    let mut fixed =
+        ranges.iter().filter(|range| matches!(range.spec.search, Search::One | Search::Every(_) | Search::AllButLast));
+    let Some((start, end)) = fixed.clone().next().zip(fixed.next_back()) else { return [0; 3] };
+    let [last, step, _] = end.span();
+    [start.spec.first as i64, if last < 0 { last } else { end.spec.first as i64 + last }, step]
 }
 
 impl Range {
+    /// The last key, from the first or from the end; the step; and by how much the words are divided.
+    fn span(&self) -> [i64; 3] {
+        match self.spec.search {
+            Search::Every(step) => [-1, step as i64, 0],
+            Search::AllButLast => [-2, 1, 0],
+            Search::Streams => [-1, 1, 2],
+            _ => [self.more as i64, 1, 0],
+        }
+    }
+
     pub fn reply(&self, reply: &mut Reply) {
+        let (KeySpec { first, search, usage }, [last, step, limit]) = (self.spec, self.span());
         reply.map(3);
         reply.bulk(b"flags");
-        reply_usage(reply, self.usage);
-        reply_search(reply, "begin_search", "index", &[("index", self.first as i64)]);
-        let last = self.last.map_or(-1, |last| (last - self.first) as i64);
-        reply_search(reply, "find_keys", "range", &[("lastkey", last), ("keystep", self.step as i64), ("limit", 0)]);
+        reply_usage(reply, usage);
+        match if search == Search::Streams { Search::After("STREAMS") } else { search } {
+            Search::After(keyword) => {
+                reply_search(reply, "begin_search", "keyword", Some(keyword), &[("startfrom", first as i64)])
+            }
+            _ => reply_search(reply, "begin_search", "index", None, &[("index", first as i64)]),
+        }
+        if search == Search::Counted {
+            reply_search(reply, "find_keys", "keynum", None, &[("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]);
+        } else {
+            reply_search(reply, "find_keys", "range", None, &[("lastkey", last), ("keystep", step), ("limit", limit)]);
+        }
     }
 }
 
-fn reply_search(reply: &mut Reply, stage: &str, kind: &str, figures: &[(&str, i64)]) {
+fn reply_search(reply: &mut Reply, stage: &str, kind: &str, keyword: Option<&str>, figures: &[(&str, i64)]) {
     reply.bulk(stage.as_bytes());
     reply.map(2);
     reply_words(reply, &["type", kind, "spec"]);
-    reply.map(figures.len());
+    reply.map(figures.len() + usize::from(keyword.is_some()));
+    keyword.into_iter().for_each(|keyword| reply_words(reply, &["keyword", keyword]));
     for (name, figure) in figures {
         reply.bulk(name.as_bytes());
         reply.integer(*figure);
@@ -105,6 +130,11 @@ fn keys_of(call: Args<'_>) -> Outcome<Vec<(&[u8], KeyUse)>> {
         let usage = usage_in(command, spec.usage, call);
         spec.keys(call).map(move |key| (key, usage))
     };
+    if disclosed(command)
+        .any(|spec| matches!(spec.search, Search::Counted | Search::Streams) && spec.positions(call).is_empty())
+    {
+        return Err(Error::Said("ERR Invalid arguments specified for command"));
+    }
     Ok(disclosed(command).flat_map(with_usage).collect())
 }
 

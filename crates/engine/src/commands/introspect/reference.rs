@@ -23,6 +23,12 @@ fn heading(group: &str) -> &str {
     match group {
         "string" => "Strings",
         "bitmap" => "Bitmaps",
+        "hash" => "Hashes",
+        "set" => "Sets",
+        "sorted-set" => "Sorted sets",
+        "list" => "Lists",
+        "stream" => "Streams",
+        "geo" => "Places",
         "hyperloglog" => "HyperLogLog",
         "generic" => "Keys",
         "server" => "Server",

@@ -3,9 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use pages::Blob;
+use pages::{Blob, Text};
 use resp::{Reply, SharedBytes};
-use store::{Entry, Value};
 
 use crate::context::{Context, Job, Step};
 
@@ -17,10 +16,10 @@ pub(crate) enum Frozen {
 
 impl Frozen {
     /// A missing key counts as empty.
-    pub fn of(entry: Option<Entry<'_>>) -> Frozen {
-        match entry.map(Entry::value) {
-            Some(Value::Blob(blob)) => Frozen::Shared(blob.clone()),
-            Some(Value::Bytes(bytes)) => Frozen::Copied(bytes.to_vec()),
+    pub fn of(text: Option<Text<'_>>) -> Frozen {
+        match text {
+            Some(Text::Blob(blob)) => Frozen::Shared(blob.clone()),
+            Some(Text::Bytes(bytes)) => Frozen::Copied(bytes.to_vec()),
             None => Frozen::Copied(Vec::new()),
         }
     }
@@ -74,7 +73,7 @@ impl<F: FnMut(&[u8], &mut Reply) -> Step + Send> Job for Reading<F> {
 /// Shows a string to `step` until that is done. Brief work is done now; for long work there is a job to defer.
 #[must_use]
 pub(crate) fn read_in_steps<F>(
-    entry: Entry<'_>,
+    text: Text<'_>,
     reply: &mut Reply,
     is_long: bool,
     mut step: F,
@@ -83,8 +82,8 @@ where
     F: FnMut(&[u8], &mut Reply) -> Step + Send,
 {
     if is_long {
-        return Some(Reading(Frozen::of(Some(entry)), step));
+        return Some(Reading(Frozen::of(Some(text)), step));
     }
-    while step(entry.bytes(), reply) != Step::Done {}
+    while step(text.bytes(), reply) != Step::Done {}
     None
 }

@@ -2,15 +2,16 @@
 
 pub(super) mod frozen;
 
+use pages::Text;
 use resp::{Args, Reply};
-use store::{Entry, UnixMillis, Value};
+use store::{Entry, UnixMillis};
 
 use self::frozen::reply_shared;
 use super::arguments::{TimeUnit, integer, invalid_expire_time, is, keyword};
 use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
-use crate::keyspace::Expiry;
+use crate::keyspace::{Expiry, string_of};
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("get", 2, get)
@@ -78,18 +79,18 @@ pub(super) const COMMANDS: &[Command] = &[
         .docs("key value [key value ...]", "Creates several strings, or none if any of the keys is taken."),
 ];
 
-/// Replies with a key's string, or nil. A large one is sent from where it lies.
+/// Replies with a string, or nil. A large one is sent from where it lies.
 #[inline(always)]
-pub(super) fn reply_string(reply: &mut Reply, entry: Option<Entry<'_>>) {
-    match entry.map(Entry::value) {
-        Some(Value::Bytes(bytes)) => reply.bulk(bytes),
-        Some(Value::Blob(blob)) => reply_shared(reply, blob, 0..blob.bytes().len()),
+pub(super) fn reply_text(reply: &mut Reply, text: Option<Text<'_>>) {
+    match text {
+        Some(Text::Bytes(bytes)) => reply.bulk(bytes),
+        Some(Text::Blob(blob)) => reply_shared(reply, blob, 0..blob.bytes().len()),
         None => reply.null(),
     }
 }
 
 fn get(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    reply_string(cx.reply, cx.keys.read(&args[1]));
+    reply_text(cx.reply, cx.keys.read_string(&args[1])?);
     Ok(())
 }
 
@@ -181,11 +182,12 @@ fn write(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, options
     let mut slot = cx.keys.slot(key);
     let allowed = options.condition.is_none_or(|condition| slot.exists() == (condition == Condition::Present));
     if options.get {
+        slot.string()?;
         if allowed {
             slot.reserve(value.len())?;
         }
         slot.count_read();
-        reply_string(cx.reply, slot.entry());
+        reply_text(cx.reply, slot.string()?);
     }
     if allowed {
         slot.set(value, expiry)?;
@@ -216,7 +218,7 @@ fn getset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn getdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut slot = cx.keys.slot(&args[1]);
     slot.count_read();
-    reply_string(cx.reply, slot.entry());
+    reply_text(cx.reply, slot.string()?);
     slot.remove();
     Ok(())
 }
@@ -227,13 +229,14 @@ fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     };
     let now = cx.keys.now;
     let entry = cx.keys.read(&args[1]);
+    let text = string_of(entry)?;
     // Redis does not look at the number unless the key exists.
     let expiry = match (entry, timing) {
         (Some(_), Some(Timing::Number(unit, word))) => Some(Expiry::At(deadline(unit, word, now, "getex")?)),
         (Some(entry), Some(Timing::Keyword)) => entry.deadline().map(|_| Expiry::Never),
         _ => None,
     };
-    reply_string(cx.reply, entry);
+    reply_text(cx.reply, text);
     if let Some(expiry) = expiry {
         cx.keys.slot(&args[1]).expire(expiry);
     }
@@ -242,7 +245,7 @@ fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.reply.array(args.len() - 1);
-    args.skip(1).iter().for_each(|key| reply_string(cx.reply, cx.keys.read(key)));
+    args.skip(1).iter().for_each(|key| reply_text(cx.reply, cx.keys.read(key).and_then(Entry::string)));
     Ok(())
 }
 

@@ -1,0 +1,93 @@
+//! Where a command's keys stand among its words.
+
+use std::ops::Range;
+
+use resp::{Args, parse_i64};
+
+use super::KeyUse;
+
+/// How some keys are found, starting from one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Search {
+    /// That word.
+    One,
+    /// That word and others, this far apart, as far as the words go.
+    Every(usize),
+    /// All words from there but the last, which is a timeout.
+    AllButLast,
+    /// That word tells how many follow it.
+    Counted,
+    /// The first half of the words after `STREAMS`.
+    Streams,
+    /// Each word that follows this keyword.
+    After(&'static str),
+    /// That word, if this keyword stands before it. Such a key is locked, but `COMMAND` does not tell of it.
+    Undisclosed(&'static str),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KeySpec {
+    pub first: usize,
+    pub search: Search,
+    pub usage: KeyUse,
+}
+
+impl KeySpec {
+    pub const fn new(first: usize, search: Search, usage: KeyUse) -> KeySpec {
+        KeySpec { first, search, usage }
+    }
+
+    pub const fn at(first: usize, usage: KeyUse) -> KeySpec {
+        KeySpec::new(first, Search::One, usage)
+    }
+
+    pub const fn from(first: usize, step: usize, usage: KeyUse) -> KeySpec {
+        KeySpec::new(first, Search::Every(step), usage)
+    }
+
+    /// The words that the keys are among. There are none where a count is wrong.
+    pub fn positions(&self, args: Args<'_>) -> Range<usize> {
+        let first = self.first;
+        match self.search {
+            Search::One | Search::Undisclosed(_) => first..first + 1,
+            Search::Every(_) => first..args.len(),
+            Search::After(_) => first + 1..args.len(),
+            Search::AllButLast => first..args.len() - 1,
+            Search::Counted => {
+                let count = args.get(first).and_then(parse_i64).and_then(|count| usize::try_from(count).ok());
+                first + 1..first + 1 + count.filter(|&count| count < args.len() - first).unwrap_or(0)
+            }
+            Search::Streams => {
+                // A group or a consumer may be called `STREAMS`.
+                let mut at = 1;
+                while let Some(word) = args.get(at).filter(|word| !word.eq_ignore_ascii_case(b"STREAMS")) {
+                    at += if word.eq_ignore_ascii_case(b"GROUP") { 3 } else { 1 };
+                }
+                at + 1..at + 1 + args.skip(at + 1).len() / 2
+            }
+        }
+    }
+
+    pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let (step, keyword) = match self.search {
+            Search::Every(step) => (step, None),
+            Search::After(keyword) | Search::Undisclosed(keyword) => (1, Some(keyword.as_bytes())),
+            _ => (1, None),
+        };
+        let follows = move |at: usize| {
+            keyword.is_none_or(|it| args.get(at - 1).is_some_and(|word| word.eq_ignore_ascii_case(it)))
+        };
+        self.positions(args).step_by(step).filter(move |&at| follows(at)).filter_map(move |at| args.get(at))
+    }
+}
+
+/// What a command of one key looks for in that key's collection, so that it can be fetched ahead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Aim {
+    /// The fields or members from this word on, so many words apart.
+    Names(u8, u8),
+    /// The member that is the last word.
+    LastName,
+    /// The score at this word, if that is one.
+    Score(u8),
+}

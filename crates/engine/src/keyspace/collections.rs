@@ -1,0 +1,238 @@
+//! Reading and changing keys that hold collections.
+
+use std::mem;
+
+use collections::{Collection, Contents, Draft, Hash, Kind, Owned, Paged, Sorted, Spot, Type, View};
+use store::{Db, Entry, Record, UnixMillis, Value};
+
+use super::effect::Effect;
+use super::room::SMALL_WRITE;
+use super::{Expiry, Keyspace, Slot};
+use crate::error::{Error, Outcome};
+use crate::stats::Counter;
+
+/// Dead fields or stale members that are removed in one step.
+const TENDED: usize = 128;
+
+/// The collection in an entry. A missing key holds an empty one.
+#[inline(always)]
+fn view_of<T: Type>(entry: Option<Entry<'_>>) -> Outcome<View<'_, T>> {
+    let Some(entry) = entry else { return Ok(View::default()) };
+    match entry.collection().and_then(Contents::view) {
+        Some(view) => Ok(view),
+        None => Err(Error::WrongType),
+    }
+}
+
+impl Keyspace {
+    /// Reads a key's collection, as [`Self::read`] does a key.
+    #[inline(always)]
+    pub fn view<T: Type>(&mut self, name: &[u8]) -> Outcome<View<'_, T>> {
+        let hint = self.lookahead.hint();
+        let mut slot = self.slot(name);
+        slot.bury_fields::<T>()?;
+        slot.count_read();
+        slot.touch_as_read();
+        Ok(view_of(slot.into_entry())?.hinted(hint))
+    }
+
+    /// Checks a key's type, and reads it for a command that is going to write. It counts as neither hit nor use.
+    #[inline]
+    pub fn inspect<T: Type>(&mut self, name: &[u8]) -> Outcome<View<'_, T>> {
+        let mut slot = self.slot(name);
+        slot.bury_fields::<T>()?;
+        view_of(slot.into_entry())
+    }
+
+    /// A live key whose shard is locked. This changes and counts nothing, so several can be in hand at once.
+    #[inline]
+    pub fn find(&self, name: &[u8]) -> Option<Entry<'_>> {
+        let key = self.engine.hasher.key(name);
+        let store = &self.held.get(key.hash.shard(self.shard_count())).store;
+        Some(store.entry(store.find(self.db, key)?)).filter(|entry| !entry.is_dead(self.now))
+    }
+
+    /// The same for a collection. A hash may show dead fields unless it has been viewed or inspected.
+    #[inline]
+    pub fn find_view<T: Type>(&self, name: &[u8]) -> Outcome<View<'_, T>> {
+        view_of(self.find(name))
+    }
+
+    /// Lets `change` work on a key's collection. A missing key starts empty, and one that ends empty is deleted.
+    #[inline(always)]
+    pub fn change<T: Type, R>(
+        &mut self,
+        name: &[u8],
+        change: impl FnOnce(&mut Draft<'_, T>) -> Outcome<R>,
+    ) -> Outcome<R> {
+        let hint = self.lookahead.hint();
+        let mut slot = self.slot(name);
+        slot.bury_fields::<T>()?;
+        slot.change(hint, true, change)?
+    }
+
+    /// Gives a key a whole collection, whatever it held, or deletes it if that is empty. The collection must have been
+    /// built in [`Self::arena`].
+    pub fn store<T: Type>(&mut self, name: &[u8], value: Owned<T>, expiry: Expiry) {
+        let (now, is_empty, mut slot) = (self.now, value.view().is_empty(), self.slot(name));
+        let deadline = if let Expiry::At(deadline) = expiry { Some(deadline) } else { None };
+        if is_empty || deadline.is_some_and(|deadline| deadline <= now) {
+            slot.remove();
+            return;
+        }
+        let (lifetime, stamp) = (store::Lifetime { deadline, ..Default::default() }, slot.keys.recency.fresh());
+        slot.put_collection(Record {
+            value: Value::Collection(Collection::from(value).contents()),
+            lifetime,
+            stamp,
+            edited: false,
+        });
+    }
+
+    /// Makes sure of room for a command that adds this many bytes of arguments to a collection.
+    pub fn reserve_arguments(&mut self, bytes: usize) -> Outcome {
+        if bytes > SMALL_WRITE { self.reserve_for(bytes, bytes) } else { Ok(()) }
+    }
+
+    /// Gives some time to each of the collections that a sweep has found due. Their shard must be locked.
+    pub(super) fn tend_all(&mut self, keys: Vec<(Db, Vec<u8>)>) {
+        let mut allowance = 4 * TENDED;
+        for (db, name) in keys {
+            let mut slot = self.slot_in(db, &name);
+            let most = allowance.min(TENDED);
+            allowance -= match slot.entry().and_then(Entry::kind) {
+                Some(Kind::Hash) => slot.tend::<Hash>(most),
+                Some(Kind::Sorted) => slot.tend::<Sorted>(most),
+                _ => 0,
+            };
+            slot.remind();
+        }
+    }
+}
+
+impl Slot<'_, '_> {
+    /// Removes a hash's dead fields, so that no handler need know of them. Where there are many, the command waits.
+    #[inline(always)]
+    fn bury_fields<T: Type>(&mut self) -> Outcome {
+        let now = self.keys.now;
+        let has_dead = |slot: &Self| view_of::<T>(slot.entry()).ok().and_then(T::due).is_some_and(|due| due < now.0);
+        if T::KIND == Kind::Hash && has_dead(self) {
+            self.tend::<T>(if self.keys.in_transaction { usize::MAX } else { TENDED });
+            if has_dead(self) {
+                return Err(Error::NotYet);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn tend<T: Type>(&mut self, most: usize) -> usize {
+        let now = self.keys.now.0;
+        let count = self.change(Spot::NOWHERE, false, |draft| T::tend(draft, now, most)).unwrap_or(0);
+        self.keys.books.counters[Counter::ExpiredFields] += if T::KIND == Kind::Hash { count as u64 } else { 0 };
+        count
+    }
+
+    /// Has the sweep come back when the collection falls due.
+    fn remind(&mut self) {
+        if let Some((place, due)) = self.place.zip(self.entry().and_then(Entry::due)) {
+            self.remind_at(place, due);
+        }
+    }
+
+    fn remind_at(&mut self, place: store::Place, due: UnixMillis) {
+        let shard = self.keys.held.get_mut(self.shard);
+        shard.store.remind(place, due);
+        self.keys.books.settle(self.shard, shard);
+    }
+
+    pub(super) fn put_collection(&mut self, record: Record<'_>) {
+        let Value::Collection(contents) = record.value else { unreachable!("the record is a collection's") };
+        let (db, key) = (self.db, self.key.bytes);
+        self.write(record, 0);
+        self.changed(|_| Effect::Put { db, key: key.into(), value: contents.freeze(), lifetime: record.lifetime });
+        self.remind();
+    }
+
+    #[inline(always)]
+    fn change<T: Type, R>(
+        &mut self,
+        hint: Spot,
+        is_use: bool,
+        change: impl FnOnce(&mut Draft<'_, T>) -> R,
+    ) -> Outcome<R> {
+        let Keyspace { held, arena, scratch, .. } = &mut *self.keys;
+        let shard = held.get_mut(self.shard);
+        // A paged collection is taken out of its entry, and a packed one is copied.
+        let mut taken_from = None;
+        let mut value = match self.place.map(|place| (place, shard.store.entry(place).collection())) {
+            None => Owned::Packed(mem::take(scratch)),
+            Some((_, Some(Contents::Packed(kind, bytes)))) if kind == T::KIND => {
+                scratch.extend_from_slice(bytes);
+                Owned::Packed(mem::take(scratch))
+            }
+            Some((place, Some(Contents::Paged(paged)))) if T::of(paged).is_some() => {
+                taken_from = Some(place);
+                Owned::Paged(
+                    T::from_paged(shard.store.swap_paged(place, Paged::default())).expect("it is of this type"),
+                )
+            }
+            Some(_) => return Err(Error::WrongType),
+        };
+        let mut log = Vec::new();
+        let mut draft = Draft::new(&mut value, arena, hint, shard.observed.then_some(&mut log));
+        let result = change(&mut draft);
+        let (changes, is_empty, due) = (draft.changes(), draft.is_empty(), T::due(draft.view()));
+        let keeps = changes > 0 && !is_empty;
+        match (value, taken_from) {
+            (Owned::Paged(paged), Some(place)) => mem::forget(shard.store.swap_paged(place, paged.into_paged())),
+            (Owned::Paged(paged), None) if keeps => self.write_back(Contents::Paged(&paged.into_paged())),
+            (Owned::Paged(_), None) => {}
+            (Owned::Packed(mut bytes), _) => {
+                let store = &mut shard.store;
+                if keeps && !self.place.is_some_and(|place| store.overwrite(place, Some(T::KIND), &bytes, |it| it)) {
+                    self.write_back(Contents::Packed(T::KIND, &bytes));
+                }
+                bytes.clear();
+                self.keys.scratch = bytes;
+            }
+        }
+        if changes == 0 {
+            if is_use {
+                self.touch_as_read();
+            }
+        } else {
+            self.keys.books.counters[Counter::Changes] += changes as u64;
+            if !log.is_empty() {
+                self.emit_edits(log);
+            }
+            if is_empty {
+                self.remove();
+            } else if is_use {
+                self.touch();
+            }
+        }
+        if let Some((place, due)) = self.place.zip(due) {
+            self.remind_at(place, UnixMillis(due));
+        }
+        Ok(result)
+    }
+
+    /// Gives the key new contents, and leaves the rest of it as it is.
+    #[inline(never)]
+    fn write_back(&mut self, contents: Contents<'_>) {
+        let fresh = || (Default::default(), self.keys.recency.fresh());
+        let (lifetime, stamp) = self.entry().map_or_else(fresh, |entry| (entry.lifetime(), entry.stamp()));
+        let len = if let Contents::Packed(_, bytes) = contents { bytes.len() } else { 0 };
+        self.write(Record { value: Value::Collection(contents), lifetime, stamp, edited: false }, len);
+        self.keys.books.settle(self.shard, self.keys.held.get_mut(self.shard));
+    }
+
+    #[cold]
+    fn emit_edits(&mut self, log: Vec<collections::Edit>) {
+        let (shard, books) = (self.keys.held.get(self.shard), &mut self.keys.books);
+        for edit in log {
+            books.emit(&shard.watchers, Effect::Edit { db: self.db, key: self.key.bytes.into(), edit });
+        }
+    }
+}
