@@ -27,15 +27,30 @@ const fn counter(name: &'static str, arity: i32, handler: Handler) -> Command {
 }
 
 #[inline(always)]
+pub(super) fn sum(old: i64, amount: i64) -> Outcome<i64> {
+    let Some(new) = old.checked_add(amount) else {
+        return Err(Error::Said("ERR increment or decrement would overflow"));
+    };
+    Ok(new)
+}
+
+pub(super) fn long_float(text: &[u8]) -> Outcome<LongDouble> {
+    LongDouble::parse(text).ok_or(Error::Said("ERR value is not a valid float"))
+}
+
+/// The sum, as it is stored.
+pub(super) fn float_sum(old: LongDouble, amount: LongDouble) -> Outcome<String> {
+    Ok(old.checked_add(amount).ok_or(Error::Said("ERR increment would produce NaN or Infinity"))?.to_string())
+}
+
+#[inline(always)]
 fn add(cx: &mut Context<'_>, key: &[u8], amount: i64) -> Outcome {
     let slot = cx.keys.slot(key);
     let old = match slot.string()? {
         Some(text) => integer(text.bytes())?,
         None => 0,
     };
-    let Some(new) = old.checked_add(amount) else {
-        return Err(Error::Said("ERR increment or decrement would overflow"));
-    };
+    let new = sum(old, amount)?;
     slot.update(itoa::Buffer::new().format(new).as_bytes())?;
     cx.reply.integer(new);
     Ok(())
@@ -46,11 +61,9 @@ fn decrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn incrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let float = |text| LongDouble::parse(text).ok_or(Error::Said("ERR value is not a valid float"));
     let slot = cx.keys.slot(&args[1]);
-    let old = slot.string()?.map_or(Ok(LongDouble::ZERO), |text| float(text.bytes()))?;
-    let amount = float(&args[2])?;
-    let new = old.checked_add(amount).ok_or(Error::Said("ERR increment would produce NaN or Infinity"))?.to_string();
+    let old = slot.string()?.map_or(Ok(LongDouble::ZERO), |text| long_float(text.bytes()))?;
+    let new = float_sum(old, long_float(&args[2])?)?;
     slot.update(new.as_bytes())?;
     cx.reply.bulk(new.as_bytes());
     Ok(())

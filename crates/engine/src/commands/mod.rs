@@ -11,6 +11,7 @@ mod databases;
 mod dump;
 mod expire;
 mod geo;
+mod hashes;
 mod hyperloglog;
 mod info;
 mod introspect;
@@ -22,6 +23,7 @@ mod memory;
 mod object;
 mod process;
 mod scan;
+mod sets;
 mod strings;
 mod substrings;
 mod survey;
@@ -35,6 +37,8 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("string", substrings::COMMANDS),
     ("string", counters::COMMANDS),
     ("string", lcs::COMMANDS),
+    ("hash", hashes::COMMANDS),
+    ("set", sets::COMMANDS),
     ("bitmap", bitmaps::COMMANDS),
     ("bitmap", bitfield::COMMANDS),
     ("hyperloglog", hyperloglog::COMMANDS),
