@@ -24,6 +24,11 @@ pub(super) fn integer(word: &[u8]) -> Outcome<i64> {
     resp::parse_i64(word).ok_or(Error::NotInteger)
 }
 
+#[inline(always)]
+pub(super) fn float(word: &[u8]) -> Outcome<f64> {
+    resp::parse_f64(word).ok_or(Error::Said("ERR value is not a valid float"))
+}
+
 /// How a number stands for a deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum TimeUnit {
@@ -92,7 +97,13 @@ impl Bounds {
         place(self.first).min(end)..end
     }
 
-    /// The same, but bounds in the wrong order take in nothing even if both are before the start.
+    /// The same for a collection, where a last bound before the start takes in nothing.
+    #[inline]
+    pub fn ranks(self, len: usize) -> Range<usize> {
+        if self.last < -(len as i64) { 0..0 } else { self.clamped(len) }
+    }
+
+    /// As [`Self::clamped`], but bounds in the wrong order take in nothing even if both are before the start.
     pub fn within(self, len: usize) -> Range<usize> {
         if self.first < 0 && self.first > self.last { 0..0 } else { self.clamped(len) }
     }
