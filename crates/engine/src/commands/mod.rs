@@ -24,6 +24,7 @@ mod object;
 mod process;
 mod scan;
 mod sets;
+mod sorted_sets;
 mod strings;
 mod substrings;
 mod survey;
@@ -42,6 +43,7 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("bitmap", bitmaps::COMMANDS),
     ("bitmap", bitfield::COMMANDS),
     ("hyperloglog", hyperloglog::COMMANDS),
+    ("sorted-set", sorted_sets::COMMANDS),
     ("generic", keys::COMMANDS),
     ("generic", expire::COMMANDS),
     ("generic", scan::COMMANDS),
