@@ -26,6 +26,6 @@ pub use kinds::{Collection, Contents, Kind, Paged, Target, Type, Variant};
 pub use list::List;
 pub use set::{Member, Set};
 pub use sorted::Sorted;
-pub use stream::{Consumer, Fields, Group, History, Pending, Stream, StreamEntry, StreamId};
+pub use stream::{Consumer, FieldMark, Fields, Group, History, Pending, Stream, StreamEntry, StreamId};
 pub use tree::{Cell, End, Probe, Spot};
 pub use view::{Owned, View};

@@ -64,6 +64,24 @@ impl Blob {
         blob
     }
 
+    /// One of `len` arbitrary bytes.
+    pub(crate) fn unwritten(span: Span, len: usize) -> Blob {
+        let mut blob = Blob::empty(span, len);
+        blob.extend_to(len);
+        blob.len = len;
+        blob
+    }
+
+    /// Lets [`Self::of`] find a blob that is not yet shared.
+    pub(crate) fn list(blob: &mut Arc<Blob>) {
+        Arc::get_mut(blob).expect("it is not shared").is_listed = true;
+        blob.pool().received.lock().insert(blob.span.as_ptr().addr(), Arc::downgrade(blob));
+    }
+
+    pub(crate) fn pool(&self) -> &Arc<Pool> {
+        self.span.pool()
+    }
+
     /// The blob that these very bytes were received into, or else a copy of them.
     pub fn of(pool: &Arc<Pool>, bytes: &[u8]) -> Arc<Blob> {
         let received = pool.received.lock().get(&bytes.as_ptr().addr()).and_then(Weak::upgrade);
@@ -110,14 +128,18 @@ impl Blob {
     /// Adds `bytes`, then zeros up to `len`. No key may hold the blob meanwhile.
     pub fn append(&mut self, bytes: &[u8], len: usize) {
         let dirty = self.span.len();
-        self.count_unheld(-1);
-        self.span.extend_to(len);
-        self.count_unheld(1);
+        self.extend_to(len);
         let zeros = self.len + bytes.len();
         self.span[self.len..zeros].copy_from_slice(bytes);
         // Pages that were not resident are zeros already, so a far `SETRANGE` touches none of them.
         self.span[zeros..dirty.clamp(zeros, len)].fill(0);
         self.len = len;
+    }
+
+    fn extend_to(&mut self, len: usize) {
+        self.count_unheld(-1);
+        self.span.extend_to(len);
+        self.count_unheld(1);
     }
 
     /// Notes that one more key holds it, and returns the bytes that thereby become data.
@@ -190,10 +212,8 @@ impl Arrival {
     }
 
     pub fn finish(self) -> Arc<Blob> {
-        let mut blob = Blob::empty(self.span, self.len);
-        (blob.len, blob.is_listed) = (self.len, true);
-        let blob = Arc::new(blob);
-        blob.span.pool().received.lock().insert(blob.span.as_ptr().addr(), Arc::downgrade(&blob));
+        let mut blob = Arc::new(Blob::unwritten(self.span, self.len));
+        Blob::list(&mut blob);
         blob
     }
 }

@@ -4,6 +4,7 @@
 
 mod arena;
 mod blob;
+mod blob_draft;
 mod extent;
 mod fetch;
 mod page;
@@ -13,6 +14,7 @@ mod tests;
 
 pub use arena::Arena;
 pub use blob::{Arrival, Blob, MAX_UNSHARED, Text};
+pub use blob_draft::BlobDraft;
 pub use fetch::{Address, CACHE_LINE, prefetch};
 pub use page::{FrozenPage, Page, PageMut};
 pub use pool::{Pool, Span};

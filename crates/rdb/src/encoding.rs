@@ -122,6 +122,7 @@ pub(crate) fn canonical_integer(string: &[u8]) -> Option<i64> {
 }
 
 /// A string as it was found: an integer that it spells, or where its bytes lie.
+#[derive(Clone)]
 pub(crate) enum Atom {
     Integer(i64),
     Bytes(Range<usize>),
@@ -203,10 +204,9 @@ impl Reader<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Value;
 
     fn decoded(string: &[u8], max_len: usize) -> Result<Vec<u8>> {
-        crate::restore(&[&[0], string, &[0; 10]].concat(), max_len).map(|Value::String(string)| string)
+        crate::payload::restore(&[&[0], string, &[0; 10]].concat(), max_len)
     }
 
     fn encoded(string: &[u8]) -> Vec<u8> {

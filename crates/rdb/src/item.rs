@@ -146,7 +146,7 @@ impl<B> Item<B> {
 
 impl Item<&[u8]> {
     /// The total length of its strings.
-    pub(crate) fn size(self) -> usize {
+    pub fn size(self) -> usize {
         let mut size = 0;
         self.map(|bytes| size += bytes.len());
         size

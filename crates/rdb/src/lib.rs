@@ -6,7 +6,7 @@
 //! - [`Encoder`] is told a [`Shape`], is fed the items, and appends to a buffer that may be drained between calls.
 //! - [`Verifier`] checks a payload's version and checksum.
 //! - [`Decoder`] then tells its [`Kind`] and yields its items. Neither borrows the payload between calls.
-//! - [`dump_string`] and [`restore`] do all that at once, for a string.
+//! - [`dump_string`] writes a string at once.
 //!
 //! ```
 //! use plimsoll_rdb::{Decoder, Encoder, Item, Kind, Shape, Verifier};
@@ -45,7 +45,7 @@ pub use decode::Decoder;
 pub use encode::{Encoder, Shape};
 pub use error::PayloadError;
 pub use item::{Item, Kind, StreamId, StreamMeta};
-pub use payload::{Value, Verifier, dump_string, restore};
+pub use payload::{Verifier, dump_string};
 
 /// About the most bytes that one call copies, compresses or decompresses.
 const STEP_BYTES: usize = 32 * 1024;

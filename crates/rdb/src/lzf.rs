@@ -86,6 +86,10 @@ pub(crate) struct Inflater {
 }
 
 impl Inflater {
+    pub(crate) fn memory(&self) -> usize {
+        self.output.capacity()
+    }
+
     /// Begins a string of `len` bytes, unless `input` is too short to stand for so many.
     pub(crate) fn start(&mut self, input: &[u8], len: usize) -> Option<()> {
         self.output.clear();

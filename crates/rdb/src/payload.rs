@@ -9,7 +9,7 @@ use crc_fast::{CrcAlgorithm, Digest};
 use crate::encoding::Writer;
 use crate::error::Result;
 use crate::lzf::Compressor;
-use crate::{Decoder, Item, Kind, PayloadError, STEP_BYTES, types};
+use crate::{PayloadError, STEP_BYTES, types};
 
 /// Redis 7.2's version: the newest that both Redis and Valkey read.
 pub(crate) const WRITTEN_VERSION: u16 = 11;
@@ -97,28 +97,18 @@ fn seal(mut contents: Vec<u8>, version: u16) -> Vec<u8> {
     contents
 }
 
-/// A value that [`restore`] decoded at once.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Value {
-    String(Vec<u8>),
-}
-
-/// Verifies and decodes at once a payload that holds a string of up to `max_len` bytes.
-pub fn restore(payload: &[u8], max_len: usize) -> Result<Value> {
+/// Verifies and decodes a payload that holds a string of up to `max_len` bytes.
+#[cfg(test)]
+pub(crate) fn restore(payload: &[u8], max_len: usize) -> Result<Vec<u8>> {
     let mut verifier = Verifier::default();
     while !verifier.step(payload)? {}
-    let mut decoder = Decoder::new(payload, max_len)?;
-    if decoder.kind() != Kind::String {
-        return Err(PayloadError::UnsupportedType(decoder.kind().name()));
-    }
-    let mut string = Vec::new();
+    let (mut decoder, mut string) = (crate::Decoder::new(payload, max_len)?, Vec::new());
     while let Some(item) = decoder.next(payload)? {
-        if let Item::Piece { bytes, total } = item {
-            string.reserve_exact(total - string.len());
+        if let crate::Item::Piece { bytes, .. } = item {
             string.extend_from_slice(bytes);
         }
     }
-    Ok(Value::String(string))
+    Ok(string)
 }
 
 #[cfg(test)]
@@ -131,13 +121,13 @@ mod tests {
 
     const NO_LIMIT: usize = usize::MAX;
 
-    fn restore_hex(hex: &str) -> Result<Value, PayloadError> {
+    fn restore_hex(hex: &str) -> Result<Vec<u8>> {
         let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
         restore(&(0..hex.len()).step_by(2).map(byte).collect::<Vec<_>>(), NO_LIMIT)
     }
 
-    fn string(text: &str) -> Result<Value, PayloadError> {
-        Ok(Value::String(text.into()))
+    fn string(text: &str) -> Result<Vec<u8>> {
+        Ok(text.into())
     }
 
     #[test]
@@ -156,9 +146,8 @@ mod tests {
     }
 
     #[test]
-    fn another_type_is_refused_by_name() {
-        let list = "120102090900000001000101ff0e0062d957ed5a80e037";
-        assert_eq!(restore_hex(list), Err(PayloadError::UnsupportedType("list")));
+    fn a_foreign_type_is_refused_by_name() {
+        assert_eq!(restore(&seal(vec![types::MODULE_2], 11), NO_LIMIT), Err(PayloadError::UnsupportedType("module")));
         assert_eq!(restore(&seal(b"\x08\x01a".to_vec(), 11), NO_LIMIT), Err(PayloadError::BadFormat));
     }
 
@@ -203,7 +192,7 @@ mod tests {
 
         #[test]
         fn what_is_dumped_is_restored(value in strings()) {
-            prop_assert_eq!(restore(&dump_string(&value), value.len()), Ok(Value::String(value)));
+            prop_assert_eq!(restore(&dump_string(&value), value.len()), Ok(value));
         }
 
         #[test]
@@ -230,7 +219,7 @@ mod tests {
                 *at.get_mut(&mut contents) = byte;
             }
             match restore(&seal(contents, WRITTEN_VERSION), 1500) {
-                Ok(Value::String(restored)) => prop_assert!(restored.capacity() <= 1500),
+                Ok(restored) => prop_assert!(restored.len() <= 1500),
                 Err(error) => prop_assert_ne!(error, PayloadError::VersionOrChecksum),
             }
         }

@@ -136,6 +136,18 @@ impl Reply {
         self.tail.extend_from_slice(b"\r\n");
     }
 
+    /// Announces a bulk string. Its `len` bytes follow through [`Self::bulk_part`].
+    pub fn begin_bulk(&mut self, len: usize) {
+        self.header(b'$', len);
+    }
+
+    pub fn bulk_part(&mut self, bytes: &[u8], is_last: bool) {
+        self.spill(bytes);
+        if is_last {
+            self.tail.extend_from_slice(b"\r\n");
+        }
+    }
+
     /// A bulk string that is not copied.
     pub fn shared_bulk(&mut self, shared: Arc<dyn SharedBytes>) {
         self.header(b'$', shared.bytes().len());

@@ -79,14 +79,28 @@ fn take_string<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..len as usize)
 }
 
+#[inline(always)]
+fn take_field<'a>(is_named: bool, own: &mut &'a [u8], usual: &mut &'a [u8]) -> Option<[&'a [u8]; 2]> {
+    Some([take_string(if is_named { &mut *own } else { usual })?, take_string(own)?])
+}
+
+/// Where one of an entry's fields begins, for a reader that stops among them.
+#[derive(Clone, Copy, Default)]
+pub struct FieldMark(usize, usize);
+
 impl<'a> StreamEntry<'a> {
     /// Each name with its value, in the order of their writing.
     #[inline(always)]
     pub fn fields(self) -> impl Iterator<Item = [&'a [u8]; 2]> + Clone {
         let (is_named, mut own, mut usual) = (self.packed[0] == NAMED, &self.packed[1..], self.usual);
-        std::iter::from_fn(move || {
-            Some([take_string(if is_named { &mut own } else { &mut usual })?, take_string(&mut own)?])
-        })
+        std::iter::from_fn(move || take_field(is_named, &mut own, &mut usual))
+    }
+
+    /// The field at a mark, and the mark of the next. The default mark is the first field's.
+    pub fn field_at(self, FieldMark(own, usual): FieldMark) -> Option<([&'a [u8]; 2], FieldMark)> {
+        let (mut own, mut usual) = (&self.packed[1 + own..], &self.usual[usual..]);
+        let field = take_field(self.packed[0] == NAMED, &mut own, &mut usual)?;
+        Some((field, FieldMark(self.packed.len() - 1 - own.len(), self.usual.len() - usual.len())))
     }
 
     /// About how many bytes its fields have.

@@ -30,6 +30,11 @@ impl<'a> Group<'a> {
         Group { name, last_id: StreamId { millis, sequence }, entries_read: to_optional(read), number }
     }
 
+    /// The same group without its name, for keeping. It will do for pending entries and consumers, in a draft with no log.
+    pub fn unnamed(self) -> Group<'static> {
+        Group { name: b"", ..self }
+    }
+
     fn position_words(&self) -> Vec<Vec<u8>> {
         let read = self.entries_read.map_or(word(-1), word);
         vec![self.name.into(), id_word(self.last_id), b"ENTRIESREAD".into(), read]
@@ -50,6 +55,11 @@ impl<'a> Consumer<'a> {
     fn read([name, record]: [&'a [u8]; 2]) -> Consumer<'a> {
         let [number, seen_at, active_at] = decode(record);
         Consumer { name, seen_at, active_at: to_optional(active_at), number }
+    }
+
+    /// The same consumer without its name, for keeping. It will do for claiming, in a draft with no log.
+    pub fn unnamed(self) -> Consumer<'static> {
+        Consumer { name: b"", ..self }
     }
 }
 

@@ -16,7 +16,7 @@ use pages::Arena;
 
 use self::code::{decode, encode};
 use self::entry::Plan;
-pub use self::entry::{Fields, StreamEntry, StreamId};
+pub use self::entry::{FieldMark, Fields, StreamEntry, StreamId};
 pub use self::groups::{Consumer, Group, Pending};
 use self::tables::{Table, Tables};
 use crate::draft::word;

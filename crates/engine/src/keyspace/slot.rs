@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use collections::Collection;
-use pages::{Blob, Text};
+use pages::{Blob, BlobDraft, Text};
 use store::{Db, Entry, Hash, Key, Lease, Lifetime, Place, Recency, Record, Stamp, UnixMillis, Value};
 
 use super::effect::{Cause, Effect};
@@ -246,6 +246,12 @@ impl<'a> Slot<'a, '_> {
     #[inline(always)]
     pub fn set(&mut self, value: &[u8], expiry: Expiry) -> Outcome {
         if self.overwrite(value, expiry) { Ok(()) } else { self.rewrite(value, expiry) }
+    }
+
+    /// Gives the key a string that has had its room while it was written.
+    pub fn set_drafted(&mut self, draft: BlobDraft, expiry: Expiry) -> Outcome {
+        self.keys.granted = usize::MAX;
+        self.set(draft.finish().bytes(), expiry)
     }
 
     /// Gives the key a new value that is usually as long as the old, as a counter's is. It keeps its lifetime.

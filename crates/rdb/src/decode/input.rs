@@ -30,6 +30,7 @@ pub(super) enum Slot {
 }
 
 /// A string that borrows nothing: its bytes lie in a slot's output, or else in the payload.
+#[derive(Clone)]
 pub(super) struct Text {
     pub(super) slot: Option<Slot>,
     pub(super) atom: Atom,
@@ -39,6 +40,10 @@ pub(super) struct Text {
 pub(super) struct Inflaters([(Inflater, usize); 2]);
 
 impl Inflaters {
+    pub(super) fn memory(&self) -> usize {
+        self.0.iter().map(|(inflater, _)| inflater.memory()).sum()
+    }
+
     pub(super) fn first(&mut self) -> &mut Inflater {
         &mut self.0[0].0
     }

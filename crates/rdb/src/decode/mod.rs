@@ -45,6 +45,7 @@ pub struct Decoder {
     fuel: usize,
     inflaters: Inflaters,
     digits: [itoa::Buffer; 2],
+    latest: Option<Item<Text>>,
 }
 
 impl Decoder {
@@ -54,7 +55,7 @@ impl Decoder {
         let mut reader = Reader { bytes: parts.contents, at: 0 };
         let (kind, body) = open(reader.byte()?, parts.version, &mut reader)?;
         let (inflaters, digits) = Default::default();
-        Ok(Self { kind, body, at: reader.at, max_len, fuel: STEP_BYTES, inflaters, digits })
+        Ok(Self { kind, body, at: reader.at, max_len, fuel: STEP_BYTES, inflaters, digits, latest: None })
     }
 
     pub fn kind(&self) -> Kind {
@@ -64,14 +65,20 @@ impl Decoder {
     /// The next item of the payload, which is the same on each call, or `None` at the end of a sound value.
     pub fn next<'a>(&'a mut self, payload: &'a [u8]) -> Result<Option<Item<&'a [u8]>>> {
         let contents = Parts::of(payload)?.contents;
-        let Some(item) = self.advance(contents)? else { return Ok(None) };
-        let (mut digits, inflaters) = (self.digits.iter_mut(), &self.inflaters);
-        let item = item.map(|Text { slot, atom }| match atom {
-            Atom::Bytes(range) => inflaters.bytes(contents, slot, range),
-            Atom::Integer(integer) => digits.next().expect("two strings at most").format(integer).as_bytes(),
-        });
-        self.fuel = self.fuel.saturating_sub(item.size());
-        Ok(Some(item))
+        self.latest = self.advance(contents)?;
+        let item = self.latest.clone().map(|item| resolve(item, contents, &self.inflaters, &mut self.digits));
+        self.fuel = self.fuel.saturating_sub(item.map_or(0, Item::size));
+        Ok(item)
+    }
+
+    /// What [`Self::next`] last gave, for a caller that takes several steps over one item.
+    pub fn again<'a>(&'a mut self, payload: &'a [u8]) -> Option<Item<&'a [u8]>> {
+        Some(resolve(self.latest.clone()?, payload, &self.inflaters, &mut self.digits))
+    }
+
+    /// The bytes allocated for what it has decompressed.
+    pub fn memory(&self) -> usize {
+        self.inflaters.memory()
     }
 
     fn advance(&mut self, contents: &[u8]) -> Result<Option<Item<Text>>> {
@@ -102,6 +109,19 @@ impl Decoder {
         self.fuel = STEP_BYTES;
         Ok(Some(Item::Pause))
     }
+}
+
+fn resolve<'a>(
+    item: Item<Text>,
+    payload: &'a [u8],
+    inflaters: &'a Inflaters,
+    digits: &'a mut [itoa::Buffer; 2],
+) -> Item<&'a [u8]> {
+    let mut digits = digits.iter_mut();
+    item.map(|Text { slot, atom }| match atom {
+        Atom::Bytes(range) => inflaters.bytes(payload, slot, range),
+        Atom::Integer(integer) => digits.next().expect("two strings at most").format(integer).as_bytes(),
+    })
 }
 
 /// Reads as far as the first item or container.

@@ -104,6 +104,11 @@ impl Encoder {
         write_footer(out, self.digest, if self.has_deadlines() { FIELD_TTL_VERSION } else { WRITTEN_VERSION });
     }
 
+    /// The bytes allocated for what it holds back.
+    pub fn memory(&self) -> usize {
+        self.nodes.memory()
+    }
+
     fn has_deadlines(&self) -> bool {
         matches!(self.shape, Shape::Hash { deadlines: true, .. })
     }

@@ -57,6 +57,10 @@ impl Nodes {
         self.nodes_left
     }
 
+    pub(super) fn memory(&self) -> usize {
+        self.node.body.capacity()
+    }
+
     pub(super) fn begin_entry(&mut self, id: StreamId, fields: u64) {
         let Self { node, entry, .. } = self;
         if node.entries == 0 {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use pages::{Blob, Text};
-use resp::{Reply, SharedBytes};
+use resp::{LARGE_ARG, Reply, SharedBytes};
 
 use crate::context::{Context, Job, Step};
 
@@ -24,11 +24,24 @@ impl Frozen {
         }
     }
 
+    /// An argument that is to outlive its command's turn. A large one is shared with the input.
+    pub fn of_argument(cx: &Context<'_>, argument: &[u8]) -> Frozen {
+        if argument.len() < LARGE_ARG {
+            return Frozen::Copied(argument.to_vec());
+        }
+        Frozen::Shared(Blob::of(&cx.engine.pool, argument))
+    }
+
     pub fn bytes(&self) -> &[u8] {
         match self {
             Frozen::Copied(bytes) => bytes,
             Frozen::Shared(blob) => blob.bytes(),
         }
+    }
+
+    /// The part of [`Self::memory`] that the pool has in the clients' account already.
+    pub fn kept(&self) -> usize {
+        if let Frozen::Shared(_) = self { self.memory() } else { 0 }
     }
 
     /// What it keeps allocated that does not count as data.

@@ -1,5 +1,6 @@
 //! Reading and setting whole strings.
 
+pub(super) mod drafting;
 pub(super) mod frozen;
 
 use pages::Text;

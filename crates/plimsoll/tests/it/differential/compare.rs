@@ -152,12 +152,8 @@ fn normalise(name: &str, command: &Args, mut reply: Value) -> Value {
         }
         // The version and the compressor's choices differ. The family has each server read the other's payload.
         ("dump", Value::Bulk(payload)) => {
-            if let Ok(rdb::Value::String(string)) = rdb::restore(payload, usize::MAX) {
-                return Value::Array(vec![Value::Bulk(string)]);
-            }
-            // The first byte is the type, and that of a string is zero.
-            if payload.first().is_some_and(|&kind| kind != 0) {
-                return Value::status("a collection");
+            if let Ok(contents) = unpacked(payload) {
+                return contents;
             }
         }
         // Redis's answer depends on how the string came to be. The family compares freshly set ones.
@@ -187,6 +183,19 @@ fn normalise(name: &str, command: &Args, mut reply: Value) -> Value {
         _ => {}
     }
     reply
+}
+
+/// The type of a sound payload, and its bytes if it is a string.
+fn unpacked(payload: &[u8]) -> Result<Value, rdb::PayloadError> {
+    let mut verifier = rdb::Verifier::default();
+    while !verifier.step(payload)? {}
+    let (mut decoder, mut string) = (rdb::Decoder::new(payload, usize::MAX)?, Vec::new());
+    while let Some(item) = decoder.next(payload)? {
+        if let rdb::Item::Piece { bytes, .. } = item {
+            string.extend_from_slice(bytes);
+        }
+    }
+    Ok(Value::Array(vec![Value::status(decoder.kind().name()), Value::Bulk(string)]))
 }
 
 mod tests {

@@ -1,0 +1,192 @@
+//! A value from the items of a payload. What the decoder cannot see to be wrong is refused here.
+
+use collections::{Consumer, End, Group, Hash, History, List, Owned, Set, Sorted, Stream, StreamId, Type};
+use pages::{Arena, BlobDraft, MAX_UNSHARED};
+use rdb::{Item, Kind, PayloadError};
+
+use crate::error::{Error, Outcome};
+use crate::keyspace::{Expiry, Keyspace};
+
+/// Redis's last deadline for a field.
+const LAST_FIELD_DEADLINE: u64 = (1 << 48) - 1;
+/// Counts are replied as signed numbers.
+const GREATEST_COUNT: u64 = i64::MAX as u64;
+
+pub(super) enum Builder {
+    Short(Vec<u8>),
+    Long(BlobDraft),
+    Hash(Owned<Hash>),
+    Set(Owned<Set>),
+    Sorted(Owned<Sorted>),
+    List(Owned<List>),
+    Stream(Box<StreamBuilder>),
+}
+
+fn ensure(is_sound: bool) -> Outcome {
+    if is_sound { Ok(()) } else { Err(bad_format()) }
+}
+
+fn bad_format() -> Error {
+    Error::other(PayloadError::BadFormat)
+}
+
+/// No more than an item adds to the data, once it is stored.
+pub(super) fn least_growth(item: Item<&[u8]>, keys: &Keyspace) -> usize {
+    match item {
+        Item::Field { deadline: Some(deadline), .. } if deadline < keys.now.0.cast_unsigned() => 0,
+        // An integer is shorter than its digits, and a stream may keep its names only once.
+        Item::Element(element) if element.len() <= 20 => element.len().min(1),
+        Item::EntryField { value, .. } => value.len() + 1,
+        item => item.size(),
+    }
+}
+
+impl Builder {
+    pub fn new(kind: Kind) -> Builder {
+        match kind {
+            Kind::String => Builder::Short(Vec::new()),
+            Kind::Hash => Builder::Hash(Owned::default()),
+            Kind::Set => Builder::Set(Owned::default()),
+            Kind::SortedSet => Builder::Sorted(Owned::default()),
+            Kind::List => Builder::List(Owned::default()),
+            Kind::Stream => Builder::Stream(Box::default()),
+        }
+    }
+
+    /// About how much the data grows when this item is added.
+    pub fn growth(&self, item: Item<&[u8]>) -> usize {
+        match (self, item) {
+            (Builder::Short(_), Item::Piece { total, .. }) => total,
+            (Builder::Long(_), _) => 0,
+            (Builder::Stream(stream), Item::EntryField { .. }) if stream.missing == 1 => {
+                stream.strings.len() + item.size()
+            }
+            _ => item.size(),
+        }
+    }
+
+    /// What it has allocated that is not data.
+    pub fn memory(&self) -> usize {
+        let Builder::Stream(stream) = self else { return 0 };
+        stream.strings.capacity() + stream.bounds.capacity() * size_of::<[usize; 3]>()
+    }
+
+    pub fn add(&mut self, item: Item<&[u8]>, keys: &Keyspace) -> Outcome {
+        let arena = &keys.arena;
+        match (&mut *self, item) {
+            (Builder::Short(_), Item::Piece { total, .. }) if total > MAX_UNSHARED => {
+                *self = Builder::Long(BlobDraft::data(arena.pool(), total));
+                return self.add(item, keys);
+            }
+            (Builder::Short(string), Item::Piece { bytes, .. }) => string.extend_from_slice(bytes),
+            (Builder::Long(draft), Item::Piece { bytes, .. }) => draft.next(bytes.len()).copy_from_slice(bytes),
+            (Builder::Hash(hash), Item::Field { name, value, deadline }) => {
+                ensure(deadline <= Some(LAST_FIELD_DEADLINE))?;
+                let (mut hash, deadline) = (hash.draft(arena), deadline.map(u64::cast_signed));
+                if deadline.is_some_and(|deadline| deadline < keys.now.0) {
+                    return ensure(hash.view().get(name).is_none());
+                }
+                ensure(hash.insert(name, value))?;
+                if deadline.is_some() {
+                    hash.set_deadline(name, deadline);
+                }
+            }
+            (Builder::Set(set), Item::Element(member)) => ensure(set.draft(arena).insert(member))?,
+            (Builder::Sorted(set), Item::Scored { member, score }) => ensure(set.draft(arena).insert(member, score))?,
+            (Builder::List(list), Item::Element(element)) => list.draft(arena).push(End::Back, element.into()),
+            (Builder::Stream(stream), item) => stream.add(item, arena)?,
+            _ => return Err(bad_format()),
+        }
+        Ok(())
+    }
+
+    /// A hash whose fields were all dead deletes the key.
+    pub fn store(self, keys: &mut Keyspace, key: &[u8], expiry: Expiry) -> Outcome {
+        fn store<T: Type>(keys: &mut Keyspace, key: &[u8], value: Owned<T>, expiry: Expiry) -> Outcome {
+            keys.store(key, value, expiry);
+            Ok(())
+        }
+        match self {
+            Builder::Short(string) => keys.slot(key).set(&string, expiry),
+            Builder::Long(draft) => keys.slot(key).set_drafted(draft, expiry),
+            Builder::Hash(hash) => store(keys, key, hash, expiry),
+            Builder::Set(set) => store(keys, key, set, expiry),
+            Builder::Sorted(set) => store(keys, key, set, expiry),
+            Builder::List(list) => store(keys, key, list, expiry),
+            Builder::Stream(stream) => store(keys, key, stream.stream, expiry),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct StreamBuilder {
+    stream: Owned<Stream>,
+    /// The entry that is being gathered, and how many of its fields are still to come.
+    id: StreamId,
+    missing: u64,
+    strings: Vec<u8>,
+    /// Where each of its names starts, each value starts, and each value ends.
+    bounds: Vec<[usize; 3]>,
+    group: Option<Group<'static>>,
+    consumer: Option<Consumer<'static>>,
+}
+
+fn unpacked(rdb::StreamId { millis, sequence }: rdb::StreamId) -> StreamId {
+    StreamId { millis, sequence }
+}
+
+impl StreamBuilder {
+    fn add(&mut self, item: Item<&[u8]>, arena: &Arena) -> Outcome {
+        let (mut stream, strings) = (self.stream.draft(arena), &mut self.strings);
+        match (item, &self.group, &self.consumer) {
+            (Item::Entry { id, fields }, ..) => {
+                (self.id, self.missing) = (unpacked(id), fields);
+                ensure(self.id > StreamId::MIN)?;
+            }
+            (Item::EntryField { name, value }, ..) => {
+                let start = strings.len();
+                strings.extend_from_slice(name);
+                strings.extend_from_slice(value);
+                self.bounds.push([start, start + name.len(), strings.len()]);
+                self.missing -= 1;
+                if self.missing == 0 {
+                    let field = |&[name, value, end]: &[usize; 3]| [&strings[name..value], &strings[value..end]];
+                    stream.add(self.id, self.bounds.iter().map(field));
+                    strings.clear();
+                    self.bounds.clear();
+                }
+            }
+            (Item::Meta(meta), ..) => stream.set_history(History {
+                last_id: unpacked(meta.last_id),
+                entries_added: meta.entries_added.min(GREATEST_COUNT),
+                max_deleted_id: unpacked(meta.max_deleted_id),
+            }),
+            (Item::Group { name, last_id, entries_read, .. }, ..) => {
+                let group = stream.create_group(name, unpacked(last_id), entries_read).ok_or_else(bad_format)?;
+                self.group = Some(group.unnamed());
+            }
+            (Item::Pending { id, delivered_at, deliveries }, Some(group), _) => {
+                stream.restore_pending(group, unpacked(id), delivered_at, deliveries.min(GREATEST_COUNT));
+            }
+            (Item::Consumers(_), ..) => {}
+            (Item::Consumer { name, seen_at, active_at, .. }, Some(group), _) => {
+                ensure(stream.view().consumer(group, name).is_none())?;
+                let mut consumer = stream.enlist(group, name, seen_at);
+                consumer.active_at = active_at;
+                stream.update_consumer(group, &consumer);
+                self.consumer = Some(consumer.unnamed());
+            }
+            // The decoder sees that as many ids are owned as are pending, so none is left over.
+            (Item::Owned(id), Some(group), Some(consumer)) => {
+                let pending = stream.view().find_pending(group, unpacked(id)).filter(|pending| !pending.has_owner());
+                let pending = pending.ok_or_else(bad_format)?;
+                stream.claim(group, consumer, pending.id, pending.delivered_at, pending.deliveries);
+            }
+            (Item::Unowned(_), ..) => {
+                return Err(Error::Said("ERR DUMP payload holds a pending entry with no consumer, which cannot be restored"));
+            }
+            _ => return Err(bad_format()),
+        }
+        Ok(())
+    }
+}
