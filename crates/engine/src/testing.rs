@@ -100,3 +100,30 @@ impl Rig {
         replies
     }
 }
+
+/// Commands whose words are any bytes.
+impl Rig {
+    /// Sends one on connection 0, and returns the replies as [`Self::call`] does.
+    pub fn call_with(&mut self, words: &[&[u8]]) -> String {
+        self.submit(0, words);
+        self.call("")
+    }
+
+    /// Sends a long one, and gives it turns only until it has begun.
+    pub fn begin(&mut self, token: usize, words: &[&[u8]]) {
+        self.submit(token, words);
+        while self.connections[token].session.job.is_none() {
+            assert!(self.connections[token].reply().is_empty(), "it was done in one turn");
+            self.executor.run(&mut self.connections, &[token]);
+        }
+    }
+
+    /// Sends one, and gives it no turn.
+    pub fn submit(&mut self, token: usize, words: &[&[u8]]) {
+        let mut request = resp::Reply::default();
+        request.array(words.len());
+        words.iter().for_each(|word| request.bulk(word));
+        request.unsent().for_each(|bytes| self.executor.receive(&mut self.connections[token], bytes));
+        self.connections[token].wake();
+    }
+}

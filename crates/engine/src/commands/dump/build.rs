@@ -183,7 +183,9 @@ impl StreamBuilder {
                 stream.claim(group, consumer, pending.id, pending.delivered_at, pending.deliveries);
             }
             (Item::Unowned(_), ..) => {
-                return Err(Error::Said("ERR DUMP payload holds a pending entry with no consumer, which cannot be restored"));
+                return Err(Error::Said(
+                    "ERR DUMP payload holds a pending entry with no consumer, which cannot be restored",
+                ));
             }
             _ => return Err(bad_format()),
         }

@@ -96,7 +96,14 @@ fn stream(len: u64, groups: &[(u64, &[(u64, Vec<u64>)])]) -> (Shape, Items) {
     }
     let (last_id, first_id) = (id(len + 5), if len > 0 { id(1) } else { StreamId::default() });
     let (max_deleted_id, entries_added) = (id(len + 2), len + 9);
-    items.push(Item::Meta(StreamMeta { len, last_id, first_id, max_deleted_id, entries_added, groups: groups.len() as u64 }));
+    items.push(Item::Meta(StreamMeta {
+        len,
+        last_id,
+        first_id,
+        max_deleted_id,
+        entries_added,
+        groups: groups.len() as u64,
+    }));
     for &(name, consumers) in groups {
         items.push(Item::Group { name: word(name), last_id: id(len), entries_read: name.checked_sub(1), pending: len });
         items.extend((1..=len).map(|at| Item::Pending { id: id(at), delivered_at: at * 3, deliveries: at % 5 }));
@@ -219,7 +226,8 @@ fn a_collection_evicts_for_its_room_only_if_it_could_fit() {
 #[test]
 fn a_mutated_payload_is_refused_or_becomes_a_sound_value() {
     let (mut rig, mut random, mut accepted) = (Rig::new(""), fastrand::Rng::with_seed(1), 0);
-    let payloads: Vec<_> = [4, 200].into_iter().flat_map(collections).map(|(shape, items)| encode(shape, &items)).collect();
+    let payloads: Vec<_> =
+        [4, 200].into_iter().flat_map(collections).map(|(shape, items)| encode(shape, &items)).collect();
     for _ in 0..3000 {
         let mut payload = payloads[random.usize(..payloads.len())].clone();
         let footer = payload.len() - 10;
