@@ -9,6 +9,7 @@ use pages::Pool;
 use parking_lot::Mutex;
 use store::{Hasher, MAX_SHARDS, UnixMillis};
 
+use crate::blocking::Blocking;
 use crate::client::Clients;
 use crate::clock::Clock;
 use crate::error::Outcome;
@@ -66,6 +67,7 @@ pub struct Engine {
     pub(crate) accounts: Accounts,
     pub(crate) clock: Clock,
     pub(crate) clients: Clients,
+    pub(crate) blocking: Apart<Blocking>,
     pub(crate) stats: Stats,
     pub(crate) journal: Option<Box<dyn Journal>>,
     /// The number of the next commit to the journal.
@@ -102,6 +104,7 @@ impl Engine {
             accounts: Accounts::default(),
             clock: Clock::new(started),
             clients: Clients::default(),
+            blocking: Apart::default(),
             stats: Stats::new(settings.threads, started),
             journal,
             commits: Apart::default(),

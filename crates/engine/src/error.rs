@@ -27,6 +27,9 @@ pub(crate) enum Error {
     /// Never sent: the executor runs the command again in the next turn.
     #[error("ERR the key is not ready")]
     NotYet,
+    /// Never sent: the connection waits for a key. See [`crate::blocking`].
+    #[error("ERR the command is blocked")]
+    Blocked,
     /// An error of one command's own, with its code.
     #[error("{0}")]
     Said(&'static str),

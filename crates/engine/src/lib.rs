@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 #![allow(dead_code, unused_imports)]
 
+mod blocking;
 mod client;
 mod clock;
 mod command;

@@ -67,8 +67,14 @@ impl Mailbox {
     }
 
     pub fn post(&self, letter: Letter) {
-        self.letters.lock().push(letter);
-        self.bell.ring();
+        let mut letters = self.letters.lock();
+        letters.push(letter);
+        // Whoever posted an earlier one rings for this too.
+        let is_first = letters.len() == 1;
+        drop(letters);
+        if is_first {
+            self.bell.ring();
+        }
     }
 
     pub fn collect(&self) -> Vec<Letter> {

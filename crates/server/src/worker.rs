@@ -128,6 +128,8 @@ impl<D: Driver> Worker<D> {
             }
             self.play_round();
             sleep = self.executor.do_chores();
+            let woken = self.executor.woken().filter(|&token| self.connections.contains(token));
+            woken.for_each(|token| self.queue.push(token));
             self.revisit(&mut sleep);
             if let Some(count) = self.balancer.as_mut().and_then(|balancer| balancer.look()) {
                 self.process.use_workers(count);
@@ -202,6 +204,7 @@ impl<D: Driver> Worker<D> {
         let Some(socket) = link.paused.then(|| self.driver.release(token)).flatten() else {
             return self.leaving.push(token);
         };
+        self.executor.release(&self.connections[token]);
         self.queue.ready.retain(|&other| other != token);
         self.process.mailboxes[self.number].connections.fetch_sub(1, Relaxed);
         self.process.assign(Letter::Moved(socket, Box::new(self.connections.remove(token))));

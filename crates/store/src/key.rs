@@ -13,7 +13,7 @@ pub type Db = u16;
 /// As many as the hash's shard byte can tell apart.
 pub const MAX_SHARDS: usize = 256;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Hash(u64);
 
 impl Hash {

@@ -6,7 +6,7 @@ use resp::Reply;
 use store::UnixMillis;
 use tracing::warn;
 
-use super::{Client, Connection, Input, Peer, REPLY_FLOOR, Replies, Session, Status};
+use super::{Client, Connection, Input, Peer, REPLY_FLOOR, Session, Status};
 use crate::executor::Executor;
 use crate::memory::{Limits, Trouble};
 use crate::stats::Counter;
@@ -64,20 +64,7 @@ impl Executor {
         self.count(Counter::Connections, 1);
         let client = self.engine.clients.register(peer, self.keys.now);
         client.gauges.active_at.set(self.keys.now.0 as usize);
-        let session = Session {
-            client,
-            db: 0,
-            authenticated: self.keys.settings.requirepass.is_none(),
-            replies: Replies::On,
-            quitting: false,
-            transaction: None,
-            watches: None,
-            job: None,
-            unfinished: None,
-            claim: None,
-            last_command: None,
-            commands: 0,
-        };
+        let session = Session { authenticated: self.keys.settings.requirepass.is_none(), ..Session::new(client) };
         let (input, reply, tenancy) = (Input::default(), Reply::default(), Tenancy::default());
         let mut connection =
             Connection { input, reply, session, status: Status::Idle, ended: false, tenancy, booked: 0 };
@@ -86,7 +73,8 @@ impl Executor {
         connection
     }
 
-    pub fn disconnect(&mut self, connection: Connection) {
+    pub fn disconnect(&mut self, mut connection: Connection) {
+        self.abandon_wait(&mut connection);
         self.engine.clients.unregister(&connection.session.client);
         self.client_memory -= connection.booked as i64;
         if let Some(watches) = connection.session.watches {
@@ -169,6 +157,13 @@ impl Executor {
         memory
     }
 
+    #[inline]
+    pub(crate) fn lend_reply_buffer(&mut self, connection: &mut Connection) {
+        if connection.reply.memory() == 0 {
+            connection.reply.replace_buffer(self.reply_spares.take());
+        }
+    }
+
     /// Closes a connection whose replies have outgrown their limits.
     #[inline]
     pub(crate) fn check_output(&mut self, connection: &mut Connection) {
@@ -249,7 +244,12 @@ impl Executor {
             return true;
         }
         let is_exempt = connection.session.client.no_evict.load(Relaxed) && memory < self.keys.limits.spare;
-        let most = if is_not_reading { self.input_limit(connection) } else { READ_AHEAD };
+        // Only by reading on can a worker learn that a blocked client has gone.
+        let most = if is_not_reading || connection.status == Status::Blocked {
+            self.input_limit(connection)
+        } else {
+            READ_AHEAD
+        };
         (is_exempt || !self.clients_are_full()) && connection.input.backlog_len() < most
     }
 
@@ -266,7 +266,7 @@ impl Executor {
         let timeout = i64::from(self.keys.settings.timeout) * 1000;
         let is_waiting = connection.status == Status::Parked || connection.wants_turn();
         let idle = if is_waiting { 0 } else { self.keys.now.since(connection.active_at()) };
-        if timeout > 0 && idle > timeout {
+        if timeout > 0 && idle > timeout && connection.status != Status::Blocked {
             connection.status = Status::Closed;
         } else if idle > DEADLOCK_MILLIS && connection.input.backlog_len() >= self.input_limit(connection) {
             self.expel_for_input(connection);

@@ -4,8 +4,8 @@ mod input;
 mod limits;
 mod registry;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use resp::{OwnedArgs, Protocol, Reply};
@@ -16,6 +16,7 @@ pub(crate) use self::limits::Spares;
 use self::limits::Tenancy;
 pub use self::registry::Peer;
 pub(crate) use self::registry::{Client, Clients, Pause};
+use crate::blocking::{Ending, Sleeper};
 use crate::command::{Command, Flags};
 use crate::context::Job;
 use crate::keyspace::{Claim, Watches};
@@ -32,6 +33,8 @@ pub enum Status {
     Runnable,
     /// A busy shard, or the end of a pause. It should be given a turn now and then.
     Parked,
+    /// A key. It should be given a turn when it is poked or listed by [`crate::Executor::woken`].
+    Blocked,
     /// Its replies to be sent, after which it is closed.
     Closing,
     /// Nothing: it is closed at once.
@@ -87,12 +90,37 @@ pub(crate) struct Session {
     pub watches: Option<Box<Watches>>,
     pub job: Option<Box<dyn Job>>,
     pub unfinished: Option<Box<Unfinished>>,
+    pub sleeper: Option<Box<Sleeper>>,
+    /// Alive while the worker has yet to serve clients that waited for this one's last write.
+    pub serving: Option<Weak<()>>,
+    /// It stands for a blocked client whose command is being run again.
+    pub is_stand_in: bool,
     pub claim: Option<Claim>,
     pub last_command: Option<&'static Command>,
     pub commands: usize,
 }
 
 impl Session {
+    pub fn new(client: Arc<Client>) -> Session {
+        Session {
+            client,
+            db: 0,
+            authenticated: false,
+            replies: Replies::On,
+            quitting: false,
+            transaction: None,
+            watches: None,
+            job: None,
+            unfinished: None,
+            sleeper: None,
+            serving: None,
+            is_stand_in: false,
+            claim: None,
+            last_command: None,
+            commands: 0,
+        }
+    }
+
     pub fn no_touch(&self) -> bool {
         self.client.no_touch.load(Relaxed)
     }
@@ -105,6 +133,7 @@ impl Session {
         self.transaction.as_deref().map_or(0, queue)
             + self.watches.as_ref().map_or(0, |watches| watches.memory())
             + self.job.as_ref().map_or(0, |job| job.memory())
+            + self.sleeper.as_ref().map_or(0, |sleeper| sleeper.memory())
     }
 
     /// Lets other connections see this one's state.
@@ -154,6 +183,8 @@ impl Connection {
     /// Notes that the peer has shut its side down.
     pub fn end_input(&mut self) {
         self.ended = true;
+        // At once, so that not even a command of this round gives it an element.
+        self.session.client.end_wait(Ending::Abandoned);
         self.wake();
     }
 

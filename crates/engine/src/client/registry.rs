@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use resp::Reply;
 use store::UnixMillis;
 
+use crate::blocking::Wait;
 use crate::engine::Engine;
 
 /// Who is at the other end of a connection.
@@ -90,8 +91,14 @@ pub(crate) struct Client {
     pub gauges: Gauges,
     pub no_evict: AtomicBool,
     pub no_touch: AtomicBool,
-
     pub killed: AtomicBool,
+    pub wait: Mutex<Wait>,
+}
+
+impl Client {
+    pub fn home(&self) -> (usize, usize) {
+        *self.home.lock()
+    }
 }
 
 /// Which commands `CLIENT PAUSE` holds back.
@@ -122,6 +129,10 @@ impl Clients {
 
     pub(super) fn unregister(&self, client: &Client) {
         self.by_id.lock().remove(&client.id);
+    }
+
+    pub fn find(&self, id: u64) -> Option<Arc<Client>> {
+        self.by_id.lock().get(&id).cloned()
     }
 
     /// In order of id.
@@ -157,7 +168,7 @@ impl Engine {
     pub(crate) fn kill(&self, client: &Client) {
         client.killed.store(true, Relaxed);
         self.clients.unregister(client);
-        let (worker, token) = *client.home.lock();
+        let (worker, token) = client.home();
         self.host.poke(worker, token);
     }
 }

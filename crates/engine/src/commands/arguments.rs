@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use collections::End;
+use resp::Args;
 use store::UnixMillis;
 
 use crate::context::Context;
@@ -27,6 +29,34 @@ pub(super) fn integer(word: &[u8]) -> Outcome<i64> {
 #[inline(always)]
 pub(super) fn float(word: &[u8]) -> Outcome<f64> {
     resp::parse_f64(word).ok_or(Error::Said("ERR value is not a valid float"))
+}
+
+/// The arguments of `LMPOP`, `ZMPOP` and their blocking forms.
+#[derive(Clone, Copy)]
+pub(super) struct MultiPop<'a> {
+    from_keys: Args<'a>,
+    key_count: usize,
+    pub end: End,
+    pub count: usize,
+}
+
+impl<'a> MultiPop<'a> {
+    /// `words` start with the number of keys. `front` and `back` are the keywords for the two ends.
+    pub fn parse(words: Args<'a>, front: &str, back: &str) -> Outcome<MultiPop<'a>> {
+        let positive = |word| resp::parse_i64(word).filter(|&number| number > 0).map(|number| number as usize);
+        let key_count = positive(&words[0]).ok_or(Error::Said("ERR numkeys should be greater than 0"))?;
+        let rest = words.skip(1).skip(key_count);
+        let end = rest.get(0).and_then(|word| keyword(word, &[(front, End::Front), (back, End::Back)]));
+        let mut pop = MultiPop { from_keys: words.skip(1), key_count, end: end.ok_or(Error::Syntax)?, count: 1 };
+        if rest.len() >= 3 && is(&rest[1], "count") {
+            pop.count = positive(&rest[2]).ok_or(Error::Said("ERR count should be greater than 0"))?;
+        }
+        if rest.len() == 1 || rest.len() == 3 && is(&rest[1], "count") { Ok(pop) } else { Err(Error::Syntax) }
+    }
+
+    pub fn keys(self) -> impl Iterator<Item = &'a [u8]> + Clone {
+        self.from_keys.iter().take(self.key_count)
+    }
 }
 
 /// How a number stands for a deadline.

@@ -165,6 +165,9 @@ impl Executor {
         }
         for &token in ready {
             let connection = &mut connections[token];
+            if connection.status == Status::Blocked {
+                self.look_in_on(token, connection);
+            }
             connection.reply.refill();
             if !connection.wants_turn() || !self.begin_turn(connection) {
                 continue;
@@ -186,12 +189,17 @@ impl Executor {
     #[inline]
     fn begin_turn(&mut self, connection: &mut Connection) -> bool {
         connection.session.client.gauges.active_at.set(self.keys.now.0 as usize);
-        if connection.reply.memory() == 0 {
-            connection.reply.replace_buffer(self.reply_spares.take());
-        }
+        self.lend_reply_buffer(connection);
         if connection.session.client.killed.load(Relaxed) {
             connection.status = Status::Closed;
             return false;
+        }
+        if let Some(serving) = &connection.session.serving {
+            if serving.strong_count() > 0 {
+                connection.status = Status::Parked;
+                return false;
+            }
+            connection.session.serving = None;
         }
         if connection.session.job.is_none() {
             return true;
@@ -202,6 +210,10 @@ impl Executor {
         self.keys.act_for(session.db, session.no_touch());
         let mut cx = Context { engine: self.engine, keys: &mut self.keys, reply, session, meter: &mut self.meter };
         if cx.resume() == Some(Halt::Park) {
+            connection.status = Status::Parked;
+        }
+        let has_served = cx.keys.books.notes.is_empty() || cx.serve_waiters();
+        if !has_served {
             connection.status = Status::Parked;
         }
         self.check_output(connection);
@@ -259,6 +271,9 @@ impl Executor {
             if connection.input.start != head {
                 connection.input.large.0.clear();
             }
+            if connection.status == Status::Blocked {
+                self.look_in_on(share.token, connection);
+            }
             goes_on = goes_on && self.conclude(connection, share.sequel);
             connection.session.publish(&connection.reply);
             self.check_output(connection);
@@ -295,9 +310,11 @@ impl Executor {
             if !matches!(halt, Some(Halt::Retry | Halt::Park)) {
                 input.start = parsed.end as usize;
             }
+            let has_served = cx.keys.books.notes.is_empty() || cx.serve_waiters();
             match halt {
-                None => continue,
-                Some(Halt::Retry | Halt::Yield) => {}
+                None if has_served => continue,
+                Some(Halt::Block) => *status = Status::Blocked,
+                None | Some(Halt::Retry | Halt::Yield) => {}
                 Some(Halt::Park) => *status = Status::Parked,
                 Some(Halt::Quit) => *status = Status::Closing,
             }

@@ -69,17 +69,19 @@ impl Executor {
             self.take_beat();
         }
         let step = if self.chores.busy { self.work() } else { Step::Done };
+        let errands = self.keys.run_errands(&mut self.meter);
         self.publish();
         self.engine.observe_accounts(&self.keys.limits, now);
         let clients_are_full = self.police_clients();
-        match step {
-            Step::More => Duration::ZERO,
-            Step::Blocked => RETRY,
-            Step::Done => {
+        let sleep = match (step, errands) {
+            (Step::More, _) | (_, Step::More) => Duration::ZERO,
+            (Step::Blocked, _) | (_, Step::Blocked) => RETRY,
+            (Step::Done, Step::Done) => {
                 let most = if clients_are_full { BEAT_MILLIS / 10 } else { MAX_SLEEP_MILLIS };
                 Duration::from_millis(self.chores.next_beat.since(now).clamp(1, most) as u64)
             }
-        }
+        };
+        sleep.min(self.ring_timers())
     }
 
     fn take_beat(&mut self) {

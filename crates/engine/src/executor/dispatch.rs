@@ -43,6 +43,8 @@ pub(super) enum Halt {
     Park,
     /// The command has run or started its job, and others should have a turn.
     Yield,
+    /// The command waits for a key.
+    Block,
     Quit,
 }
 
@@ -67,6 +69,9 @@ impl Context<'_> {
         let halt = self.with_reply(&mut draft, |cx| cx.screen(call, turn_began));
         if let Some(unfinished) = &mut self.session.unfinished {
             unfinished.muted = true;
+        }
+        if let Some(sleeper) = &mut self.session.sleeper {
+            sleeper.muted = true;
         }
         self.reply.protocol = draft.protocol;
         let skips_again = call.parsed.command.is_some_and(|command| command.name == "client|reply");
@@ -185,11 +190,31 @@ impl Context<'_> {
                 }
                 return Some(Halt::Retry);
             }
+            if error == Error::Blocked {
+                return self.finish_blocked(command, call.args(), in_run, turn_began);
+            }
             self.meter.fail(Some(command), true, error, self.reply);
         }
         self.session.commands += 1;
         self.session.claim = None;
         if in_run { None } else { self.finish_alone(command, call.args(), turn_began) }
+    }
+
+    /// A blocked command is counted and timed now, so its wait is no part of its time.
+    #[cold]
+    fn finish_blocked(
+        &mut self,
+        command: &'static Command,
+        args: Args<'_>,
+        in_run: bool,
+        began: Instant,
+    ) -> Option<Halt> {
+        self.session.commands += 1;
+        self.session.claim = None;
+        if !in_run {
+            self.finish_alone(command, args, began);
+        }
+        Some(Halt::Block)
     }
 
     /// Calls the handler of a command that may have taken many bytes to send.

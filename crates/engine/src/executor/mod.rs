@@ -11,6 +11,7 @@ use std::time::Duration;
 use self::batch::Batch;
 use self::chores::Chores;
 pub(crate) use self::dispatch::call_queued;
+use crate::blocking::Timers;
 use crate::client::Spares;
 use crate::command::{TABLE, Table};
 use crate::engine::Engine;
@@ -28,6 +29,7 @@ pub struct Executor {
     pub(crate) keys: Keyspace,
     pub(crate) meter: Meter,
     pub(crate) chores: Chores,
+    pub(crate) timers: Timers,
     table: &'static Table,
     batch: Batch,
     pub(crate) input_spares: Spares,
@@ -46,6 +48,7 @@ impl Executor {
             keys: Keyspace::new(engine, worker),
             meter: Meter::new(engine, worker),
             chores: Chores::default(),
+            timers: Timers::new(),
             table: &TABLE,
             batch: Batch::default(),
             input_spares: Spares::default(),

@@ -210,6 +210,7 @@ impl Slot<'_, '_> {
                 self.remove();
             } else if is_use {
                 self.touch();
+                self.keys.held.get(self.shard).lines.note_write(self.db, self.key, &mut self.keys.books.notes);
             }
         }
         if let Some((place, due)) = self.place.zip(due) {

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use config::{EvictionPolicy, Settings};
 use pages::Arena;
 use parking_lot::Mutex;
-use store::{Census, Db, Entry, Recency, Stamp, UnixMillis, Usage};
+use store::{Census, Db, Entry, Key, Recency, Stamp, UnixMillis, Usage};
 
 pub use self::effect::{Cause, Effect, Journal};
 use self::eviction::Victims;
@@ -30,6 +30,7 @@ use self::shard::Books;
 pub(crate) use self::shard::Shard;
 pub(crate) use self::slot::{Expiry, Slot, string_of};
 pub(crate) use self::watch::Watches;
+use crate::blocking::{Errands, Lines};
 use crate::client::{Pause, Session};
 use crate::context::Step;
 use crate::engine::Engine;
@@ -39,10 +40,10 @@ use crate::memory::Limits;
 use crate::stats::Counter;
 
 pub(crate) struct Keyspace {
-    engine: &'static Engine,
+    pub engine: &'static Engine,
     held: Held<Apart<Mutex<Shard>>, Apart<Mutex<()>>>,
     pub books: Books,
-    worker: usize,
+    pub worker: usize,
     /// Where this worker gets pages for keys.
     pub arena: Arena,
     /// An empty buffer in which packed collections are changed.
@@ -72,6 +73,7 @@ pub(crate) struct Keyspace {
     /// The shard at which background work goes on.
     hand: usize,
     unwatched: Vec<Watches>,
+    pub errands: Errands,
 }
 
 impl Keyspace {
@@ -104,6 +106,7 @@ impl Keyspace {
             victims: Victims::default(),
             hand: fastrand::usize(..engine.shards.len()),
             unwatched: Vec::new(),
+            errands: Errands::default(),
         }
     }
 
@@ -246,6 +249,12 @@ impl Keyspace {
         self.slot_in(self.db, name)
     }
 
+    /// Works on the lines of blocked clients in a key's shard.
+    pub fn with_lines<T>(&mut self, name: &[u8], work: impl FnOnce(&mut Lines, Key<'_>) -> T) -> T {
+        let key = self.engine.hasher.key(name);
+        work(&mut self.held.get_mut(key.hash.shard(self.shard_count())).lines, key)
+    }
+
     /// Whole seconds for which a key with this stamp has certainly not been used. `None` under LFU.
     pub fn idle_seconds(&self, stamp: Stamp) -> Option<i64> {
         let Recency::Lru { tick } = self.recency else { return None };
@@ -317,6 +326,7 @@ impl Keyspace {
             shard
                 .watchers
                 .touch_where(|db, name| involved(db).is_some_and(|dbs| dbs.iter().any(|&db| exists(db, name))));
+            shard.lines.note_all(|db| involved(db).is_some(), &mut self.books.notes);
             change(&mut shard.store);
             self.books.settle(number, shard);
         }

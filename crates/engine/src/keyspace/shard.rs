@@ -3,10 +3,11 @@
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
-use store::{Db, Entry, Hash, Place, Relocation, UnixMillis, Usage, Walk};
+use store::{Db, Entry, Hash, Key, Place, Relocation, UnixMillis, Usage, Walk};
 
 use super::effect::{Cause, Effect};
 use super::watch::Watchers;
+use crate::blocking::{Lines, Notes};
 use crate::engine::Engine;
 use crate::stats::{Counter, Counters};
 
@@ -18,6 +19,8 @@ pub(crate) struct Shard {
     booked_due: UnixMillis,
     pub(super) store: store::Shard,
     pub(super) watchers: Watchers,
+    /// Blocked clients need no effects spelt out, so they do not make a shard observed.
+    pub(super) lines: Lines,
     /// The era that its stamps are being, or have been, respelt for.
     pub(super) era: u64,
     pub(super) aging: Option<Walk>,
@@ -33,6 +36,7 @@ impl Shard {
             booked_due: store.due(),
             store,
             watchers: Watchers::default(),
+            lines: Lines::default(),
             era: 0,
             aging: None,
             lease_review: Walk::default(),
@@ -52,6 +56,10 @@ impl Shard {
             let (db, key) = (self.store.db_of(place), self.store.entry(place).key().into());
             books.emit(&self.watchers, Effect::Remove { db, key, cause });
         }
+        if !self.lines.is_empty() {
+            let key = Key { bytes: self.store.entry(place).key(), hash };
+            self.lines.note_removal(self.store.db_of(place), key, &mut books.notes);
+        }
         books.counters[match cause {
             Cause::Deleted => Counter::Changes,
             Cause::Expired => Counter::ExpiredKeys,
@@ -69,6 +77,9 @@ impl Shard {
         }
         let dying = |db, entry: Entry<'_>| {
             books.counters[Counter::ExpiredKeys] += 1;
+            if !self.lines.is_empty() {
+                self.lines.note_removal(db, books.engine.hasher.key(entry.key()), &mut books.notes);
+            }
             if self.observed {
                 books.emit(&self.watchers, Effect::Remove { db, key: entry.key().into(), cause: Cause::Expired });
             }
@@ -86,6 +97,8 @@ pub(crate) struct Books {
     /// How much this worker has grown the data since it last admitted a write.
     pub(super) grown: i64,
     effects: Vec<Effect<'static>>,
+    /// The keys that it has changed and that clients wait for.
+    pub notes: Notes,
 }
 
 impl Books {
@@ -93,7 +106,14 @@ impl Books {
     const MAX_UNPUBLISHED: u64 = 8 * 1024;
 
     pub(super) fn new(engine: &'static Engine) -> Books {
-        Books { engine, counters: Counters::default(), unpublished: Usage::default(), grown: 0, effects: Vec::new() }
+        Books {
+            engine,
+            counters: Counters::default(),
+            unpublished: Usage::default(),
+            grown: 0,
+            effects: Vec::new(),
+            notes: Notes::new(),
+        }
     }
 
     /// Hands an effect to its consumers. Callers first check that the shard is observed.

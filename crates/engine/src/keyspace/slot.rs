@@ -430,6 +430,7 @@ impl<'a> Slot<'a, '_> {
         let (shard, books) = (self.keys.held.get_mut(self.shard), &mut self.keys.books);
         books.counters[Counter::Changes] += 1;
         books.settle(self.shard, shard);
+        shard.lines.note_write(self.db, self.key, &mut books.notes);
         if shard.observed {
             books.emit(&shard.watchers, effect(&shard.store));
         }

@@ -10,6 +10,7 @@ use store::UnixMillis;
 
 use super::arguments::{integer, is};
 use super::introspect::{help_for, misused, reply_help};
+use crate::blocking::Ending;
 use crate::client::{Pause, Replies};
 use crate::command::{Command, Flags, Handler, flags, tips};
 use crate::context::Context;
@@ -60,7 +61,7 @@ const SUBCOMMANDS: &[Command] = &[
     for_anybody("client|no-touch", 3, |cx, args| switch(&cx.session.client.no_touch, &args[2], cx.reply))
         .docs("<ON|OFF>", "Keeps this connection's reads from counting as uses of their keys."),
     for_operators("client|unblock", -3, unblock)
-        .docs("id [TIMEOUT|ERROR]", "Gives 0, as no command leaves a connection waiting for a key."),
+        .docs("id [TIMEOUT|ERROR]", "Ends a connection's wait for a key, as its timeout would or with an error."),
     for_anybody("client|getredir", 2, getredir).docs("", "Gives -1, as no connection tracks keys."),
     help_for("client|help", |cx, _| reply_help(cx, "client")).categories(flags!(Categories: CONNECTION)),
 ];
@@ -166,8 +167,10 @@ fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if args.get(3).is_some_and(|reason| !is(reason, "timeout") && !is(reason, "error")) {
         return Err(Error::Said("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"));
     }
-    integer(&args[2])?;
-    cx.reply.count(0);
+    let is_error = args.get(3).is_some_and(|reason| is(reason, "error"));
+    let ending = if is_error { Ending::Interrupted } else { Ending::TimedOut };
+    let unblocked = cx.engine.clients.find(integer(&args[2])? as u64).filter(|client| client.end_wait(ending));
+    cx.reply.count(unblocked.inspect(|client| cx.keys.rouse(client)).is_some().into());
     Ok(())
 }
 

@@ -91,6 +91,7 @@ fn describe(client: &Client, now: UnixMillis, text: &mut String) {
         [&labels.name, &labels.lib_name, &labels.lib_version].map(|label| String::from_utf8_lossy(label));
     let letters = [
         (gauges.queued.get() > 0, 'x'),
+        (client.is_blocked(), 'b'),
         (peer.is_unix, 'U'),
         (client.no_evict.load(Relaxed), 'e'),
         (client.no_touch.load(Relaxed), 'T'),

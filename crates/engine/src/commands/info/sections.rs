@@ -1,5 +1,6 @@
 //! What each section of `INFO` says. A field of Redis's that has no meaning here is left out.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::{env, process};
 
 use nix::sys::resource::{UsageWho, getrusage};
@@ -41,10 +42,12 @@ pub(super) fn clients(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     let all = cx.engine.clients.all();
     page.field("connected_clients", all.len());
     page.field("maxclients", cx.keys.settings.maxclients);
-    page.field("blocked_clients", 0);
+    page.field("blocked_clients", all.iter().filter(|client| client.is_blocked()).count());
     page.field("tracking_clients", 0);
     page.field("pubsub_clients", 0);
     page.field("watching_clients", all.iter().filter(|client| client.gauges.watches.get() > 0).count());
+    page.field("clients_in_timeout_table", all.iter().filter(|client| client.is_blocked_with_timeout()).count());
+    page.field("total_blocking_keys", cx.engine.blocking.0.keys.load(Relaxed));
 }
 
 pub(super) fn memory(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {

@@ -1,0 +1,148 @@
+//! Commands that wait for a key.
+//!
+//! A handler that finds nothing to reply with ends in `cx.block(args, keys, Want::new(kind), deadline)`. When a write
+//! leaves one of those keys holding that kind of collection, the handler is called again with `args`, on the writer's
+//! worker and with its keys locked. It then replies, fails, or calls `block` again and so keeps its place and deadline.
+//! It must start no job. [`timeout_in_seconds`] and [`timeout_in_millis`] read the deadline.
+//!
+//! - `lines`: each shard's queues of waiters. A write to a key that has one leaves a note with its worker.
+//! - `serve`: the worker follows its notes up once the command or transaction has unlocked.
+//! - `sleeper`: the waiting connection's side, which is its timer and the delivery of its answer.
+//!
+//! A wait ends once, under the lock of its client's [`Wait`]. That lock is taken after any shards, never before.
+
+mod lines;
+mod serve;
+mod sleeper;
+mod timeouts;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use collections::Kind;
+use resp::{Args, OwnedArgs, Protocol, Reply};
+use store::{Db, UnixMillis};
+
+pub(crate) use self::lines::{Lines, Notes};
+pub(crate) use self::serve::Errands;
+pub(crate) use self::sleeper::{Sleeper, Timers};
+pub(crate) use self::timeouts::{timeout_in_millis, timeout_in_seconds};
+use crate::client::Client;
+use crate::command::Command;
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+
+/// What a key must hold for a waiter's handler to be called again.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Want(u8);
+
+impl Want {
+    /// Any change to the key, its removal too. This is for `XREADGROUP`, which fails when its group has gone.
+    pub const ANY_CHANGE: Want = Want(u8::MAX);
+
+    pub const fn new(kind: Kind) -> Want {
+        Want(1 << kind as u8)
+    }
+
+    fn is_met_by(self, kind: Option<Kind>) -> bool {
+        self.0 == Want::ANY_CHANGE.0 || kind.is_some_and(|kind| self.0 & Want::new(kind).0 != 0)
+    }
+}
+
+/// What all workers share.
+#[derive(Default)]
+pub(crate) struct Blocking {
+    last_ticket: AtomicU64,
+    /// The number of keys that are waited for.
+    pub keys: AtomicUsize,
+}
+
+/// A blocked command, with all that another worker needs to run it.
+struct Waiter {
+    /// Its place in every line. Tickets start at one.
+    ticket: u64,
+    client: Arc<Client>,
+    command: &'static Command,
+    args: OwnedArgs,
+    keys: OwnedArgs,
+    want: Want,
+    db: Db,
+    protocol: Protocol,
+}
+
+/// How far a client's blocked command has got.
+#[derive(Default)]
+pub(crate) enum Wait {
+    #[default]
+    None,
+    Pending {
+        ticket: u64,
+        deadline: Option<UnixMillis>,
+    },
+    Ended(Ending),
+}
+
+pub(crate) enum Ending {
+    Served(Box<Reply>),
+    TimedOut,
+    /// By `CLIENT UNBLOCK … ERROR`.
+    Interrupted,
+    /// The peer has gone.
+    Abandoned,
+}
+
+impl Client {
+    /// Ends its wait, if it is waiting. Its worker must then look at it.
+    pub fn end_wait(&self, ending: Ending) -> bool {
+        let mut wait = self.wait.lock();
+        let is_pending = matches!(*wait, Wait::Pending { .. });
+        if is_pending {
+            *wait = Wait::Ended(ending);
+        }
+        is_pending
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        matches!(*self.wait.lock(), Wait::Pending { .. })
+    }
+
+    pub fn is_blocked_with_timeout(&self) -> bool {
+        matches!(*self.wait.lock(), Wait::Pending { deadline: Some(_), .. })
+    }
+}
+
+impl Context<'_> {
+    /// Makes the connection wait for some of the keys in `args`, which are the words to call the handler with again.
+    /// The handler must return what this does. Inside a transaction, and at the deadline, the reply is a null array.
+    pub fn block<'k>(
+        &mut self,
+        args: Args<'_>,
+        keys: impl IntoIterator<Item = &'k [u8]>,
+        want: Want,
+        deadline: Option<UnixMillis>,
+    ) -> Outcome {
+        if self.keys.in_transaction {
+            self.reply.null_array();
+            return Ok(());
+        }
+        if self.session.is_stand_in {
+            return Err(Error::Blocked);
+        }
+        let ticket = self.engine.blocking.0.last_ticket.fetch_add(1, Relaxed) + 1;
+        let waiter = Arc::new(Waiter {
+            ticket,
+            client: self.session.client.clone(),
+            command: self.session.last_command.expect("a command is running"),
+            args: args.into(),
+            keys: keys.into_iter().collect(),
+            want,
+            db: self.keys.db,
+            protocol: self.reply.protocol,
+        });
+        *waiter.client.wait.lock() = Wait::Pending { ticket, deadline };
+        self.keys.join_lines(&waiter);
+        self.session.sleeper = Some(Box::new(Sleeper::new(waiter, deadline)));
+        Err(Error::Blocked)
+    }
+}
