@@ -105,6 +105,11 @@ macro_rules! kinds {
                 size_of::<Paged>() + match self { $(Paged::$type(value) => value.memory()),* }
             }
 
+            /// See [`Type::kept`].
+            pub fn kept(&self) -> usize {
+                match self { $(Paged::$type(value) => value.kept()),* }
+            }
+
             pub fn freeze(&self) -> Paged {
                 match self { $(Paged::$type(value) => Paged::$type(value.freeze())),* }
             }
@@ -132,6 +137,15 @@ macro_rules! kinds {
                 match self {
                     Contents::Packed(..) => self.len() == 0,
                     $(Contents::Paged(Paged::$type(value)) => value.is_empty()),*
+                }
+            }
+
+            /// See [`View::is_still`].
+            pub fn is_still(self, frozen: Contents<'_>) -> bool {
+                match (self, frozen) {
+                    (Contents::Packed(kind, now), Contents::Packed(was, then)) => (kind, now) == (was, then),
+                    $((Contents::Paged(Paged::$type(now)), Contents::Paged(Paged::$type(then))) => now.is_still(then),)*
+                    _ => false,
                 }
             }
 

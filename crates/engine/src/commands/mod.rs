@@ -8,6 +8,7 @@ mod configure;
 mod connection;
 mod counters;
 mod databases;
+mod derived;
 mod dump;
 mod expire;
 mod geo;
