@@ -34,6 +34,11 @@ pub trait Later: Send {
 
     /// The memory that stays allocated only for its sake.
     fn kept(&self) -> usize;
+
+    /// What it has allocated for itself, which counts as part of the reply. Only a write may change this.
+    fn memory(&self) -> usize {
+        0
+    }
 }
 
 enum Piece {
@@ -56,7 +61,7 @@ impl Piece {
             + match self {
                 Piece::Own(bytes) => bytes.capacity(),
                 Piece::Shared(_) => 0,
-                Piece::Later(later) => size_of_val(&**later),
+                Piece::Later(later) => size_of_val(&**later) + later.memory(),
             }
     }
 
