@@ -2,6 +2,8 @@
 //!
 //! The order of places at the same distance is not defined, nor is the place of a score that is no geohash. So these
 //! commands have keys of their own, in which no two members are likely to share a spot.
+//!
+//! Redis misses some places near the map's edges and in vast shapes, so no search goes there.
 
 use super::collections::{self, attempt_on, crowd, element, read_whole, sample};
 use super::{Draw, Session};
@@ -13,7 +15,7 @@ const CENTRES: &[(i64, i64)] = &[
     (0, 0),
     (179_400_000, -20_000_000),
     (-179_400_000, -20_000_000),
-    (60_000_000, 84_500_000),
+    (60_000_000, 70_000_000),
 ];
 const SPREAD: i64 = 500_000;
 
@@ -38,13 +40,10 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
         }
         8 => {
             let longitude = draw.pick(&["180", "-180", "0", "180.0001", "x", "nan"]);
-            args![
-                "GEOADD",
-                key,
-                longitude,
-                draw.pick(&["85.05112878", "-85.05112878", "0", "85.06", "inf", ""]),
-                "edge"
-            ]
+            let latitude = draw.pick(&["85.05112878", "-85.05112878", "0", "85.06", "inf", ""]);
+            session.send(args!["GEOADD", "geo:edge", longitude, latitude, "edge"]);
+            session.send(args![draw.pick(&["GEOPOS", "GEOHASH", "ZSCORE"]), "geo:edge", "edge"]);
+            return;
         }
         9 => {
             let places = crowd(draw, key.as_bytes()).into_iter().take(600);
@@ -71,11 +70,7 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
 }
 
 fn member(draw: &mut Draw) -> Vec<u8> {
-    match draw.below(10) {
-        0 => "edge".into(),
-        1..4 => element(draw),
-        _ => format!("m{}", draw.below(4)).into(),
-    }
+    if draw.one_in(3) { element(draw) } else { format!("m{}", draw.below(4)).into() }
 }
 
 fn position(draw: &mut Draw) -> Args {
@@ -88,8 +83,7 @@ fn unit(draw: &mut Draw) -> &'static str {
 }
 
 fn length(draw: &mut Draw) -> &'static str {
-    let lengths: &[&str] =
-        if draw.one_in(20) { &["-1", "x", ""] } else { &["0", "20", "55.5", "200", "6000", "90000"] };
+    let lengths: &[&str] = if draw.one_in(20) { &["-1", "x", ""] } else { &["0", "20", "55.5", "200", "200", "700"] };
     draw.pick(lengths)
 }
 
