@@ -45,6 +45,7 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("bitmap", bitfield::COMMANDS),
     ("hyperloglog", hyperloglog::COMMANDS),
     ("sorted-set", sorted_sets::COMMANDS),
+    ("geo", geo::COMMANDS),
     ("generic", keys::COMMANDS),
     ("generic", expire::COMMANDS),
     ("generic", scan::COMMANDS),

@@ -1,5 +1,6 @@
 //! Sorted sets: their declarations, and the commands that name members.
 
+mod copies;
 mod pops;
 mod ranges;
 mod scoring;
@@ -10,11 +11,12 @@ use collections::End::{Back, Front};
 use collections::{End, Sorted};
 use resp::{Args, Reply};
 
+pub(super) use self::copies::Copies;
 pub(super) use self::ranges::Layout;
 use self::ranges::{By, Fixed};
 pub(super) use self::scoring::Conditions;
 use super::arguments::is;
-use crate::command::{Aim, Command, Flags, Handler, KeySpec, flags};
+use crate::command::{Aim, Command, Flags, Handler, KeySpec, KeyUse, Search, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -26,7 +28,7 @@ const READ: Flags = flags!(Flags: READONLY STEADY);
 const FAST_READ: Flags = flags!(Flags: READONLY FAST STEADY);
 const READS: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RO ACCESS))];
 const REMOVES: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RW DELETE))];
-const POPS: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RW ACCESS DELETE))];
+const POP: KeyUse = flags!(KeyUse: RW ACCESS DELETE);
 
 pub(super) const COMMANDS: &[Command] = &[
     command("zadd", -4, flags!(Flags: WRITE DENYOOM FAST STEADY), |cx, args| scoring::zadd(cx, args, false))
@@ -94,7 +96,7 @@ pub(super) const COMMANDS: &[Command] = &[
     command("zrevrangebylex", -4, READ, |cx, args| ranges::read(cx, args, Some(Fixed(By::Name, Back))))
         .keys(READS)
         .docs("key max min [LIMIT offset count]", "Reads the members in a range of names, last first."),
-    command("zrangestore", -5, flags!(Flags: WRITE DENYOOM), ranges::store)
+    command("zrangestore", -5, flags!(Flags: WRITE DENYOOM), copies::zrangestore)
         .keys(&[KeySpec::at(1, flags!(KeyUse: OW UPDATE)), KeySpec::at(2, flags!(KeyUse: RO ACCESS))])
         .docs(
             "destination source start stop [BYSCORE|BYLEX] [REV] [LIMIT offset count]",
@@ -110,11 +112,26 @@ pub(super) const COMMANDS: &[Command] = &[
         .keys(REMOVES)
         .docs("key min max", "Removes the members in a range of names."),
     command("zpopmin", -2, flags!(Flags: WRITE FAST STEADY), |cx, args| pops::zpop(cx, args, Front))
-        .keys(POPS)
+        .keys(&[KeySpec::at(1, POP)])
         .docs("key [count]", "Takes the members with the lowest scores."),
     command("zpopmax", -2, flags!(Flags: WRITE FAST STEADY), |cx, args| pops::zpop(cx, args, Back))
-        .keys(POPS)
+        .keys(&[KeySpec::at(1, POP)])
         .docs("key [count]", "Takes the members with the highest scores."),
+    command("zmpop", -4, flags!(Flags: WRITE STEADY), pops::zmpop)
+        .keys(&[KeySpec::new(1, Search::Counted, POP)])
+        .docs("numkeys key [key ...] <MIN|MAX> [COUNT count]", "Takes members from the first sorted set that has any."),
+    command("bzpopmin", -3, flags!(Flags: WRITE BLOCKING FAST), |cx, args| pops::bzpop(cx, args, Front))
+        .keys(&[KeySpec::new(1, Search::AllButLast, POP)])
+        .docs("key [key ...] timeout", "Takes the member with the lowest score, waiting for one if need be."),
+    command("bzpopmax", -3, flags!(Flags: WRITE BLOCKING FAST), |cx, args| pops::bzpop(cx, args, Back))
+        .keys(&[KeySpec::new(1, Search::AllButLast, POP)])
+        .docs("key [key ...] timeout", "Takes the member with the highest score, waiting for one if need be."),
+    command("bzmpop", -5, flags!(Flags: WRITE BLOCKING), pops::bzmpop)
+        .keys(&[KeySpec::new(2, Search::Counted, POP)])
+        .docs(
+            "timeout numkeys key [key ...] <MIN|MAX> [COUNT count]",
+            "Takes members from the first sorted set that has any, waiting for one if need be.",
+        ),
 ];
 
 fn zrem(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

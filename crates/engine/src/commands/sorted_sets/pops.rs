@@ -1,9 +1,12 @@
 //! Taking the members with the lowest or highest scores.
 
-use collections::{Draft, End, Sorted};
+use collections::{Draft, End, Kind, Sorted};
 use resp::{Args, Reply, parse_i64};
 
 use super::ranges::{Layout, part};
+use crate::blocking::{Want, timeout_in_seconds};
+use crate::commands::arguments::MultiPop;
+use crate::commands::items::reply_bulk;
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -27,4 +30,54 @@ pub(super) fn zpop(cx: &mut Context<'_>, args: Args<'_>, from: End) -> Outcome {
         pop(cx.reply, set, count, from, layout);
         Ok(())
     })
+}
+
+/// Lets `take` pop from the first of some keys that has members. Returns whether there was one.
+fn pop_first<'k>(
+    cx: &mut Context<'_>,
+    keys: impl Iterator<Item = &'k [u8]>,
+    take: impl Fn(&mut Reply, &[u8], &mut Draft<'_, Sorted>),
+) -> Outcome<bool> {
+    for key in keys {
+        if cx.keys.change(key, |set| Ok((!set.is_empty()).then(|| take(cx.reply, key, set))))?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub(super) fn bzpop(cx: &mut Context<'_>, args: Args<'_>, from: End) -> Outcome {
+    let deadline = timeout_in_seconds(&args[args.len() - 1], cx.keys.now)?;
+    let keys = args.skip(1).iter().take(args.len() - 2);
+    let has_popped = pop_first(cx, keys.clone(), |reply, key, set| {
+        let ranks = part(0..set.len(), 0..1, from);
+        let (member, score) = set.view().item(ranks.start).expect("it has members");
+        reply.array(3);
+        reply.bulk(key);
+        reply_bulk(reply, member.text());
+        reply.double(score);
+        set.remove_ranks(ranks);
+    })?;
+    if has_popped { Ok(()) } else { cx.block(args, keys, Want::new(Kind::Sorted), deadline) }
+}
+
+fn pop_many(cx: &mut Context<'_>, request: MultiPop<'_>) -> Outcome<bool> {
+    pop_first(cx, request.keys(), |reply, key, set| {
+        reply.array(2);
+        reply.bulk(key);
+        pop(reply, set, request.count, request.end, Layout::Pairs);
+    })
+}
+
+pub(super) fn zmpop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if !pop_many(cx, MultiPop::parse(args.skip(1), "MIN", "MAX")?)? {
+        cx.reply.null_array();
+    }
+    Ok(())
+}
+
+pub(super) fn bzmpop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let request = MultiPop::parse(args.skip(2), "MIN", "MAX")?;
+    let deadline = timeout_in_seconds(&args[1], cx.keys.now)?;
+    if pop_many(cx, request)? { Ok(()) } else { cx.block(args, request.keys(), Want::new(Kind::Sorted), deadline) }
 }

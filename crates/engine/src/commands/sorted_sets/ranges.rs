@@ -1,19 +1,14 @@
 //! Ranges of ranks, scores or names. Each becomes a range of ranks, and is then counted, read, stored or removed.
 
-use std::ops::{Bound, Range};
+use std::ops::{Bound, Deref, Range};
 
-use collections::{End, Owned, Sorted, View};
+use collections::{End, Sorted, View};
 use resp::{Args, Protocol, Reply, parse_f64_bound};
 
 use crate::commands::arguments::{Bounds, integer, is};
 use crate::commands::items::{reply_bulk, reply_items};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
-use crate::keyspace::Expiry;
-
-/// A range of up to so many members and bytes is stored by copying them.
-const MAX_COPIED: usize = 128;
-const MAX_COPIED_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum By {
@@ -26,18 +21,18 @@ pub(super) enum By {
 #[derive(Clone, Copy)]
 pub(super) struct Fixed(pub By, pub End);
 
-#[derive(Clone, Copy)]
-enum Interval<'a> {
+/// `N` holds a name.
+enum Interval<N> {
     Ranks(Bounds),
     Scores(Bound<f64>, Bound<f64>),
-    Names(Bound<&'a [u8]>, Bound<&'a [u8]>),
+    Names(Bound<N>, Bound<N>),
     /// It starts after every name, or ends before every name.
     Nothing,
 }
 
-impl<'a> Interval<'a> {
+impl<'a> Interval<&'a [u8]> {
     #[inline(always)]
-    fn parse(by: By, min: &'a [u8], max: &'a [u8]) -> Outcome<Interval<'a>> {
+    fn parse(by: By, min: &'a [u8], max: &'a [u8]) -> Outcome<Self> {
         Ok(match by {
             By::Rank => Interval::Ranks(Bounds::parse(min, max)?),
             By::Score => Interval::Scores(score_bound(min)?, score_bound(max)?),
@@ -47,14 +42,16 @@ impl<'a> Interval<'a> {
             },
         })
     }
+}
 
+impl<N: Deref<Target = [u8]>> Interval<N> {
     /// Its ranks. Bounds that are ranks count from the end `from`.
     #[inline(always)]
-    fn ranks(self, set: View<'_, Sorted>, from: End) -> Range<usize> {
+    fn ranks(&self, set: View<'_, Sorted>, from: End) -> Range<usize> {
         match self {
             Interval::Ranks(bounds) => part(0..set.len(), bounds.ranks(set.len()), from),
-            Interval::Scores(min, max) => set.ranks_by_score(min, max),
-            Interval::Names(min, max) => set.ranks_by_name(min, max),
+            Interval::Scores(min, max) => set.ranks_by_score(*min, *max),
+            Interval::Names(min, max) => set.ranks_by_name(min.as_ref().map(N::deref), max.as_ref().map(N::deref)),
             Interval::Nothing => 0..0,
         }
     }
@@ -91,18 +88,18 @@ pub(super) fn part(ranks: Range<usize>, distances: Range<usize>, from: End) -> R
 }
 
 /// What `ZRANGE` and its relatives ask for.
-struct Query<'a> {
-    interval: Interval<'a>,
+pub(super) struct Query<N> {
+    interval: Interval<N>,
     from: End,
     /// What `LIMIT` leaves of the interval.
     window: Range<usize>,
     with_scores: bool,
 }
 
-impl<'a> Query<'a> {
+impl<'a> Query<&'a [u8]> {
     /// Reads two bounds and the options after them.
     #[inline(always)]
-    fn parse(words: Args<'a>, fixed: Option<Fixed>, stores: bool) -> Outcome<Query<'a>> {
+    pub fn parse(words: Args<'a>, fixed: Option<Fixed>, stores: bool) -> Outcome<Self> {
         let (mut by, mut from) = fixed.map(|Fixed(by, from)| (by, from)).unzip();
         let (mut offset, mut count, mut with_scores) = (0, -1, false);
         let mut words = words.iter();
@@ -138,8 +135,20 @@ impl<'a> Query<'a> {
         Ok(Query { interval: Interval::parse(by, min, max)?, from, window, with_scores })
     }
 
+    pub fn into_owned(self) -> Query<Box<[u8]>> {
+        let interval = match self.interval {
+            Interval::Ranks(bounds) => Interval::Ranks(bounds),
+            Interval::Scores(min, max) => Interval::Scores(min, max),
+            Interval::Names(min, max) => Interval::Names(min.map(Box::from), max.map(Box::from)),
+            Interval::Nothing => Interval::Nothing,
+        };
+        Query { interval, from: self.from, window: self.window, with_scores: self.with_scores }
+    }
+}
+
+impl<N: Deref<Target = [u8]>> Query<N> {
     #[inline(always)]
-    fn ranks(&self, set: View<'_, Sorted>) -> Range<usize> {
+    pub fn ranks(&self, set: View<'_, Sorted>) -> Range<usize> {
         part(self.interval.ranks(set, self.from), self.window.clone(), self.from)
     }
 }
@@ -202,24 +211,4 @@ pub(super) fn remove(cx: &mut Context<'_>, args: Args<'_>, by: By) -> Outcome {
         set.remove_ranks(ranks);
         Ok(())
     })
-}
-
-pub(super) fn store(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let query = Query::parse(args.skip(3), None, true)?;
-    cx.keys.view::<Sorted>(&args[2])?;
-    let source = cx.keys.find_view::<Sorted>(&args[2])?;
-    let ranks = query.ranks(source);
-    let items = || source.items(ranks.clone(), End::Front);
-    let is_small = ranks.len() <= MAX_COPIED && items().map(|it| it.0.len()).sum::<usize>() <= MAX_COPIED_BYTES;
-    let mut result = if is_small { Owned::default() } else { source.duplicate() };
-    let mut draft = result.draft(&cx.keys.arena);
-    if is_small {
-        items().for_each(|(member, score)| _ = draft.insert(&member, score));
-    } else {
-        draft.remove_ranks(ranks.end..source.len());
-        draft.remove_ranks(0..ranks.start);
-    }
-    cx.keys.store(&args[1], result, Expiry::Never);
-    cx.reply.count(ranks.len());
-    Ok(())
 }
