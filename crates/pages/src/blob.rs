@@ -5,10 +5,16 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
+
+use crate::BlobDraft;
 use crate::pool::{Pool, Span};
 
 /// A longer string goes into a blob, where rounding to whole pages wastes a sixteenth of it on average.
 pub const MAX_UNSHARED: usize = 32 * 1024;
+
+/// A longer blob is copied in slices, into its [`Blob::successor`].
+pub const MAX_COPIED_AT_ONCE: usize = 1 << 20;
 
 /// A string's bytes.
 #[derive(Clone, Copy)]
@@ -37,6 +43,9 @@ impl Deref for Text<'_> {
     }
 }
 
+/// The copy that is being made of a blob. It lasts as long as anybody waits for it.
+pub type Successor = Mutex<Option<BlobDraft>>;
+
 pub struct Blob {
     span: Span,
     len: usize,
@@ -44,12 +53,13 @@ pub struct Blob {
     keys: AtomicUsize,
     /// Whether the pool may list it as received.
     is_listed: bool,
+    successor: Mutex<Weak<Successor>>,
 }
 
 impl Blob {
     /// `bytes`, then zeros up to `len`.
     pub fn new(pool: &Arc<Pool>, bytes: &[u8], len: usize) -> Blob {
-        let mut blob = Blob::empty(pool.reserve(len), len);
+        let mut blob = Blob::empty(pool.reserve_sparse(len, bytes.len()), len);
         blob.append(bytes, len);
         blob
     }
@@ -59,7 +69,7 @@ impl Blob {
         if span.len() > len + len / 16 {
             span.trim_to(len);
         }
-        let blob = Blob { span, len: 0, keys: AtomicUsize::new(0), is_listed: false };
+        let blob = Blob { span, len: 0, keys: AtomicUsize::new(0), is_listed: false, successor: Mutex::default() };
         blob.count_unheld(1);
         blob
     }
@@ -91,7 +101,23 @@ impl Blob {
     /// The blob for changing in place, unless it is shared.
     pub fn alone(blob: &mut Arc<Blob>) -> Option<&mut Blob> {
         blob.unlist();
-        Arc::get_mut(blob)
+        let blob = Arc::get_mut(blob)?;
+        *blob.successor.get_mut() = Weak::new();
+        Some(blob)
+    }
+
+    /// The same one for all who wait to change it.
+    pub fn successor(&self) -> Arc<Successor> {
+        let mut known = self.successor.lock();
+        let successor = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&successor);
+        successor
+    }
+
+    /// The capacity of the copy that has been begun, or zero.
+    pub fn next_capacity(&self) -> usize {
+        let successor = self.successor.lock().upgrade();
+        successor.and_then(|successor| successor.lock().as_ref().map(BlobDraft::capacity)).unwrap_or(0)
     }
 
     fn unlist(&self) {
@@ -121,8 +147,9 @@ impl Blob {
         self.keys.load(Relaxed) > 1
     }
 
-    pub fn can_grow_to(&self, len: usize) -> bool {
-        len <= self.span.capacity()
+    /// The length to which it can grow in place.
+    pub fn capacity(&self) -> usize {
+        self.span.capacity()
     }
 
     /// Adds `bytes`, then zeros up to `len`. No key may hold the blob meanwhile.
@@ -189,7 +216,7 @@ impl Drop for Received {
 impl Arrival {
     /// Reserves only address space. `None` means that the kernel has none to give.
     pub fn expect(pool: &Arc<Pool>, len: usize) -> Option<Arrival> {
-        Some(Arrival { span: pool.try_reserve(len)?, len, received: Received { pool: pool.clone(), bytes: 0 } })
+        Some(Arrival { span: pool.try_reserve(len, len)?, len, received: Received { pool: pool.clone(), bytes: 0 } })
     }
 
     /// Takes as many of `bytes` as are still missing, and returns the rest.

@@ -13,8 +13,8 @@ mod pool;
 mod tests;
 
 pub use arena::Arena;
-pub use blob::{Arrival, Blob, MAX_UNSHARED, Text};
-pub use blob_draft::BlobDraft;
+pub use blob::{Arrival, Blob, MAX_COPIED_AT_ONCE, MAX_UNSHARED, Successor, Text};
+pub use blob_draft::{Account, BlobDraft};
 pub use fetch::{Address, CACHE_LINE, prefetch};
 pub use page::{FrozenPage, Page, PageMut};
 pub use pool::{Pool, Span};

@@ -54,11 +54,12 @@ impl Free {
         &mut self.classes[index]
     }
 
-    fn take(&mut self, wanted: usize) -> Option<Extent> {
+    /// One for `wanted` bytes, of which the first `written` are about to be written.
+    fn take(&mut self, wanted: usize, written: usize) -> Option<Extent> {
         let capacity = wanted.max(page_size()).checked_next_power_of_two()?;
         let class = self.class(capacity);
-        // Trimming more than this would take too long.
-        let is_near = |extent: &mut Extent| extent.resident <= wanted + 8 * PURGE_STEP;
+        // Trimming or clearing more than this would take too long.
+        let is_near = |extent: &mut Extent| extent.resident <= written + 8 * PURGE_STEP;
         if let Some(extent) = class.dirty.pop_if(is_near).or_else(|| class.clean.pop()) {
             return Some(extent);
         }
@@ -122,13 +123,17 @@ impl Pool {
 
     /// A span of at least `capacity` bytes, none of them in use yet. Its contents are arbitrary.
     pub fn reserve(self: &Arc<Self>, capacity: usize) -> Span {
-        self.try_reserve(capacity).unwrap_or_else(|| alloc::handle_alloc_error(layout(capacity)))
+        self.reserve_sparse(capacity, capacity)
+    }
+
+    /// The same, but not much of it is resident past the first `written` bytes.
+    pub(crate) fn reserve_sparse(self: &Arc<Self>, capacity: usize, written: usize) -> Span {
+        self.try_reserve(capacity, written).unwrap_or_else(|| alloc::handle_alloc_error(layout(capacity)))
     }
 
     /// `None` means that the kernel has no address space to give.
-    pub(crate) fn try_reserve(self: &Arc<Self>, capacity: usize) -> Option<Span> {
-        let extent = self.free.lock().take(capacity)?;
-
+    pub(crate) fn try_reserve(self: &Arc<Self>, capacity: usize, written: usize) -> Option<Span> {
+        let extent = self.free.lock().take(capacity, written)?;
         Some(Span { extent, pool: self.clone() })
     }
 

@@ -177,7 +177,7 @@ impl Entries {
         }
         let blob = if header.value_is_outside {
             let mut blob = self.release(handle, Layout::read(self.heap.block(handle)).value);
-            match Blob::alone(&mut blob).filter(|alone| alone.can_grow_to(len)) {
+            match Blob::alone(&mut blob).filter(|alone| len <= alone.capacity()) {
                 Some(alone) => alone.append(&[], len),
                 None => blob = Arc::new(Blob::new(self.heap.pool(), blob.bytes(), len)),
             }

@@ -203,8 +203,9 @@ fn prepare(cx: &mut Context<'_>, key: &[u8], len: usize) -> Outcome {
     if old_len < len {
         return slot.edit(len - 1..len, |_| ());
     }
+    slot.prepare_edit(old_len)?;
     slot.touch_as_read();
-    slot.reserve(old_len)
+    Ok(())
 }
 
 #[cfg(test)]

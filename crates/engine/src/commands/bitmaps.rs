@@ -3,10 +3,13 @@
 use std::ops::Range;
 
 use multiversion::multiversion;
+use pages::{BlobDraft, MAX_COPIED_AT_ONCE};
 use resp::{Args, parse_i64};
 
 use super::arguments::{Bounds, integer, is, keyword, longest_string};
+use super::derived::Sources;
 use super::strings::frozen::read_in_steps;
+use super::strings::painting::{self, Painter, excerpt, string_in};
 use super::substrings::contents;
 use crate::command::{Command, KeySpec, flags};
 use crate::context::{Context, Step};
@@ -222,6 +225,22 @@ impl Operator {
     }
 }
 
+impl Painter for Operator {
+    const EXPIRY: Expiry = Expiry::Never;
+
+    fn len(&self, sources: Sources<'_>) -> Outcome<usize> {
+        (0..sources.len()).try_fold(0, |len, index| Ok(string_in(sources, index)?.len().max(len)))
+    }
+
+    fn paint(&self, sources: Sources<'_>, start: usize, part: &mut [u8]) -> Outcome {
+        part.fill(self.seed());
+        for index in 0..sources.len() {
+            self.apply(part, excerpt(string_in(sources, index)?, start, part.len()));
+        }
+        Ok(())
+    }
+}
+
 fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     const OPERATORS: [(&str, Operator); 4] =
         [("AND", Operator::And), ("OR", Operator::Or), ("XOR", Operator::Xor), ("NOT", Operator::Not)];
@@ -231,6 +250,10 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err(Error::Said("ERR BITOP NOT must be called with a single source key."));
     }
     let len = sources.iter().try_fold(0, |len, key| Ok(contents(cx.keys.slot(key).string()?).len().max(len)))?;
+    let is_long = len > BlobDraft::SLICE && len * sources.len() > MAX_COPIED_AT_ONCE;
+    if is_long && let Some(account) = painting::make_room(&mut cx.keys.slot(target), len)? {
+        return painting::store(cx, target, sources.iter(), account, operator);
+    }
     cx.keys.slot(target).reserve(len)?;
     let mut result = vec![operator.seed(); len];
     for key in sources.iter() {

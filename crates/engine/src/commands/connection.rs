@@ -2,11 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use resp::{Args, Protocol};
+use pages::Blob;
+use resp::{Args, LARGE_ARG, Protocol};
 use subtle::ConstantTimeEq;
 
 use super::arguments::is;
 use super::client::{USER, client_name};
+use super::strings::frozen::reply_shared;
 use crate::REDIS_VERSION;
 use crate::client::Replies;
 use crate::command::{Command, Flags, Handler, flags};
@@ -46,14 +48,17 @@ const FOR_CLUSTERS: &str = "Fails, as on any server that is not part of a cluste
 fn ping(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     match args.len() {
         1 => cx.reply.status("PONG"),
-        2 => cx.reply.bulk(&args[1]),
+        2 => return echo(cx, args),
         _ => return Err(Error::Arity("ping")),
     }
     Ok(())
 }
 
 fn echo(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.reply.bulk(&args[1]);
+    match &args[1] {
+        word if word.len() < LARGE_ARG => cx.reply.bulk(word),
+        word => reply_shared(cx.reply, &Blob::of(&cx.engine.pool, word), 0..word.len()),
+    }
     Ok(())
 }
 

@@ -1,17 +1,21 @@
 //! Reading and writing parts of strings.
 
-use pages::Text;
+use pages::{MAX_COPIED_AT_ONCE, Text};
 use resp::Args;
 
 use super::arguments::{Bounds, integer, longest_string};
-use super::strings::frozen::reply_shared;
+use super::derived::Sources;
+use super::strings::frozen::{Frozen, reply_shared};
+use super::strings::painting::{self, Painter, excerpt, string_in};
 use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
-use crate::keyspace::{Expiry, Slot};
+use crate::keyspace::Expiry;
 
 /// A range up to this long is copied into the reply, since sharing it could make a writer copy the whole string.
 const MAX_COPIED: usize = 512 * 1024;
+/// A write is made in place if the string is over this many times as long, so that a run of them stays linear.
+const MAX_REWRITE: usize = 32;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("append", 3, append)
@@ -45,23 +49,68 @@ pub(super) fn contents(text: Option<Text<'_>>) -> &[u8] {
     text.map_or(&[], Text::bytes)
 }
 
-fn write_at(slot: &mut Slot<'_, '_>, offset: usize, bytes: &[u8], longest: usize) -> Outcome {
-    let end = offset + bytes.len();
-    if end > longest {
-        return Err(Error::Said("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
+fn end_within(offset: usize, bytes: &[u8], longest: usize) -> Outcome<usize> {
+    let too_long = Error::Said("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
+    Some(offset + bytes.len()).filter(|&end| end <= longest).ok_or(too_long)
+}
+
+/// Writes at an offset, or else at the end, and replies with the new length.
+#[inline(always)]
+fn write(cx: &mut Context<'_>, key: &[u8], offset: Option<usize>, bytes: &[u8]) -> Outcome {
+    let longest = longest_string(cx);
+    let mut slot = cx.keys.slot(key);
+    let old_len = slot.string()?.map(|text| text.len());
+    let Some(start) = offset.or(old_len) else {
+        slot.set(bytes, Expiry::Never)?;
+        cx.reply.count(bytes.len());
+        return Ok(());
+    };
+    let end = end_within(start, bytes, longest)?;
+    let len = end.max(old_len.unwrap_or(0));
+    if bytes.len() > MAX_COPIED_AT_ONCE.max(len / MAX_REWRITE)
+        && let Some(account) = painting::make_room(&mut slot, len)?
+    {
+        let splice = Splice { offset, bytes: Frozen::of_argument(cx, bytes), longest };
+        return painting::store(cx, key, [key].into_iter(), account, splice);
     }
-    slot.edit(offset..end, |part| part.copy_from_slice(bytes))
+    slot.edit(start..end, |part| part.copy_from_slice(bytes))?;
+    cx.reply.count(len);
+    Ok(())
+}
+
+/// A large write into a string. Nobody may see it half done, so the whole string is written anew.
+struct Splice {
+    offset: Option<usize>,
+    bytes: Frozen,
+    longest: usize,
+}
+
+impl Painter for Splice {
+    const EXPIRY: Expiry = Expiry::Keep;
+
+    fn len(&self, sources: Sources<'_>) -> Outcome<usize> {
+        let old_len = string_in(sources, 0)?.len();
+        Ok(end_within(self.offset.unwrap_or(old_len), self.bytes.bytes(), self.longest)?.max(old_len))
+    }
+
+    fn paint(&self, sources: Sources<'_>, start: usize, part: &mut [u8]) -> Outcome {
+        let old = string_in(sources, 0)?;
+        part.fill(0);
+        for (offset, layer) in [(0, old), (self.offset.unwrap_or(old.len()), self.bytes.bytes())] {
+            let uncovered = offset.saturating_sub(start).min(part.len());
+            let bytes = excerpt(layer, start.saturating_sub(offset), part.len() - uncovered);
+            part[uncovered..][..bytes.len()].copy_from_slice(bytes);
+        }
+        Ok(())
+    }
+
+    fn kept(&self) -> usize {
+        self.bytes.kept()
+    }
 }
 
 fn append(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let longest = longest_string(cx);
-    let mut slot = cx.keys.slot(&args[1]);
-    match slot.string()?.map(|text| text.len()) {
-        Some(len) => write_at(&mut slot, len, &args[2], longest)?,
-        None => slot.set(&args[2], Expiry::Never)?,
-    }
-    cx.reply.count(contents(slot.string()?).len());
-    Ok(())
+    write(cx, &args[1], None, &args[2])
 }
 
 fn strlen(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -82,15 +131,12 @@ fn getrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn setrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let offset = usize::try_from(integer(&args[2])?).or(Err(Error::Said("ERR offset is out of range")))?;
-    let longest = longest_string(cx);
-    let mut slot = cx.keys.slot(&args[1]);
-    slot.string()?;
     if !args[3].is_empty() {
-        write_at(&mut slot, offset, &args[3], longest)?;
-    } else {
-        slot.touch_as_read();
+        return write(cx, &args[1], Some(offset), &args[3]);
     }
+    let mut slot = cx.keys.slot(&args[1]);
     cx.reply.count(contents(slot.string()?).len());
+    slot.touch_as_read();
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use crate::client::{Input, Pause, Replies, Session, Unfinished};
 use crate::command::{Categories, Command, Flags, Scope, TABLE};
 use crate::context::{Context, Step};
 use crate::error::{Error, Outcome, excerpt};
-use crate::keyspace::{Claim, Room};
+use crate::keyspace::Room;
 use crate::locks::ShardSet;
 
 /// How much of a client's words an error quotes.
@@ -185,9 +185,7 @@ impl Context<'_> {
         if let Err(error) = outcome {
             if let Error::NeedsRoom(_) | Error::NotYet = error {
                 self.meter.retract(in_run);
-                if let Error::NeedsRoom(bytes) = error {
-                    self.session.claim = Some(Claim::new(self.engine, bytes));
-                }
+                self.session.claim = self.keys.claim_after(&error);
                 return Some(Halt::Retry);
             }
             if error == Error::Blocked {

@@ -2,6 +2,7 @@
 //! the effects.
 
 mod collections;
+mod editing;
 mod effect;
 mod eviction;
 mod lookahead;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use config::{EvictionPolicy, Settings};
-use pages::Arena;
+use pages::{Arena, Successor};
 use parking_lot::Mutex;
 use store::{Census, Db, Entry, Key, Recency, Stamp, UnixMillis, Usage};
 
@@ -67,6 +68,8 @@ pub(crate) struct Keyspace {
     lookahead: Lookahead,
     /// The growth that the running command has been allowed.
     granted: usize,
+    /// The copy of a large string that the running command has found it must wait for.
+    awaited: Option<Arc<Successor>>,
     /// Bytes that may be inserted before the LRU clock ticks.
     until_tick: isize,
     victims: Victims,
@@ -102,6 +105,7 @@ impl Keyspace {
             lookahead: Lookahead::default(),
 
             granted: 0,
+            awaited: None,
             until_tick: 0,
             victims: Victims::default(),
             hand: fastrand::usize(..engine.shards.len()),

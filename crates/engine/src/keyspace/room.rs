@@ -1,8 +1,11 @@
 //! Making room for a write: first from the dead, then from the living, and otherwise not at all.
 
 use std::mem;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
+
+use pages::Successor;
 
 use super::Keyspace;
 use crate::context::Step;
@@ -33,12 +36,14 @@ pub(crate) enum Room {
 pub(crate) struct Claim {
     engine: &'static Engine,
     pub bytes: usize,
+    /// Keeps alive the copy of a large string that the write waits for.
+    _copy: Option<Arc<Successor>>,
 }
 
 impl Claim {
     pub fn new(engine: &'static Engine, bytes: usize) -> Claim {
         engine.accounts.claimed.fetch_add(bytes as i64, Relaxed);
-        Claim { engine, bytes }
+        Claim { engine, bytes, _copy: None }
     }
 }
 
@@ -154,6 +159,15 @@ impl Keyspace {
         }
         self.refuse(Trouble::Full);
         Err(Error::OutOfMemory)
+    }
+
+    /// What a command that is to run again keeps meanwhile, after this error.
+    #[cold]
+    pub fn claim_after(&mut self, error: &Error) -> Option<Claim> {
+        let bytes = if let Error::NeedsRoom(bytes) = *error { bytes } else { self.awaited.as_ref().map(|_| 0)? };
+        let mut claim = Claim::new(self.engine, bytes);
+        claim._copy = self.awaited.take();
+        Some(claim)
     }
 
     /// Ends what was granted to one command.

@@ -1,10 +1,9 @@
 //! The one way to change a key.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use collections::Collection;
-use pages::{Blob, BlobDraft, Text};
+use pages::{Blob, Text};
 use store::{Db, Entry, Hash, Key, Lease, Lifetime, Place, Recency, Record, Stamp, UnixMillis, Value};
 
 use super::effect::{Cause, Effect};
@@ -14,7 +13,7 @@ use crate::error::{Error, Outcome};
 use crate::stats::Counter;
 
 /// The longest value that can be a lease.
-const MAX_LEASE_VALUE: usize = 256;
+pub(super) const MAX_LEASE_VALUE: usize = 256;
 /// A lease with longer than this to live gives way when leases fill their share.
 pub(super) const BRIEF_LEASE_MILLIS: i64 = 5 * 60 * 1000;
 /// The LRU clock ticks this many times while the data is replaced once.
@@ -173,7 +172,7 @@ impl Keyspace {
 
 impl<'a> Slot<'a, '_> {
     #[inline(always)]
-    fn shard(&mut self) -> &mut Shard {
+    pub(super) fn shard(&mut self) -> &mut Shard {
         self.keys.held.get_mut(self.shard)
     }
 
@@ -246,12 +245,6 @@ impl<'a> Slot<'a, '_> {
     #[inline(always)]
     pub fn set(&mut self, value: &[u8], expiry: Expiry) -> Outcome {
         if self.overwrite(value, expiry) { Ok(()) } else { self.rewrite(value, expiry) }
-    }
-
-    /// Gives the key a string that has had its room while it was written.
-    pub fn set_drafted(&mut self, draft: BlobDraft, expiry: Expiry) -> Outcome {
-        self.keys.granted = usize::MAX;
-        self.set(draft.finish().bytes(), expiry)
     }
 
     /// Gives the key a new value that is usually as long as the old, as a counter's is. It keeps its lifetime.
@@ -332,28 +325,6 @@ impl<'a> Slot<'a, '_> {
         self.changed(|_| Effect::Set { db, key: key.bytes.into(), value: value.into(), lifetime: record.lifetime });
     }
 
-    /// Lets `change` write a range of the value, which is first created or padded with zeros as need be.
-    pub fn edit<T>(&mut self, range: Range<usize>, change: impl FnOnce(&mut [u8]) -> T) -> Outcome<T> {
-        let len = self.string()?.map_or(0, |text| text.len()).max(range.end);
-        self.reserve(len)?;
-        match self.entry().map(|entry| entry.lifetime()) {
-            None => self.set(&[], Expiry::Never)?,
-            Some(Lifetime { deadline: Some(deadline), lease }) if lease != Lease::None && len > MAX_LEASE_VALUE => {
-                self.retime(Lifetime { deadline: Some(deadline), lease: Lease::None });
-            }
-            Some(_) => self.touch(),
-        }
-        let (db, key, place) = (self.db, self.key.bytes, self.place.expect("the key was created"));
-        let (place, value) = self.shard().store.edit(place, len);
-        let result = change(&mut value[range.clone()]);
-        self.place = Some(place);
-        self.changed(|store| {
-            let bytes = store.entry(place).string().expect("it was edited").bytes()[range.clone()].into();
-            Effect::Patch { db, key: key.into(), offset: range.start, bytes }
-        });
-        Ok(result)
-    }
-
     /// Changes only the lifetime of a key, if it exists.
     pub fn expire(&mut self, expiry: Expiry) {
         let Some((old, len)) =
@@ -369,7 +340,7 @@ impl<'a> Slot<'a, '_> {
         }
     }
 
-    fn retime(&mut self, lifetime: Lifetime) {
+    pub(super) fn retime(&mut self, lifetime: Lifetime) {
         let (db, key, place) = (self.db, self.key.bytes, self.place.expect("the key exists"));
         self.touch();
         self.place = Some(self.shard().store.set_lifetime(place, lifetime));

@@ -1,7 +1,7 @@
 //! A value from the items of a payload. What the decoder cannot see to be wrong is refused here.
 
 use collections::{Consumer, End, Group, Hash, History, List, Owned, Set, Sorted, Stream, StreamId, Type};
-use pages::{Arena, BlobDraft, MAX_UNSHARED};
+use pages::{Account, Arena, BlobDraft, MAX_UNSHARED};
 use rdb::{Item, Kind, PayloadError};
 
 use crate::error::{Error, Outcome};
@@ -75,7 +75,7 @@ impl Builder {
         let arena = &keys.arena;
         match (&mut *self, item) {
             (Builder::Short(_), Item::Piece { total, .. }) if total > MAX_UNSHARED => {
-                *self = Builder::Long(BlobDraft::data(arena.pool(), total));
+                *self = Builder::Long(BlobDraft::new(arena.pool(), total, Account::Data));
                 return self.add(item, keys);
             }
             (Builder::Short(string), Item::Piece { bytes, .. }) => string.extend_from_slice(bytes),

@@ -7,17 +7,18 @@ mod pack_stream;
 mod tests;
 mod unpack;
 
+use pages::MAX_UNSHARED;
 use resp::Args;
 
 use self::build::Builder;
 use self::unpack::{Progress, Unpacker};
 use super::arguments::{TimeUnit, integer, invalid_expire_time, is, longest_string};
-use super::strings::drafting::make_room;
 use super::strings::frozen::Frozen;
+use crate::client::Pause;
 use crate::command::{Command, KeySpec, TABLE, flags};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
-use crate::keyspace::{Claim, Expiry, Keyspace};
+use crate::keyspace::{Claim, Expiry, Keyspace, Room};
 
 /// A payload up to this long is first tried as a small write, with no job.
 const MAX_RESTORED_AT_ONCE: usize = 32 * 1024;
@@ -123,6 +124,9 @@ struct Restore {
 
 impl Restore {
     fn advance(&mut self, cx: &mut Context<'_>) -> Outcome<Step> {
+        if cx.keys.pause != Pause::Nothing && !cx.keys.in_transaction {
+            return Ok(Step::Blocked);
+        }
         if let Progress::Needs(bytes) = self.progress {
             return Ok(match make_room(cx, bytes, &mut self.claim)? {
                 Step::Done => {
@@ -145,6 +149,7 @@ impl Restore {
 impl Job for Restore {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
         self.advance(cx).unwrap_or_else(|error| {
+            // In a transaction the session's last command is `EXEC`.
             cx.meter.fail(TABLE.find(b"restore"), true, error, cx.reply);
             Step::Done
         })
@@ -156,5 +161,32 @@ impl Job for Restore {
 
     fn kept(&self) -> usize {
         self.payload.kept()
+    }
+}
+
+/// Works towards room for `bytes` more data, and is done once there is. No shard may be locked but by a transaction.
+fn make_room(cx: &mut Context<'_>, bytes: usize, claim: &mut Option<Claim>) -> Outcome<Step> {
+    if bytes == 0 {
+        return Ok(Step::Done);
+    }
+    if bytes > cx.keys.limits.data as usize {
+        return Err(Error::OutOfMemory);
+    }
+    if cx.keys.in_transaction {
+        cx.keys.admit_overdraft()?;
+        return cx.keys.reserve_arguments(bytes).map(|()| Step::Done);
+    }
+    if bytes > MAX_UNSHARED && claim.is_none() {
+        *claim = Some(Claim::new(cx.engine, bytes));
+    }
+    match cx.keys.admit(bytes, claim.as_ref()) {
+        Room::Coming => Ok(Step::More),
+        Room::Blocked => Ok(Step::Blocked),
+        Room::Refused => Err(Error::OutOfMemory),
+        Room::Made => {
+            *claim = None;
+            cx.keys.end_grant();
+            Ok(Step::Done)
+        }
     }
 }

@@ -5,11 +5,10 @@
 
 use std::mem;
 
-use pages::{BlobDraft, MAX_UNSHARED};
+use pages::{Account, BlobDraft, MAX_UNSHARED};
 use rdb::{Decoder, Item, Kind, PayloadError, Verifier};
 
 use super::build::{Builder, least_growth};
-use crate::commands::strings::drafting::SLICE_BYTES;
 use crate::error::{Error, Outcome};
 use crate::keyspace::Keyspace;
 
@@ -161,10 +160,11 @@ fn add_large(value: &mut Builder, copy: &mut Option<BlobDraft>, item: Item<&[u8]
         Item::Element(long) | Item::Scored { member: long, .. } | Item::Field { value: long, .. } => long,
         _ => &[],
     };
-    if long.len() <= SLICE_BYTES {
+    if long.len() <= BlobDraft::SLICE {
         return value.add(item, keys).map(|()| true);
     }
-    copy.get_or_insert_with(|| BlobDraft::data(keys.arena.pool(), long.len())).copy_some(long, SLICE_BYTES);
+    copy.get_or_insert_with(|| BlobDraft::new(keys.arena.pool(), long.len(), Account::Data))
+        .copy_some(long, BlobDraft::SLICE);
     let Some(blob) = copy.take_if(|copy| copy.is_whole()).map(BlobDraft::finish) else { return Ok(false) };
     value.add(item.map(|bytes| if std::ptr::eq(bytes, long) { blob.bytes() } else { bytes }), keys).map(|()| true)
 }

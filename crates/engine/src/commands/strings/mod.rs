@@ -1,7 +1,9 @@
 //! Reading and setting whole strings.
 
-pub(super) mod drafting;
 pub(super) mod frozen;
+#[cfg(test)]
+mod large_tests;
+pub(super) mod painting;
 
 use pages::Text;
 use resp::{Args, Reply};
