@@ -25,8 +25,8 @@ const CURSOR_OF_ZERO: u64 = hashed::KEYS + (1 << 51);
 
 #[derive(Clone, Default)]
 pub struct Set {
-    integers: Tree<0, 255>,
-    strings: Tree<1>,
+    pub(crate) integers: Tree<0, 255>,
+    pub(crate) strings: Tree<1>,
 }
 
 /// A member's bytes.
@@ -38,7 +38,7 @@ pub enum Member<'a> {
 }
 
 impl Member<'_> {
-    fn of_key(key: u64) -> Self {
+    pub(crate) fn of_key(key: u64) -> Self {
         let (mut buffer, mut digits) = (itoa::Buffer::new(), [0; 20]);
         let text = buffer.format(integer_of(key));
         digits[..text.len()].copy_from_slice(text.as_bytes());

@@ -55,6 +55,15 @@ impl<'a, T: Type> View<'a, T> {
         }
     }
 
+    /// The bytes that it takes.
+    #[inline]
+    pub fn size(self) -> usize {
+        match self.form {
+            Form::Packed(packed) => packed.0.len(),
+            Form::Paged(paged) => paged.memory(),
+        }
+    }
+
     #[inline(always)]
     pub fn is_packed(self) -> bool {
         matches!(self.form, Form::Packed(_))

@@ -84,6 +84,27 @@ impl Rig {
         String::from_utf8_lossy(&replies).replace("\r\n", " ").trim_end().into()
     }
 
+    /// Sends a command on connection 1, and calls `meanwhile` after each turn that leaves it unanswered.
+    pub fn call_while(&mut self, command: &str, mut meanwhile: impl FnMut(&mut Rig)) -> String {
+        self.executor.receive(&mut self.connections[1], format!("{command}\n").as_bytes());
+        loop {
+            self.connections[1].wake();
+            self.executor.run(&mut self.connections, &[1]);
+            if !self.connections[1].reply().is_empty() {
+                return self.call_on(1, "");
+            }
+            meanwhile(self);
+        }
+    }
+
+    /// Repeats a command such as `SADD key` until it has been given the words that `item` makes of each number.
+    pub fn fill(&mut self, command: &str, numbers: std::ops::Range<usize>, item: impl Fn(usize) -> String) {
+        for chunk in numbers.map(item).collect::<Vec<_>>().chunks(500) {
+            let reply = self.call(&format!("{command} {}", chunk.join(" ")));
+            assert!(!reply.starts_with('-'), "{reply}");
+        }
+    }
+
     /// Gives a connection turns until it has to wait, and returns what it replied.
     pub fn send(&mut self, token: usize, bytes: &[u8]) -> Vec<u8> {
         let mut replies = Vec::new();

@@ -27,7 +27,7 @@ const RANGE_AHEAD: u16 = 192;
 #[derive(Clone, Default)]
 pub struct Sorted {
     order: Tree<1>,
-    scores: Tree<2>,
+    pub(crate) scores: Tree<2>,
     /// The memory of the pages of long members in `scores`, which `order` or `stale` counts too.
     shared: usize,
     stale: Option<Box<Stale>>,
@@ -39,7 +39,7 @@ struct Stale(Vec<Tree<1>>);
 
 /// Keys are in the order of scores. Zero has no sign.
 #[inline(always)]
-fn key_of(score: f64) -> u64 {
+pub fn key_of(score: f64) -> u64 {
     let bits = (score + 0.0).to_bits();
     if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
 }
@@ -78,7 +78,7 @@ fn page_of(cell: Cell<'_>) -> Option<&Page> {
 impl Sorted {
     /// The score in a row of `scores`, unless the row is stale.
     #[inline(always)]
-    fn living(&self, row: Row<'_, 2>) -> Option<f64> {
+    pub(crate) fn living(&self, row: Row<'_, 2>) -> Option<f64> {
         let score = Stored::read(&row.cells[1]);
         (self.stale.is_none() || self.order.seek(key_of(score), row.name()).1.is_some()).then_some(score)
     }

@@ -20,6 +20,7 @@ use self::leaf::Leaf;
 pub use self::probe::Probe;
 pub(crate) use self::row::Row;
 pub use self::row::{Cell, End, MAX_INLINE, Spot};
+pub(crate) use self::rows::Rows;
 
 #[derive(Clone, Default)]
 enum Root {

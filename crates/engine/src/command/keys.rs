@@ -23,6 +23,10 @@ pub(crate) enum Search {
     After(&'static str),
     /// That word, if this keyword stands before it. Such a key is locked, but `COMMAND` does not tell of it.
     Undisclosed(&'static str),
+    /// Whatever keys the patterns of a sort lead to, which no word names.
+    Patterns,
+    /// The destination of a sort.
+    SortStore,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +56,8 @@ impl KeySpec {
             Search::One | Search::Undisclosed(_) => first..first + 1,
             Search::Every(_) => first..args.len(),
             Search::After(_) => first + 1..args.len(),
+            Search::Patterns => 0..0,
+            Search::SortStore => sort_values(args, first, &["STORE"]).last().map_or(0..0, |at| at..at + 1),
             Search::AllButLast => first..args.len() - 1,
             Search::Counted => {
                 let count = args.get(first).and_then(parse_i64).and_then(|count| usize::try_from(count).ok());
@@ -68,6 +74,12 @@ impl KeySpec {
         }
     }
 
+    /// Whether a call may reach keys that its words do not name.
+    pub fn reaches_any_key(&self, args: Args<'_>) -> bool {
+        self.search == Search::Patterns
+            && sort_values(args, self.first, &["BY", "GET"]).any(|at| args[at].contains(&b'*'))
+    }
+
     pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let (step, keyword) = match self.search {
             Search::Every(step) => (step, None),
@@ -79,6 +91,17 @@ impl KeySpec {
         };
         self.positions(args).step_by(step).filter(move |&at| follows(at)).filter_map(move |at| args.get(at))
     }
+}
+
+/// Where the values of some of a sort's options stand. A value may be spelt like an option.
+fn sort_values<'a>(args: Args<'a>, first: usize, options: &'static [&str]) -> impl Iterator<Item = usize> + use<'a> {
+    let is = move |at: usize, names: &[&str]| names.iter().any(|name| args[at].eq_ignore_ascii_case(name.as_bytes()));
+    let has_value = move |at: &usize| at + 1 < args.len();
+    let next = move |&at: &usize| {
+        let values = if is(at, &["LIMIT"]) { 2 } else { is(at, &["BY", "GET", "STORE"]).into() };
+        Some(at + 1 + values).filter(has_value)
+    };
+    std::iter::successors(Some(first).filter(has_value), next).filter(move |&at| is(at, options)).map(|at| at + 1)
 }
 
 /// What a command of one key looks for in that key's collection, so that it can be fetched ahead.

@@ -214,6 +214,11 @@ impl Command {
         words == least || self.arity < 0 && words > least
     }
 
+    /// Whether a call needs every shard, where it is to be atomic.
+    pub fn needs_all_shards(&self, args: Args<'_>) -> bool {
+        matches!(self.scope, Scope::Everything | Scope::Roaming) || self.keys.iter().any(|it| it.reaches_any_key(args))
+    }
+
     pub fn keys_in<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         self.keys.iter().flat_map(move |spec| spec.keys(args))
     }

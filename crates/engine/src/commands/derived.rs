@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use collections::{Collection, Contents, Type, View};
+use collections::{Collection, Contents, Owned, Type, View};
 use pages::{Arena, Text};
 use resp::Reply;
 use smallvec::SmallVec;
@@ -16,7 +16,7 @@ use super::strings::frozen::Frozen;
 use crate::client::Pause;
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
-use crate::keyspace::{Claim, Keyspace, Room, string_of};
+use crate::keyspace::{Claim, Expiry, Keyspace, Room, string_of};
 
 /// The room that is made before each step of a store. A step should add no more than about twice this.
 const STEP_ROOM: usize = 16 * 1024;
@@ -143,6 +143,12 @@ pub(super) fn store<'k>(
         return Ok(());
     }
     work.store(cx.keys, destination, cx.reply)
+}
+
+/// Ends a store of a collection, and replies with its length.
+pub(super) fn store_collection<T: Type>(keys: &mut Keyspace, destination: &[u8], value: Owned<T>, reply: &mut Reply) {
+    reply.count(value.view().len());
+    keys.store(destination, value, Expiry::Never);
 }
 
 #[inline]

@@ -1,5 +1,6 @@
 //! The handlers, by family. Each file declares its commands beside them.
 
+mod algebra;
 mod arguments;
 mod bitfield;
 mod bitmaps;
@@ -25,7 +26,9 @@ mod object;
 mod process;
 mod scan;
 mod sets;
+mod sort;
 mod sorted_sets;
+mod sorter;
 mod strings;
 mod substrings;
 mod survey;
@@ -46,9 +49,12 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("hyperloglog", hyperloglog::COMMANDS),
     ("sorted-set", sorted_sets::COMMANDS),
     ("geo", geo::COMMANDS),
+    ("set", algebra::SET_COMMANDS),
+    ("sorted-set", algebra::SORTED_COMMANDS),
     ("generic", keys::COMMANDS),
     ("generic", expire::COMMANDS),
     ("generic", scan::COMMANDS),
+    ("generic", sort::COMMANDS),
     ("generic", object::COMMANDS),
     ("generic", dump::COMMANDS),
     ("server", databases::COMMANDS),

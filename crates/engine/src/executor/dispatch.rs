@@ -282,11 +282,10 @@ impl Context<'_> {
         self.keys.lock_shards(|| {
             let mut wanted = ShardSet::default();
             let mut add = |name: &[u8]| wanted.insert(hasher.key(name).hash.shard(count));
-            let needs_all = |command: &Command| matches!(command.scope, Scope::Everything | Scope::Roaming);
             match &session.transaction {
-                _ if needs_all(command) => return ShardSet::all(count),
+                _ if command.needs_all_shards(args) => return ShardSet::all(count),
                 Some(transaction) if command.scope == Scope::Transaction => {
-                    if transaction.queue.iter().any(|(command, _)| needs_all(command)) {
+                    if transaction.queue.iter().any(|(command, args)| command.needs_all_shards(args.args())) {
                         return ShardSet::all(count);
                     }
                     transaction

@@ -39,7 +39,9 @@ pub(super) fn ranges(command: &Command) -> Vec<Range> {
 pub(super) fn range_of_each_key(command: &Command) -> impl Iterator<Item = usize> {
     let ranges = ranges(command);
     let holds = |range: &Range, spec: &KeySpec| range.spec.first <= spec.first && range.spec.search == spec.search;
-    disclosed(command).filter_map(move |spec| ranges.iter().rposition(|range| holds(range, spec)))
+    disclosed(command)
+        .filter(|spec| spec.search != Search::Patterns)
+        .filter_map(move |spec| ranges.iter().rposition(|range| holds(range, spec)))
 }
 
 /// The first key, the last and the step, which are all that older clients read.
@@ -67,6 +69,11 @@ impl Range {
         reply.map(3);
         reply.bulk(b"flags");
         reply_usage(reply, usage);
+        if let Search::Patterns | Search::SortStore = search {
+            return ["begin_search", "find_keys"]
+                .into_iter()
+                .for_each(|it| reply_search(reply, it, "unknown", None, &[]));
+        }
         match if search == Search::Streams { Search::After("STREAMS") } else { search } {
             Search::After(keyword) => {
                 reply_search(reply, "begin_search", "keyword", Some(keyword), &[("startfrom", first as i64)])

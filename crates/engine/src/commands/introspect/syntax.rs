@@ -101,7 +101,7 @@ fn group(kind: Kind, parts: Vec<Argument<'_>>) -> Argument<'_> {
 }
 
 fn names_a_key(name: &str) -> bool {
-    name.contains("key") || matches!(name, "source" | "destination")
+    name.contains("key") && name != "numkeys" || matches!(name, "source" | "destination")
 }
 
 /// Replies with the field `arguments`. `ranges` gives the key specification of each key in turn.
