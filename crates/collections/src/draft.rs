@@ -12,6 +12,16 @@ pub struct Edit {
     pub args: Vec<Vec<u8>>,
 }
 
+impl Edit {
+    /// Whether it only touches the groups or counts of a stream that exists. As in Redis, that breaks no `WATCH`.
+    pub fn is_bookkeeping(&self) -> bool {
+        match self.command {
+            ["XGROUP", "CREATE"] => self.args.last().is_none_or(|word| word != b"MKSTREAM"),
+            words => matches!(words, ["XGROUP", _] | ["XACK" | "XCLAIM" | "XSETID"]),
+        }
+    }
+}
+
 /// A collection that is being changed. It counts its changes, and spells them out if it has a log.
 pub struct Draft<'a, T> {
     pub(crate) value: &'a mut Owned<T>,

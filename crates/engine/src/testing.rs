@@ -105,6 +105,21 @@ impl Rig {
         }
     }
 
+    /// Opens another connection and sends it a command that blocks.
+    pub fn wait(&mut self, command: &str) -> usize {
+        let token = self.connections.insert(self.executor.connect(Peer::default()));
+        self.connections[token].settle_at(0, token);
+        self.call_on(token, command);
+        assert_eq!(self.connections[token].status(), Status::Blocked);
+        token
+    }
+
+    /// What a blocked connection replies when it is next given a turn.
+    pub fn answer(&mut self, token: usize) -> String {
+        self.executor.run(&mut self.connections, &[token]);
+        self.call_on(token, "")
+    }
+
     /// Gives a connection turns until it has to wait, and returns what it replied.
     pub fn send(&mut self, token: usize, bytes: &[u8]) -> Vec<u8> {
         let mut replies = Vec::new();

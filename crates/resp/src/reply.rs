@@ -213,6 +213,15 @@ impl Reply {
         self.header(self.either(b'*', b'%'), self.either(pairs * 2, pairs));
     }
 
+    /// Announces a map that RESP2 spells as an array of pairs. Each starts with [`Self::nested_pair`].
+    pub fn nested_map(&mut self, pairs: usize) {
+        self.header(self.either(b'*', b'%'), pairs);
+    }
+
+    pub fn nested_pair(&mut self) {
+        self.tail.extend_from_slice(self.either(b"*2\r\n".as_slice(), b""));
+    }
+
     /// An empty reply with this one's protocol and ceiling, for elements whose number is not yet known.
     pub fn draft(&self) -> Reply {
         Reply { protocol: self.protocol, ceiling: self.ceiling, ..Reply::default() }

@@ -102,12 +102,6 @@ impl<'a> StreamEntry<'a> {
         let field = take_field(self.packed[0] == NAMED, &mut own, &mut usual)?;
         Some((field, FieldMark(self.packed.len() - 1 - own.len(), self.usual.len() - usual.len())))
     }
-
-    /// About how many bytes its fields have.
-    #[inline(always)]
-    pub fn size(self) -> usize {
-        self.packed.len() + if self.packed[0] == USUAL { self.usual.len() } else { 0 }
-    }
 }
 
 #[inline(always)]

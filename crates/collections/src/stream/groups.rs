@@ -155,7 +155,7 @@ impl<'a> View<'a, Stream> {
         consumer: &Consumer<'_>,
         ids: RangeInclusive<StreamId>,
     ) -> impl ExactSizeIterator<Item = Pending> + use<'a> {
-        let group = Group { name: b"", ..*group };
+        let group = group.unnamed();
         self.tables().rows(self.owned_ranks(&group, consumer, ids), End::Front).map(move |[name, _]| {
             let [_, millis, sequence] = decode(name);
             self.find_pending(&group, StreamId { millis, sequence }).expect("what is owned is pending")
@@ -178,10 +178,11 @@ impl Draft<'_, Stream> {
     /// `None` if there is one of that name. This makes the stream exist.
     pub fn create_group<'n>(&mut self, name: &'n [u8], last_id: StreamId, read: Option<u64>) -> Option<Group<'n>> {
         self.view().group(name).is_none().then(|| {
+            let makes_stream = self.is_empty().then(|| b"MKSTREAM".into());
             let (stream, arena) = self.parts();
             let group = Group { name, last_id, entries_read: read, number: stream.tables.next_number(arena) };
             self.store_group(&group);
-            self.note(1, &["XGROUP", "CREATE"], || [group.position_words(), vec![b"MKSTREAM".into()]].concat());
+            self.note(1, &["XGROUP", "CREATE"], || group.position_words().into_iter().chain(makes_stream).collect());
             group
         })
     }
@@ -219,6 +220,13 @@ impl Draft<'_, Stream> {
         let (stream, arena) = self.parts();
         let record = encode([consumer.number, consumer.seen_at, from_optional(consumer.active_at)]);
         stream.tables.put(arena, Table::consumers(group.number), consumer.name, &record);
+    }
+
+    /// Notes that a consumer got something when it was seen.
+    pub fn activate(&mut self, group: &Group<'_>, consumer: &mut Consumer<'_>) {
+        if consumer.active_at.replace(consumer.seen_at) != Some(consumer.seen_at) {
+            self.update_consumer(group, consumer);
+        }
     }
 
     /// Removes a consumer with its pending entries, one by one. Returns how many it had.

@@ -29,6 +29,7 @@ mod sets;
 mod sort;
 mod sorted_sets;
 mod sorter;
+mod streams;
 mod strings;
 mod substrings;
 mod survey;
@@ -51,6 +52,11 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("geo", geo::COMMANDS),
     ("set", algebra::SET_COMMANDS),
     ("sorted-set", algebra::SORTED_COMMANDS),
+    ("stream", streams::COMMANDS),
+    ("stream", streams::read::COMMANDS),
+    ("stream", streams::groups::COMMANDS),
+    ("stream", streams::pending::COMMANDS),
+    ("stream", streams::info::COMMANDS),
     ("generic", keys::COMMANDS),
     ("generic", expire::COMMANDS),
     ("generic", scan::COMMANDS),

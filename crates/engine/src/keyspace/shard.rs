@@ -119,7 +119,9 @@ impl Books {
     /// Hands an effect to its consumers. Callers first check that the shard is observed.
     #[cold]
     pub(super) fn emit(&mut self, watchers: &Watchers, effect: Effect<'_>) {
-        if let Some((db, key)) = effect.key() {
+        if let Some((db, key)) = effect.key()
+            && !matches!(&effect, Effect::Edit { edit, .. } if edit.is_bookkeeping())
+        {
             watchers.touch(db, key);
         }
         self.journal(effect);

@@ -53,7 +53,7 @@ const COLLECTIONS: &[Family] = &[
     ("sets", 0, sets::step),
     ("lists", 0, lists::step),
     ("sorted_sets", 0, sorted_sets::step),
-    ("streams", 0, streams::step),
+    ("streams", 12, streams::step),
     ("geo", 0, geo::step),
     ("sort", 0, sort::step),
 ];

@@ -1,0 +1,247 @@
+//! Entries that have been delivered and not acknowledged: listing, acknowledging and claiming them.
+
+use collections::{Consumer, Draft, End, Group, Pending, Stream, StreamId, View};
+use resp::{Args, Reply, parse_i64};
+
+use super::groups::working_group;
+use super::replies::{Backlog, reply_consumers, reply_entry_at, reply_id, reply_in_parts, write_part};
+use super::{DELETES, READS, UPDATES, command, count, ids, now};
+use crate::command::{Command, Flags, flags, tips};
+use crate::commands::arguments::{integer, is};
+use crate::context::Context;
+use crate::error::{Error, Outcome, excerpt};
+
+/// How many pending entries `XAUTOCLAIM` looks at for each that it may claim.
+const ATTEMPTS: usize = 10;
+/// The greatest `COUNT` that Redis's `XAUTOCLAIM` takes.
+const MOST_CLAIMS: i64 = i64::MAX / 16;
+
+pub(in crate::commands) const COMMANDS: &[Command] = &[
+    command("xack", -4, xack, flags!(Flags: WRITE FAST STEADY))
+        .keys(UPDATES)
+        .docs("key group id [id ...]", "Takes entries off a group's pending ones."),
+    command("xpending", -3, xpending, Flags::READONLY).keys(READS).tips(tips::VARYING).docs(
+        "key group [[IDLE min-idle-time] start end count [consumer]]",
+        "Sums up a group's pending entries, or lists some.",
+    ),
+    command("xclaim", -6, xclaim, flags!(Flags: WRITE FAST)).keys(UPDATES).tips(tips::VARYING).docs(
+        "key group consumer min-idle-time id [id ...] [IDLE ms] [TIME unix-time-milliseconds] [RETRYCOUNT count] \
+         [FORCE] [JUSTID] [LASTID lastid]",
+        "Gives pending entries to a consumer.",
+    ),
+    command("xautoclaim", -6, xautoclaim, flags!(Flags: WRITE FAST)).keys(DELETES).tips(tips::VARYING).docs(
+        "key group consumer min-idle-time start [COUNT count] [JUSTID]",
+        "Looks for pending entries that have been idle, and gives them to a consumer.",
+    ),
+];
+
+fn xack(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let acknowledged = cx.keys.change::<Stream, _>(&args[1], |stream| {
+        let Some(group) = stream.view().group(&args[2]) else { return Ok(0) };
+        Ok(ids::all(args.skip(3).iter())?.filter(|&id| stream.acknowledge(&group, id)).count())
+    })?;
+    cx.reply.count(acknowledged);
+    Ok(())
+}
+
+/// The latest delivery of an entry that has been idle for so long. `None` if any will do.
+fn delivered_by(least_idle: i64, now: u64) -> Option<i64> {
+    (least_idle > 0).then(|| now as i64 - least_idle)
+}
+
+fn xpending(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if args.len() == 3 {
+        let stream = cx.keys.view(&args[1])?;
+        reply_summary(cx.reply, stream, &working_group(stream, &args[1], &args[2], "")?);
+        return Ok(());
+    }
+    if !(6..=9).contains(&args.len()) {
+        return Err(Error::Syntax);
+    }
+    let (least_idle, rest) = if is(&args[3], "IDLE") { (integer(&args[4])?, args.skip(5)) } else { (0, args.skip(3)) };
+    let most = count(rest.get(2).ok_or(Error::Syntax)?)?;
+    let (ids, now) = (ids::range(&rest[0], &rest[1])?, now(cx));
+    let stream = cx.keys.view(&args[1])?;
+    let group = working_group(stream, &args[1], &args[2], "")?;
+    let mut backlog = match rest.get(3).map(|name| stream.consumer(&group, name)) {
+        Some(None) => {
+            cx.reply.array(0);
+            return Ok(());
+        }
+        consumer => Backlog::of(&group, consumer.flatten().as_ref()),
+    };
+    (backlog.ids, backlog.delivered_by) = (ids, delivered_by(least_idle, now));
+    backlog.reply(cx.reply, stream, most, move |reply, stream, group, pending| {
+        reply.array(4);
+        reply_id(reply, pending.id);
+        reply.bulk(stream.owner(group, &pending));
+        reply.integer(now.saturating_sub(pending.delivered_at) as i64);
+        reply.integer(pending.deliveries as i64);
+    });
+    Ok(())
+}
+
+fn reply_summary(reply: &mut Reply, stream: View<'_, Stream>, group: &Group<'_>) {
+    fn owned(stream: View<'_, Stream>, group: &Group<'_>, consumer: &Consumer<'_>) -> usize {
+        Backlog::of(group, Some(consumer)).len(stream)
+    }
+    let total = Backlog::of(group, None).len(stream);
+    reply.array(4);
+    reply.count(total);
+    for end in [End::Front, End::Back] {
+        match stream.pending(group, StreamId::MIN..=StreamId::MAX, end).next() {
+            Some(pending) => reply_id(reply, pending.id),
+            None => reply.null(),
+        }
+    }
+    if total == 0 {
+        return reply.null_array();
+    }
+    reply.array(stream.consumers(group, 0).filter(|consumer| owned(stream, group, consumer) > 0).count());
+    reply_consumers(reply, stream, group, |reply, stream, group, consumer| {
+        if let count @ 1.. = owned(stream, group, &consumer) {
+            reply.array(2);
+            reply.bulk(consumer.name);
+            reply.bulk(itoa::Buffer::new().format(count).as_bytes());
+        }
+    });
+}
+
+/// The terms on which entries are claimed, and what has come of them.
+#[derive(Default)]
+struct Claim {
+    delivered_by: Option<i64>,
+    delivered_at: u64,
+    deliveries: Option<u64>,
+    is_forced: bool,
+    just_ids: bool,
+    claimed: Vec<StreamId>,
+    /// Those that were pending, and that the stream no longer has.
+    dropped: Vec<StreamId>,
+}
+
+fn number(word: &[u8], what: &str, command: &str) -> Outcome<i64> {
+    parse_i64(word).ok_or_else(|| Error::other(format_args!("Invalid {what} argument for {command}")))
+}
+
+impl Claim {
+    fn new(least_idle: &[u8], now: u64, command: &str) -> Outcome<Claim> {
+        let delivered_by = delivered_by(number(least_idle, "min-idle-time", command)?, now);
+        Ok(Claim { delivered_by, delivered_at: now, ..Claim::default() })
+    }
+
+    /// Reads the options of `XCLAIM`, and returns its `LASTID`.
+    fn parse<'a>(&mut self, mut words: impl ExactSizeIterator<Item = &'a [u8]>, now: u64) -> Outcome<StreamId> {
+        let past = |time: i64| u64::try_from(time).map_or(now, |time| time.min(now));
+        let mut last_id = StreamId::MIN;
+        while let Some(word) = words.next() {
+            let mut value_of = |option| is(word, option).then(|| words.next()).flatten();
+            if is(word, "FORCE") {
+                self.is_forced = true;
+            } else if is(word, "JUSTID") {
+                self.just_ids = true;
+            } else if let Some(idle) = value_of("IDLE") {
+                self.delivered_at = past((now as i64).saturating_sub(number(idle, "IDLE option", "XCLAIM")?));
+            } else if let Some(time) = value_of("TIME") {
+                self.delivered_at = past(number(time, "TIME option", "XCLAIM")?);
+            } else if let Some(count) = value_of("RETRYCOUNT") {
+                self.deliveries = number(count, "RETRYCOUNT option", "XCLAIM")?.try_into().ok();
+            } else if let Some(id) = value_of("LASTID") {
+                last_id = ids::id(id)?;
+            } else {
+                return Err(Error::quoting(&[b"ERR Unrecognized XCLAIM option '", excerpt(word, usize::MAX), b"'"]));
+            }
+        }
+        Ok(last_id)
+    }
+
+    fn attempt(
+        &mut self,
+        stream: &mut Draft<'_, Stream>,
+        group: &Group<'_>,
+        consumer: &mut Consumer<'_>,
+        id: StreamId,
+    ) {
+        if stream.view().get(id).is_none() {
+            return self.dropped.extend(stream.acknowledge(group, id).then_some(id));
+        }
+        let is_fresh = |pending: &Pending| {
+            pending.has_owner() && self.delivered_by.is_some_and(|latest| pending.delivered_at as i64 > latest)
+        };
+        let before = match stream.view().find_pending(group, id) {
+            Some(pending) if !is_fresh(&pending) => pending.deliveries,
+            None if self.is_forced => 1,
+            _ => return,
+        };
+        let deliveries = self.deliveries.unwrap_or(if self.just_ids { before } else { one_more(before) });
+        stream.claim(group, consumer, id, self.delivered_at, deliveries);
+        stream.activate(group, consumer);
+        self.claimed.push(id);
+    }
+}
+
+/// A count of deliveries stays one that `RETRYCOUNT` can set.
+pub(super) fn one_more(deliveries: u64) -> u64 {
+    deliveries.saturating_add(1).min(i64::MAX as u64)
+}
+
+/// The entries with these ids, or just the ids.
+fn reply_listed(reply: &mut Reply, stream: View<'_, Stream>, ids: Vec<StreamId>, just_ids: bool) {
+    reply.array(ids.len());
+    reply_in_parts(reply, stream, ids.len(), move |reply, stream, done| {
+        write_part(reply, ids[done..].iter(), |reply, &id| {
+            if just_ids { reply_id(reply, id) } else { reply_entry_at(reply, stream, id) }
+        })
+    });
+}
+
+fn xclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let now = now(cx);
+    cx.keys.change::<Stream, _>(&args[1], |stream| {
+        let mut group = working_group(stream.view(), &args[1], &args[2], "")?;
+        let mut claim = Claim::new(&args[4], now, "XCLAIM")?;
+        let wanted = args.skip(5).iter().map_while(|word| ids::id(word).ok());
+        let last_id = claim.parse(args.skip(5 + wanted.clone().count()).iter(), now)?;
+        if last_id > group.last_id {
+            group.last_id = last_id;
+            stream.update_group(&group);
+        }
+        let mut consumer = stream.enlist(&group, &args[3], now);
+        wanted.for_each(|id| claim.attempt(stream, &group, &mut consumer, id));
+        reply_listed(cx.reply, stream.view(), claim.claimed, claim.just_ids);
+        Ok(())
+    })
+}
+
+fn xautoclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let now = now(cx);
+    let (mut claim, start) = (Claim::new(&args[4], now, "XAUTOCLAIM")?, ids::start(&args[5])?);
+    let (mut most, mut words) = (100, args.skip(6).iter());
+    while let Some(word) = words.next() {
+        if is(word, "JUSTID") {
+            claim.just_ids = true;
+        } else {
+            let count = parse_i64(words.next().filter(|_| is(word, "COUNT")).ok_or(Error::Syntax)?);
+            let count = count.filter(|count| (1..=MOST_CLAIMS).contains(count));
+            most = count.ok_or(Error::Said("ERR COUNT must be > 0"))? as usize;
+        }
+    }
+    cx.keys.change::<Stream, _>(&args[1], |stream| {
+        let group = working_group(stream.view(), &args[1], &args[2], "")?;
+        let mut consumer = stream.enlist(&group, &args[3], now);
+        let first_from =
+            |stream: View<'_, Stream>, id| Some(stream.pending(&group, id..=StreamId::MAX, End::Front).next()?.id);
+        let (mut next, mut attempts) = (first_from(stream.view(), start), 0..most * ATTEMPTS);
+        while let Some(id) =
+            next.filter(|_| claim.claimed.len() + claim.dropped.len() < most && attempts.next().is_some())
+        {
+            claim.attempt(stream, &group, &mut consumer, id);
+            next = id.next().and_then(|id| first_from(stream.view(), id));
+        }
+        cx.reply.array(3);
+        reply_id(cx.reply, next.unwrap_or_default());
+        reply_listed(cx.reply, stream.view(), claim.claimed, claim.just_ids);
+        reply_listed(cx.reply, stream.view(), claim.dropped, true);
+        Ok(())
+    })
+}

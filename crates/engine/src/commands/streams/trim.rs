@@ -1,0 +1,83 @@
+//! The options that `XADD` and `XTRIM` share.
+
+use collections::{Draft, Stream, StreamId};
+use resp::Args;
+
+use super::{ids, or_all};
+use crate::commands::arguments::{integer, is};
+use crate::error::{Error, Outcome};
+
+/// The most that a rough trim removes without `LIMIT`, as in Redis.
+const DEFAULT_LIMIT: usize = 10_000;
+
+#[derive(Clone, Copy)]
+enum Threshold {
+    Length(usize),
+    Id(StreamId),
+}
+
+#[derive(Default)]
+pub(super) struct Trim {
+    threshold: Option<Threshold>,
+    is_rough: bool,
+    /// Zero is none.
+    limit: Option<usize>,
+}
+
+#[inline]
+fn not_negative(word: &[u8], error: &'static str) -> Outcome<usize> {
+    usize::try_from(integer(word)?).map_err(|_| Error::Said(error))
+}
+
+impl Trim {
+    /// Reads the option that starts these words, if it is one of trimming. Returns the words that follow.
+    #[inline]
+    pub fn parse<'a>(&mut self, words: Args<'a>) -> Outcome<Option<Args<'a>>> {
+        let (Some(option), Some(value)) = (words.get(0), words.get(1)) else { return Ok(None) };
+        if is(option, "LIMIT") {
+            self.limit = Some(not_negative(value, "ERR The LIMIT argument must be >= 0.")?);
+            return Ok(Some(words.skip(2)));
+        }
+        let is_length = is(option, "MAXLEN");
+        if !is_length && !is(option, "MINID") {
+            return Ok(None);
+        }
+        if self.threshold.is_some() {
+            return Err(Error::Said("ERR syntax error, MAXLEN and MINID options at the same time are not compatible"));
+        }
+        let at = if words.len() > 2 && matches!(value, b"~" | b"=") { 2 } else { 1 };
+        self.is_rough = value == b"~";
+        self.threshold = Some(match is_length {
+            true => Threshold::Length(not_negative(&words[at], "ERR The MAXLEN argument must be >= 0.")?),
+            false => Threshold::Id(ids::id(&words[at])?),
+        });
+        Ok(Some(words.skip(at + 1)))
+    }
+
+    /// Refuses options that do not go together.
+    #[inline]
+    pub fn check(&self, needs_threshold: bool) -> Outcome {
+        Err(Error::Said(match (self.threshold, self.limit) {
+            (None, Some(1..)) => "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy",
+            (None, _) if needs_threshold => "ERR syntax error, XTRIM must be called with a trimming strategy",
+            (_, Some(_)) if !self.is_rough => "ERR syntax error, LIMIT cannot be used without the special ~ option",
+            _ => return Ok(()),
+        }))
+    }
+
+    /// Returns how many entries went.
+    #[inline]
+    pub fn apply(&self, stream: &mut Draft<'_, Stream>) -> usize {
+        let mut count = match self.threshold {
+            None => return 0,
+            Some(Threshold::Length(len)) => stream.len().saturating_sub(len),
+            Some(Threshold::Id(id)) => stream.view().rank(id),
+        };
+        if self.is_rough && count > 0 {
+            let limit = self.limit.map_or(DEFAULT_LIMIT, or_all);
+            count = stream.view().roughly(count, limit);
+        }
+        stream.trim(count);
+        count
+    }
+}
