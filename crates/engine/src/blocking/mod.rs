@@ -14,6 +14,8 @@
 mod lines;
 mod serve;
 mod sleeper;
+#[cfg(test)]
+mod tests;
 mod timeouts;
 
 use std::sync::Arc;

@@ -21,6 +21,7 @@ mod items;
 mod keys;
 mod latency;
 mod lcs;
+mod lists;
 mod memory;
 mod object;
 mod process;
@@ -47,6 +48,7 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("set", sets::COMMANDS),
     ("bitmap", bitmaps::COMMANDS),
     ("bitmap", bitfield::COMMANDS),
+    ("list", lists::COMMANDS),
     ("hyperloglog", hyperloglog::COMMANDS),
     ("sorted-set", sorted_sets::COMMANDS),
     ("geo", geo::COMMANDS),

@@ -1,5 +1,6 @@
 //! Tests that talk to a running server. They share one binary, so that they are linked once and run in parallel.
 
+mod blocking;
 mod clients;
 mod connections;
 mod differential;

@@ -18,7 +18,16 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
         14 => args!["LLEN", key],
         15 | 16 => args!["LINDEX", key, rank(draw)],
         17..20 => args!["LRANGE", key, rank(draw), rank(draw)],
-        20..22 => args!["LSET", key, rank(draw), element(draw)],
+        20..22 => {
+            let set = args!["LSET", key, rank(draw), element(draw)];
+            let set = draw.garble(set);
+            // In a short list, Redis drops the high half of an index and so overwrites some other element.
+            let index = set.get(2).and_then(|word| str::from_utf8(word).ok()?.parse::<i64>().ok());
+            if index.is_none_or(|index| i32::try_from(index).is_ok()) {
+                session.send(set);
+            }
+            return;
+        }
         22..25 => args!["LINSERT", key, draw.pick(&["BEFORE", "AFTER"]), element(draw), element(draw)],
         25..27 => args!["LREM", key, if draw.one_in(2) { rank(draw) } else { count(draw) }, element(draw)],
         27 => args!["LTRIM", key, rank(draw), rank(draw)],
