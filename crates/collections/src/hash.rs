@@ -135,8 +135,9 @@ impl<'a> View<'a, Hash> {
         }
     }
 
+    /// A packed hash goes on saying so once its last deadline has been taken away.
     #[inline(always)]
-    fn may_have_deadlines(self) -> bool {
+    pub fn may_have_deadlines(self) -> bool {
         match self.form {
             Form::Packed(packed) => packed.columns() > DEADLINE,
             Form::Paged(hash) => hash.deadlines.is_some(),

@@ -252,6 +252,16 @@ impl Draft<'_, Set> {
         self.note(removed.into(), &["SREM"], || vec![member.into()]);
         removed
     }
+
+    /// Removes all but these of its members. Unless there is a log, that takes no time for those that go.
+    pub fn keep_only<'m>(&mut self, members: impl Iterator<Item = Member<'m>>) {
+        let mut rest = Owned::<Set>::default();
+        members.for_each(|member| _ = rest.draft(self.arena).insert(&member));
+        let old = std::mem::take(self.value);
+        let gone = old.view().iter().filter(|member| !rest.view().contains(member));
+        self.note(old.view().len() - rest.view().len(), &["SREM"], || gone.map(|member| member.to_vec()).collect());
+        *self.value = rest;
+    }
 }
 
 #[cfg(test)]

@@ -61,3 +61,14 @@ impl Error {
 pub(crate) fn excerpt(word: &[u8], most: usize) -> &[u8] {
     &word[..word.iter().take(most).take_while(|&&byte| byte != 0).count()]
 }
+
+/// An error that ends with a client's word.
+#[cold]
+pub(crate) fn quoting_last(text: &str, word: &[u8]) -> Error {
+    let mut word = excerpt(word, word.len());
+    // Redis drops the line breaks at the end of an error.
+    while let [rest @ .., b'\r' | b'\n'] = word {
+        word = rest;
+    }
+    Error::quoting(&[text.as_bytes(), word])
+}

@@ -208,6 +208,15 @@ impl Reply {
         self.header(self.either(b'*', b'~'), len);
     }
 
+    /// Announces an array of pairs, which RESP2 runs together. Each starts with [`Self::pair`].
+    pub fn pairs(&mut self, pairs: usize) {
+        self.array(self.either(pairs * 2, pairs));
+    }
+
+    pub fn pair(&mut self) {
+        self.tail.extend_from_slice(self.either(b"".as_slice(), b"*2\r\n"));
+    }
+
     /// Announces a map; a key and a value follow for each of its `pairs`.
     pub fn map(&mut self, pairs: usize) {
         self.header(self.either(b'*', b'%'), self.either(pairs * 2, pairs));

@@ -69,6 +69,14 @@ pub(super) enum TimeUnit {
 }
 
 impl TimeUnit {
+    /// The options that take such a number.
+    pub const OPTIONS: [(&str, TimeUnit); 4] = [
+        ("EX", TimeUnit::Seconds),
+        ("PX", TimeUnit::Millis),
+        ("EXAT", TimeUnit::UnixSeconds),
+        ("PXAT", TimeUnit::UnixMillis),
+    ];
+
     /// `None` if the deadline does not fit 64 bits.
     #[inline]
     pub fn deadline(self, number: i64, now: UnixMillis) -> Option<UnixMillis> {
@@ -80,6 +88,11 @@ impl TimeUnit {
     pub fn number(self, deadline: UnixMillis, now: UnixMillis) -> i64 {
         let (span, unit) = (deadline.since(self.origin(now)), self.millis());
         span / unit + i64::from(span % unit * 2 >= unit)
+    }
+
+    /// The least number that stands for that deadline or a later one.
+    pub fn number_rounded_up(self, deadline: UnixMillis, now: UnixMillis) -> i64 {
+        (deadline.since(self.origin(now)) + self.millis() - 1) / self.millis()
     }
 
     #[inline]

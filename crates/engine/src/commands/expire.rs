@@ -6,7 +6,7 @@ use store::UnixMillis;
 use super::arguments::{TimeUnit, integer, invalid_expire_time, is};
 use crate::command::{Command, Handler, KeySpec, flags};
 use crate::context::Context;
-use crate::error::{Error, Outcome, excerpt};
+use crate::error::{Error, Outcome, quoting_last};
 use crate::keyspace::Expiry;
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -46,7 +46,7 @@ const fn reader(name: &'static str, handler: Handler) -> Command {
 }
 
 #[derive(Default)]
-struct Conditions {
+pub(super) struct Conditions {
     endless: bool,
     volatile: bool,
     later: bool,
@@ -56,14 +56,8 @@ struct Conditions {
 impl Conditions {
     fn parse(words: Args<'_>) -> Outcome<Conditions> {
         let mut given = Conditions::default();
-        for word in words.iter() {
-            match word {
-                _ if is(word, "NX") => given.endless = true,
-                _ if is(word, "XX") => given.volatile = true,
-                _ if is(word, "GT") => given.later = true,
-                _ if is(word, "LT") => given.sooner = true,
-                _ => return Err(unsupported(word)),
-            }
+        if let Some(word) = words.iter().find(|word| !given.add(word)) {
+            return Err(quoting_last("ERR Unsupported option ", word));
         }
         if given.endless && (given.volatile || given.later || given.sooner) {
             return Err(Error::Said("ERR NX and XX, GT or LT options at the same time are not compatible"));
@@ -74,22 +68,28 @@ impl Conditions {
         Ok(given)
     }
 
-    fn allow(&self, old: Option<UnixMillis>, new: UnixMillis) -> bool {
+    /// False means that the word is no condition.
+    pub fn add(&mut self, word: &[u8]) -> bool {
+        match word {
+            _ if is(word, "NX") => self.endless = true,
+            _ if is(word, "XX") => self.volatile = true,
+            _ if is(word, "GT") => self.later = true,
+            _ if is(word, "LT") => self.sooner = true,
+            _ => return false,
+        }
+        true
+    }
+
+    pub fn count(&self) -> usize {
+        [self.endless, self.volatile, self.later, self.sooner].into_iter().map(usize::from).sum()
+    }
+
+    pub fn allow(&self, old: Option<UnixMillis>, new: UnixMillis) -> bool {
         match old {
             None => !self.volatile && !self.later,
             Some(old) => !self.endless && (!self.later || new > old) && (!self.sooner || new < old),
         }
     }
-}
-
-#[cold]
-fn unsupported(word: &[u8]) -> Error {
-    let mut word = excerpt(word, word.len());
-    // Redis drops the line breaks at the end of an error.
-    while let [rest @ .., b'\r' | b'\n'] = word {
-        word = rest;
-    }
-    Error::quoting(&[b"ERR Unsupported option ", word])
 }
 
 fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit, command: &str) -> Outcome {

@@ -23,6 +23,7 @@ mod latency;
 mod lcs;
 mod lists;
 mod memory;
+mod named;
 mod object;
 mod process;
 mod scan;
@@ -45,12 +46,16 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("string", counters::COMMANDS),
     ("string", lcs::COMMANDS),
     ("hash", hashes::COMMANDS),
+    ("hash", hashes::lifetimes::COMMANDS),
+    ("hash", named::OF_HASHES),
     ("set", sets::COMMANDS),
+    ("set", named::OF_SETS),
     ("bitmap", bitmaps::COMMANDS),
     ("bitmap", bitfield::COMMANDS),
     ("list", lists::COMMANDS),
     ("hyperloglog", hyperloglog::COMMANDS),
     ("sorted-set", sorted_sets::COMMANDS),
+    ("sorted-set", named::OF_SORTED_SETS),
     ("geo", geo::COMMANDS),
     ("set", algebra::SET_COMMANDS),
     ("sorted-set", algebra::SORTED_COMMANDS),

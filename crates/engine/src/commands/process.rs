@@ -109,17 +109,19 @@ fn debug(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn debug_object(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let entry = cx.keys.slot(&args[2]).into_entry().ok_or(Error::NoSuchKey)?;
-    let length = match entry.string().map_or(&[][..], |text| text.bytes()) {
+    let entry = cx.keys.find(&args[2]).ok_or(Error::NoSuchKey)?;
+    // Measuring a collection would take as long as dumping it, so its length is left out.
+    let length = entry.string().map(|text| match text.bytes() {
         value if value.len() > MAX_COMPRESSED => LONG_LENGTH_BYTES + value.len(),
         value => rdb::dump_string(value).len() - ENVELOPE_BYTES,
-    };
-    let (encoding, stamp) = (encoding(entry), entry.stamp());
+    });
+    let length = length.map(|length| format!(" serializedlength:{length}")).unwrap_or_default();
+    let (encoding, stamp) = (encoding(entry, &cx.keys.settings), entry.stamp());
     let recent_use = match cx.keys.idle_seconds(stamp) {
         Some(seconds) => format!("lru_seconds_idle:{seconds}"),
         None => format!("lfu_freq:{}", cx.keys.recency.count(stamp)),
     };
-    cx.reply.status(&format!("Value refcount:1 encoding:{encoding} serializedlength:{length} {recent_use}"));
+    cx.reply.status(&format!("Value refcount:1 encoding:{encoding}{length} {recent_use}"));
     Ok(())
 }
 

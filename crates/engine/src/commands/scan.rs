@@ -13,9 +13,9 @@ use crate::error::{Error, Outcome, excerpt};
 
 const DEFAULT_COUNT: usize = 10;
 /// The work of one step, in bytes handled.
-const STEP_WORK: usize = 32 * 1024;
+pub(super) const STEP_WORK: usize = 32 * 1024;
 /// What it costs to reach a key or a bucket, in the same measure.
-const REACH_WORK: usize = 96;
+pub(super) const REACH_WORK: usize = 96;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("scan", -2, scan)
@@ -32,26 +32,65 @@ pub(super) const COMMANDS: &[Command] = &[
         .docs("pattern", "Lists every key that a glob matches, without holding up other clients."),
 ];
 
-fn scan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    // Redis reads a cursor as C does, which is less strict than its other numbers.
-    let digits = str::from_utf8(excerpt(&args[1], usize::MAX).trim_ascii_start()).ok();
-    let cursor: u64 = digits.and_then(|digits| digits.parse().ok()).ok_or(Error::Said("ERR invalid cursor"))?;
-    let (mut pattern, mut count, mut kind) = (&b"*"[..], DEFAULT_COUNT, None);
-    let mut words = args.skip(2).iter();
-    while let Some(word) = words.next() {
-        match words.next() {
-            Some(value) if is(word, "MATCH") => pattern = value,
-            Some(value) if is(word, "TYPE") => kind = Some(value.into()),
-            Some(value) if is(word, "COUNT") => match integer(value)? {
-                number @ 1.. => count = number as usize,
+/// Redis reads a cursor as C does, which is less strict than its other numbers.
+pub(super) fn cursor(word: &[u8]) -> Outcome<u64> {
+    let digits = str::from_utf8(excerpt(word, usize::MAX).trim_ascii_start()).ok();
+    digits.and_then(|digits| digits.parse().ok()).ok_or(Error::Said("ERR invalid cursor"))
+}
+
+/// What a scan lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Subject {
+    Keys,
+    Fields,
+    Members,
+}
+
+pub(super) struct Options<'a> {
+    pub pattern: &'a [u8],
+    pub count: usize,
+    pub kind: Option<&'a [u8]>,
+    pub only_names: bool,
+}
+
+impl<'a> Options<'a> {
+    pub fn parse(words: Args<'a>, subject: Subject) -> Outcome<Options<'a>> {
+        let mut options = Options { pattern: b"*", count: DEFAULT_COUNT, kind: None, only_names: false };
+        let mut words = words.iter();
+        while let Some(word) = words.next() {
+            if is(word, "NOVALUES") {
+                if subject != Subject::Fields {
+                    return Err(Error::Said("ERR NOVALUES option can only be used in HSCAN"));
+                }
+                options.only_names = true;
+                continue;
+            }
+            match words.next() {
+                Some(value) if is(word, "MATCH") => options.pattern = value,
+                Some(value) if is(word, "TYPE") && subject == Subject::Keys => options.kind = Some(value),
+                Some(value) if is(word, "COUNT") => match integer(value)? {
+                    number @ 1.. => options.count = number as usize,
+                    _ => return Err(Error::Syntax),
+                },
                 _ => return Err(Error::Syntax),
-            },
-            _ if is(word, "NOVALUES") => return Err(Error::Said("ERR NOVALUES option can only be used in HSCAN")),
-            _ => return Err(Error::Syntax),
+            }
         }
+        Ok(options)
     }
+}
+
+/// Starts a page, whose `len` strings follow.
+pub(super) fn reply_page(reply: &mut Reply, cursor: u64, len: usize) {
+    reply.array(2);
+    reply.bulk(itoa::Buffer::new().format(cursor).as_bytes());
+    reply.array(len);
+}
+
+fn scan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let (cursor, Options { pattern, count, kind, .. }) =
+        (cursor(&args[1])?, Options::parse(args.skip(2), Subject::Keys)?);
     let (shard, position) = ((cursor >> Position::BITS) as usize, Position(cursor % (1 << Position::BITS)));
-    cx.defer(Walk { shard, position, kind, ..Walk::new(cx, Goal::Page { count }, pattern) });
+    cx.defer(Walk { shard, position, kind: kind.map(Into::into), ..Walk::new(cx, Goal::Page { count }, pattern) });
     Ok(())
 }
 
@@ -202,9 +241,7 @@ impl Walk {
         match self.goal {
             Goal::Page { .. } => {
                 let cursor = if at_end { 0 } else { (self.shard as u64) << Position::BITS | self.position.0 };
-                reply.array(2);
-                reply.bulk(itoa::Buffer::new().format(cursor).as_bytes());
-                reply.array(self.found_count);
+                reply_page(reply, cursor, self.found_count);
             }
             Goal::All => reply.array(self.found_count),
             Goal::Any if self.found_count == 0 => reply.null(),

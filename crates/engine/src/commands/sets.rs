@@ -1,12 +1,17 @@
 //! Adding, removing and listing the members of sets.
 
-use collections::{End, Set, View};
-use resp::{Args, Reply};
+use collections::{Draft, End, Set, View};
+use resp::{Args, Reply, parse_i64};
 
 use super::items::{reply_bulk, reply_items};
-use crate::command::{Aim, Command, Flags, Handler, KeySpec, flags};
+use super::named::random::reply_picks;
+use super::named::shuffle::Shuffle;
+use crate::command::{Aim, Command, Flags, Handler, KeySpec, flags, tips};
 use crate::context::Context;
-use crate::error::Outcome;
+use crate::error::{Error, Outcome};
+
+/// Up to this many members are popped one by one, straight into the reply.
+const FEW: usize = 64;
 
 const READ: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RO ACCESS))];
 const MEASURED: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RO))];
@@ -34,6 +39,9 @@ pub(super) const COMMANDS: &[Command] = &[
     command("scard", 2, READS, MEASURED, scard).docs("key", "Counts a set's members."),
     command("smove", 4, WRITES, &[TAKEN_FROM, KeySpec::at(2, flags!(KeyUse: RW INSERT))], smove)
         .docs("source destination member", "Moves a member from one set to another."),
+    command("spop", -2, WRITES.difference(Flags::STEADY), &[TAKEN_FROM], spop)
+        .tips(tips::VARYING)
+        .docs("key [count]", "Removes members at random, and lists them."),
 ];
 
 const fn command(name: &'static str, arity: i32, flags: Flags, keys: &'static [KeySpec], handler: Handler) -> Command {
@@ -97,4 +105,100 @@ fn smove(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     cx.reply.count(found.into());
     Ok(())
+}
+
+fn spop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if args.len() > 3 {
+        return Err(Error::Syntax);
+    }
+    let natural = |word| parse_i64(word).and_then(|count| usize::try_from(count).ok());
+    let count = args.get(2).map(|word| natural(word).ok_or(Error::Said("ERR value is out of range, must be positive")));
+    let count = count.transpose()?;
+    if let Some(count) = count.filter(|&count| count > FEW) {
+        return pop_many(cx, &args[1], count);
+    }
+    let mut random = cx.keys.random.fork();
+    cx.keys.change::<Set, _>(&args[1], |set| {
+        let popped = count.unwrap_or(1).min(set.len());
+        match count {
+            Some(_) => cx.reply.set(popped),
+            None if popped == 0 => cx.reply.null(),
+            None => {}
+        }
+        (0..popped).for_each(|_| pop(set, random.usize(..set.len()), cx.reply));
+        Ok(())
+    })
+}
+
+fn pop(set: &mut Draft<'_, Set>, rank: usize, reply: &mut Reply) {
+    let member = set.view().item(rank).expect("the rank is below the length");
+    reply_bulk(reply, member.text());
+    // The member lies in the set, so it has to be copied out first.
+    match [0; 128].get_mut(..member.len()) {
+        Some(copy) => {
+            copy.copy_from_slice(&member);
+            set.remove(copy)
+        }
+        None => set.remove(&Vec::from(&*member)),
+    };
+}
+
+/// Takes time for the members that go or for those that stay, whichever are fewer.
+fn pop_many(cx: &mut Context<'_>, key: &[u8], count: usize) -> Outcome {
+    let frozen = cx.keys.inspect::<Set>(key)?.freeze();
+    let (old, len) = (frozen.view(), frozen.view().len());
+    if count >= len {
+        reply_set(cx.reply, old);
+        cx.keys.slot(key).remove();
+        return Ok(());
+    }
+    let shuffle = Shuffle::new(len, &mut cx.keys.random);
+    let member = |turn| old.item(shuffle.rank(turn)).expect("the rank is below the length");
+    cx.reply.set(count);
+    reply_picks(cx.reply, cx.keys.find_view::<Set>(key)?, count, false, move |turn| shuffle.rank(turn));
+    cx.keys.change::<Set, _>(key, |set| {
+        if count <= len / 2 {
+            (0..count).for_each(|turn| _ = set.remove(&member(turn)));
+        } else {
+            set.keep_only((count..len).map(member));
+        }
+        Ok(())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use crate::testing::Rig;
+
+    fn members(reply: &str) -> Vec<String> {
+        reply.split(' ').filter(|word| !word.starts_with(['*', '$'])).map(Into::into).collect()
+    }
+
+    #[test]
+    fn what_is_popped_and_what_stays_make_up_the_set_which_keeps_its_deadline() {
+        let all: BTreeSet<_> =
+            (0..1000).flat_map(|n| [format!("{n}"), format!("m{n}"), format!("{n:x>200}")]).collect();
+        for count in [0, 1, 64, 65, 1500, 1501, 2999, 3000, 9999] {
+            let mut rig = Rig::new("");
+            rig.call(&all.iter().map(|member| format!("SADD s {member}\n")).collect::<String>());
+            rig.call("PEXPIRE s 50");
+            rig.advance(50);
+            let mut found = members(&rig.call(&format!("SPOP s {count}")));
+            assert_eq!(found.len(), count.min(3000));
+            found.extend(members(&rig.call("SMEMBERS s")));
+            found.sort();
+            assert!(found.iter().eq(&all), "{count}");
+            assert_eq!(rig.call("PTTL s"), if count < 3000 { ":0" } else { ":-2" });
+        }
+    }
+
+    #[test]
+    fn smove_changes_nothing_if_the_destination_is_no_set() {
+        let mut rig = Rig::new("");
+        assert_eq!(rig.call("SET k v\nSMOVE s k m\nSADD s m"), "+OK :0 :1");
+        assert!(rig.call("SMOVE s k m").starts_with("-WRONGTYPE"));
+        assert_eq!(rig.call("SMOVE s s m\nSMOVE s t m\nEXISTS s\nSPOP t\nSPOP t"), ":1 :1 :0 $1 m $-1");
+    }
 }

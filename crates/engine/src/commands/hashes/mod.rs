@@ -1,5 +1,10 @@
 //! Reading and writing the fields of hashes.
 
+pub(super) mod lifetimes;
+mod options;
+#[cfg(test)]
+mod tests;
+
 use collections::{Cell, End, Hash};
 use resp::{Args, LongDouble, Reply, parse_i64};
 

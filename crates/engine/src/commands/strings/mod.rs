@@ -122,15 +122,9 @@ impl<'a> Options<'a> {
     /// An option may be repeated, but not contradicted.
     #[inline]
     fn parse(words: Args<'a>, timing_keyword: &str) -> Outcome<Options<'a>> {
-        const UNITS: [(&str, TimeUnit); 4] = [
-            ("EX", TimeUnit::Seconds),
-            ("PX", TimeUnit::Millis),
-            ("EXAT", TimeUnit::UnixSeconds),
-            ("PXAT", TimeUnit::UnixMillis),
-        ];
         let (mut options, mut words) = (Options::default(), words.iter());
         while let Some(word) = words.next() {
-            if let Some(unit) = keyword(word, &UNITS) {
+            if let Some(unit) = keyword(word, &TimeUnit::OPTIONS) {
                 match options.timing.replace(Timing::Number(unit, words.next().ok_or(Error::Syntax)?)) {
                     Some(Timing::Number(earlier, _)) if earlier == unit => {}
                     Some(_) => return Err(Error::Syntax),

@@ -1,0 +1,174 @@
+//! The commands that name their fields after `FIELDS`, most of which are about those fields' deadlines.
+
+use collections::{Draft, Hash};
+use resp::Args;
+use store::UnixMillis;
+
+use super::options::{Change, Expire, Extended, Presence, only_fields};
+use super::{GROWS, READ, READ_AND_UPDATED, READS, UPDATED, WRITES, command};
+use crate::command::{Aim, Command, Handler, KeySpec, flags, tips};
+use crate::commands::arguments::TimeUnit;
+use crate::commands::items::reply_cell;
+use crate::context::Context;
+use crate::error::Outcome;
+
+const NO_FIELD: i64 = -2;
+const NO_DEADLINE: i64 = -1;
+const REFUSED: i64 = 0;
+const CHANGED: i64 = 1;
+const DELETED: i64 = 2;
+
+const FIELDS: &str = "key FIELDS numfields field [field ...]";
+
+pub(in crate::commands) const COMMANDS: &[Command] = &[
+    writer("hexpire", -6, |cx, args| expire(cx, args, TimeUnit::Seconds, "hexpire"))
+        .docs("key seconds [NX|XX|GT|LT] FIELDS numfields field [field ...]", "Gives fields so many seconds to live."),
+    writer("hpexpire", -6, |cx, args| expire(cx, args, TimeUnit::Millis, "hpexpire")).docs(
+        "key milliseconds [NX|XX|GT|LT] FIELDS numfields field [field ...]",
+        "Gives fields so many milliseconds to live.",
+    ),
+    writer("hexpireat", -6, |cx, args| expire(cx, args, TimeUnit::UnixSeconds, "hexpireat")).docs(
+        "key unix-seconds [NX|XX|GT|LT] FIELDS numfields field [field ...]",
+        "Gives fields a deadline in Unix seconds.",
+    ),
+    writer("hpexpireat", -6, |cx, args| expire(cx, args, TimeUnit::UnixMillis, "hpexpireat")).docs(
+        "key unix-milliseconds [NX|XX|GT|LT] FIELDS numfields field [field ...]",
+        "Gives fields a deadline in Unix milliseconds.",
+    ),
+    writer("hpersist", -5, hpersist).docs(FIELDS, "Takes fields' deadlines away."),
+    reader("httl", |cx, args| tell(cx, args, TimeUnit::Seconds))
+        .tips(tips::VARYING)
+        .docs(FIELDS, "Tells how many seconds fields have left."),
+    reader("hpttl", |cx, args| tell(cx, args, TimeUnit::Millis))
+        .tips(tips::VARYING)
+        .docs(FIELDS, "Tells how many milliseconds fields have left."),
+    reader("hexpiretime", |cx, args| tell(cx, args, TimeUnit::UnixSeconds))
+        .docs(FIELDS, "Tells fields' deadlines in Unix seconds."),
+    reader("hpexpiretime", |cx, args| tell(cx, args, TimeUnit::UnixMillis))
+        .docs(FIELDS, "Tells fields' deadlines in Unix milliseconds."),
+    command("hgetex", -5, WRITES, READ_AND_UPDATED, hgetex).aim(Aim::LastName).docs(
+        "key [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|PERSIST] \
+         FIELDS numfields field [field ...]",
+        "Reads fields and changes their lifetimes.",
+    ),
+    command("hsetex", -6, GROWS, UPDATED, hsetex).docs(
+        "key [FNX|FXX] [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|KEEPTTL] \
+         FIELDS numfields field value [field value ...]",
+        "Gives fields their values and a lifetime.",
+    ),
+    command("hgetdel", -5, WRITES, &[KeySpec::at(1, flags!(KeyUse: RW ACCESS DELETE))], hgetdel)
+        .aim(Aim::Names(4, 1))
+        .docs(FIELDS, "Reads fields and removes them."),
+];
+
+const fn writer(name: &'static str, arity: i32, handler: Handler) -> Command {
+    command(name, arity, WRITES, UPDATED, handler).aim(Aim::LastName)
+}
+
+const fn reader(name: &'static str, handler: Handler) -> Command {
+    command(name, -5, READS, READ, handler).aim(Aim::Names(4, 1))
+}
+
+/// Gives a field a deadline, or removes it if that has come.
+fn retime(hash: &mut Draft<'_, Hash>, field: &[u8], deadline: UnixMillis, now: UnixMillis) -> i64 {
+    if deadline <= now {
+        hash.remove(field);
+        return DELETED;
+    }
+    hash.set_deadline(field, Some(deadline.0));
+    CHANGED
+}
+
+// Redis checks the key's type before the arguments, so these handlers read theirs with the hash in hand.
+
+fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit, command: &str) -> Outcome {
+    let now = cx.keys.now;
+    cx.keys.change::<Hash, _>(&args[1], |hash| {
+        let Expire { deadline, conditions, fields } = Expire::parse(args, unit, now, command)?;
+        cx.reply.array(fields.len());
+        for field in fields.map(|at| &args[at]) {
+            cx.reply.integer(match hash.view().get(field) {
+                None => NO_FIELD,
+                Some(_) if !conditions.allow(hash.view().deadline(field).map(UnixMillis), deadline) => REFUSED,
+                Some(_) => retime(hash, field, deadline, now),
+            });
+        }
+        Ok(())
+    })
+}
+
+fn hpersist(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.keys.change::<Hash, _>(&args[1], |hash| {
+        let fields = only_fields(args)?;
+        cx.reply.array(fields.len());
+        for field in fields.iter() {
+            let unchanged = hash.view().get(field).map_or(NO_FIELD, |_| NO_DEADLINE);
+            cx.reply.integer(if hash.set_deadline(field, None) { CHANGED } else { unchanged });
+        }
+        Ok(())
+    })
+}
+
+fn tell(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
+    let now = cx.keys.now;
+    let (hash, fields) = (cx.keys.view::<Hash>(&args[1])?, only_fields(args)?);
+    cx.reply.array(fields.len());
+    for field in fields.iter() {
+        cx.reply.integer(match hash.deadline(field) {
+            Some(deadline) => unit.number_rounded_up(UnixMillis(deadline), now),
+            None => hash.get(field).map_or(NO_FIELD, |_| NO_DEADLINE),
+        });
+    }
+    Ok(())
+}
+
+fn hgetdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.keys.change::<Hash, _>(&args[1], |hash| {
+        let fields = only_fields(args)?;
+        cx.reply.array(fields.len());
+        for field in fields.iter() {
+            reply_cell(cx.reply, hash.view().get(field));
+            hash.remove(field);
+        }
+        Ok(())
+    })
+}
+
+fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let now = cx.keys.now;
+    cx.keys.change::<Hash, _>(&args[1], |hash| {
+        let Extended { change, fields, .. } = Extended::of_hgetex(args, now)?;
+        cx.reply.array(fields.len());
+        for field in fields.map(|at| &args[at]) {
+            reply_cell(cx.reply, hash.view().get(field));
+            match change {
+                Some(Change::At(deadline)) => _ = retime(hash, field, deadline, now),
+                Some(Change::Keyword) => _ = hash.set_deadline(field, None),
+                None => {}
+            }
+        }
+        Ok(())
+    })
+}
+
+fn hsetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let now = cx.keys.now;
+    let Extended { change, presence, fields } = Extended::of_hsetex(args, now)?;
+    let pairs = fields.step_by(2).map(|at| (&args[at], &args[at + 1]));
+    cx.keys.change::<Hash, _>(&args[1], |hash| {
+        let allowed = presence.is_none_or(|presence| {
+            pairs.clone().all(|(field, _)| hash.view().get(field).is_some() == (presence == Presence::All))
+        });
+        for (field, value) in pairs.take_while(|_| allowed) {
+            match change {
+                None => _ = hash.insert(field, value),
+                Some(_) => _ = hash.update(field, value),
+            }
+            if let Some(Change::At(deadline)) = change {
+                retime(hash, field, deadline, now);
+            }
+        }
+        cx.reply.count(allowed.into());
+        Ok(())
+    })
+}
