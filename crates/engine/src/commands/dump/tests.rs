@@ -34,6 +34,8 @@ fn a_payload_that_unpacks_past_maxmemory_evicts_nothing() {
 }
 
 type Items = Vec<Item<Vec<u8>>>;
+/// A name, and the entries that it owns.
+type Consumer = (u64, Vec<u64>);
 
 const BAD: &str = "-ERR Bad data format";
 const NOW: u64 = 1_800_000_000_000;
@@ -86,8 +88,8 @@ fn field(name: u64, deadline: Option<u64>) -> Item<Vec<u8>> {
     Item::Field { name: word(name), value: word(name + 1), deadline }
 }
 
-/// Its groups have every entry pending, and their consumers own these entries.
-fn stream(len: u64, groups: &[(u64, &[(u64, Vec<u64>)])]) -> (Shape, Items) {
+/// Every entry is pending in each of its groups.
+fn stream(len: u64, groups: &[(u64, &[Consumer])]) -> (Shape, Items) {
     let mut items = Vec::new();
     for millis in 1..=len {
         let fields = if millis == 900 { 3000 } else { 1 + millis % 2 };
