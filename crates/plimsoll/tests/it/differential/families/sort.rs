@@ -9,7 +9,7 @@ use crate::differential::draw::COLLECTION_TYPES;
 use crate::support::{Args, args};
 
 const SOURCE: &str = "sort:source";
-const NUMBERS: &[&str] = &["1", "2", "3", "10", "-4", "2.5", "1e1", "02", "inf", ""];
+const NUMBERS: &[&str] = &["1", "2", "3", "10", "-4", "2.5", "1e1", "02", "inf", "0x10"];
 const WORDS: &[&str] = &["a", "b", "ab", "B", "1", "10", "9", "nan", " 1", ""];
 const GET_PATTERNS: &[&str] =
     &["#", "#", "weight:*", "gap:*", "row:*->weight", "row:*->absent", "row:*->", "row:*", "weight:*->x", "fixed", "*"];
