@@ -55,7 +55,7 @@ const COLLECTIONS: &[Family] = &[
     ("sorted_sets", 0, sorted_sets::step),
     ("streams", 12, streams::step),
     ("geo", 0, geo::step),
-    ("sort", 0, sort::step),
+    ("sort", 2, sort::step),
 ];
 
 /// The families that `PLIMSOLL_FAMILIES` names. They get equal shares, and the others none.
