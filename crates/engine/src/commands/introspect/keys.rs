@@ -140,9 +140,20 @@ fn keys_of(call: Args<'_>) -> Outcome<Vec<(&[u8], KeyUse)>> {
     if disclosed(command)
         .any(|spec| matches!(spec.search, Search::Counted | Search::Streams) && spec.positions(call).is_empty())
     {
-        return Err(Error::Said("ERR Invalid arguments specified for command"));
+        return loosely_counted(command, call).ok_or(Error::Said("ERR Invalid arguments specified for command"));
     }
     Ok(disclosed(command).flat_map(with_usage).collect())
+}
+
+/// Redis reads a malformed count, such as `01` or `1.5`, by its first digits. It then lists the counted keys before any
+/// other, and tells nothing of their use.
+fn loosely_counted<'a>(command: &Command, call: Args<'a>) -> Option<Vec<(&'a [u8], KeyUse)>> {
+    let first = command.keys.iter().find(|spec| spec.search == Search::Counted)?.first;
+    let word = call[first].trim_ascii_start();
+    let digits = word.strip_prefix(b"+").unwrap_or(word).split(|byte| !byte.is_ascii_digit()).next()?;
+    let count = str::from_utf8(digits).ok()?.parse().ok().filter(|count| (1..call.len() - first).contains(count))?;
+    let keys = call.skip(first + 1).iter().take(count).chain(command.keys_in(call));
+    Some(keys.map(|key| (key, KeyUse::empty())).collect())
 }
 
 pub(super) fn getkeys(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
