@@ -458,6 +458,7 @@ mod tests {
     fn drain(reply: &mut Reply, step: usize) -> Vec<u8> {
         let mut sent = Vec::new();
         while !reply.is_empty() {
+            reply.refill();
             let before = sent.len();
             sent.extend(reply.unsent().flatten().take(step));
             reply.consume(sent.len() - before);
@@ -505,6 +506,41 @@ mod tests {
         let header = format!("K\r\n${}\r\n", long.len());
         assert_eq!(drain(&mut reply, 9999), [header.as_bytes(), &long, b"\r\n$3\r\nabc\r\n+OK\r\n"].concat());
         assert!(reply.memory() <= PIECE);
+    }
+
+    /// Counts up to a number.
+    struct Counting(std::ops::Range<usize>);
+
+    impl Later for Counting {
+        fn write(&mut self, reply: &mut Reply) -> bool {
+            while let Some(number) = reply.is_below(PART).then(|| self.0.next()).flatten() {
+                reply.count(number);
+            }
+            !self.0.is_empty()
+        }
+
+        fn kept(&self) -> usize {
+            0
+        }
+    }
+
+    #[test]
+    fn parts_that_are_left_for_later_come_in_their_places_and_take_little_memory() {
+        let (mut reply, mut expected) = (Reply::default(), Reply::default());
+        for len in [0, 100_000, 3, 0, 5000, 5000, 1] {
+            let mut draft = reply.draft();
+            draft.later(Counting(0..len));
+            draft.ok();
+            reply.append(draft);
+            (0..len).for_each(|number| expected.count(number));
+            expected.ok();
+            for reply in [&mut reply, &mut expected].into_iter().filter(|_| len == 3) {
+                reply.shared_bulk(Arc::new(b"abc".to_vec()));
+            }
+        }
+        (0..10).for_each(|_| reply.refill());
+        assert!(!reply.is_below(usize::MAX) && reply.memory() < 2 * PART);
+        assert_eq!(drain(&mut reply, 999), drain(&mut expected, 999));
     }
 
     #[test]

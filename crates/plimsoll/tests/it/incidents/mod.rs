@@ -1,5 +1,6 @@
 //! What pages the people who run Redis, replayed against Plimsoll and judged by counts of keys and bytes.
 
+mod big_keys;
 mod expiry;
 mod full;
 mod greedy_clients;
