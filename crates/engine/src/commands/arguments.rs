@@ -59,6 +59,12 @@ impl<'a> MultiPop<'a> {
     }
 }
 
+/// How many items a command is to pop.
+pub(super) fn pop_count(word: &[u8]) -> Outcome<usize> {
+    let count = resp::parse_i64(word).and_then(|count| usize::try_from(count).ok());
+    count.ok_or(Error::Said("ERR value is out of range, must be positive"))
+}
+
 /// How a number stands for a deadline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum TimeUnit {

@@ -1,12 +1,13 @@
 //! Adding, removing and listing the members of sets.
 
 use collections::{Draft, End, Set, View};
-use resp::{Args, Reply, parse_i64};
+use resp::{Args, Reply};
 
 use super::items::{reply_bulk, reply_items};
 use super::named::random::reply_picks;
 use super::named::shuffle::Shuffle;
 use crate::command::{Aim, Command, Flags, Handler, KeySpec, flags, tips};
+use crate::commands::arguments::pop_count;
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -111,9 +112,7 @@ fn spop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if args.len() > 3 {
         return Err(Error::Syntax);
     }
-    let natural = |word| parse_i64(word).and_then(|count| usize::try_from(count).ok());
-    let count = args.get(2).map(|word| natural(word).ok_or(Error::Said("ERR value is out of range, must be positive")));
-    let count = count.transpose()?;
+    let count = args.get(2).map(pop_count).transpose()?;
     if let Some(count) = count.filter(|&count| count > FEW) {
         return pop_many(cx, &args[1], count);
     }

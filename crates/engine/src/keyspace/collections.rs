@@ -26,7 +26,7 @@ fn view_of<T: Type>(entry: Option<Entry<'_>>) -> Outcome<View<'_, T>> {
 
 impl Keyspace {
     /// Reads a key's collection, as [`Self::read`] does a key.
-    #[inline(always)]
+    #[inline(never)]
     pub fn view<T: Type>(&mut self, name: &[u8]) -> Outcome<View<'_, T>> {
         let hint = self.lookahead.hint();
         let mut slot = self.slot(name);
@@ -37,7 +37,6 @@ impl Keyspace {
     }
 
     /// Checks a key's type, and reads it for a command that is going to write. It counts as neither hit nor use.
-    #[inline]
     pub fn inspect<T: Type>(&mut self, name: &[u8]) -> Outcome<View<'_, T>> {
         let mut slot = self.slot(name);
         slot.bury_fields::<T>()?;
@@ -65,10 +64,18 @@ impl Keyspace {
         name: &[u8],
         change: impl FnOnce(&mut Draft<'_, T>) -> Outcome<R>,
     ) -> Outcome<R> {
+        let (mut change, mut outcome) = (Some(change), None);
+        self.change_by(name, &mut |draft| outcome = change.take().map(|change| change(draft)))?;
+        outcome.expect("the change was made")
+    }
+
+    /// There is one copy of this for each type, rather than for each command.
+    #[inline(never)]
+    fn change_by<T: Type>(&mut self, name: &[u8], change: &mut dyn FnMut(&mut Draft<'_, T>)) -> Outcome {
         let hint = self.lookahead.hint();
         let mut slot = self.slot(name);
         slot.bury_fields::<T>()?;
-        slot.change(hint, true, change)?
+        slot.change(hint, true, change)
     }
 
     /// Gives a key a whole collection, whatever it held, or deletes it if that is empty. The collection must have been

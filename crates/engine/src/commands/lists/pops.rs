@@ -5,7 +5,7 @@ use collections::{Cell, Draft, End, Kind, List};
 use resp::{Args, Reply};
 
 use crate::blocking::{Want, timeout_in_seconds};
-use crate::commands::arguments::{MultiPop, keyword};
+use crate::commands::arguments::{MultiPop, keyword, pop_count};
 use crate::commands::items::{reply_bulk, reply_cell, reply_items};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
@@ -46,8 +46,7 @@ fn pop_several(cx: &mut Context<'_>, args: Args<'_>, end: End, name: &'static st
     if args.len() > 3 {
         return Err(Error::Arity(name));
     }
-    let count = resp::parse_i64(&args[2]).and_then(|count| usize::try_from(count).ok());
-    let count = count.ok_or(Error::Said("ERR value is out of range, must be positive"))?;
+    let count = pop_count(&args[2])?;
     cx.keys.change::<List, _>(&args[1], |list| {
         if list.is_empty() {
             cx.reply.null_array()

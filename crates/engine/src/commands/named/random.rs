@@ -168,7 +168,7 @@ mod tests {
         fill(&mut rig, 1);
         rig.executor.receive(&mut rig.connections[1], b"SRANDMEMBER s -1000000000000\n");
         rig.connections[1].wake();
-        (0..10).for_each(|_| _ = rig.executor.run(&mut rig.connections, &[1]));
+        (0..10).for_each(|_| rig.executor.run(&mut rig.connections, &[1]));
         let unsent = rig.connections[1].reply().unsent().collect::<Vec<_>>().concat();
         assert!(unsent.starts_with(b"*1000000000000\r\n$2\r\nm0\r\n") && unsent.len() < 100_000);
     }

@@ -12,7 +12,6 @@ use collections::{End, Sorted};
 use resp::{Args, Reply};
 
 pub(super) use self::copies::Copies;
-pub(super) use self::ranges::Layout;
 use self::ranges::{By, Fixed};
 pub(super) use self::scoring::Conditions;
 use super::arguments::is;

@@ -1,11 +1,11 @@
 //! Taking the members with the lowest or highest scores.
 
 use collections::{Draft, End, Kind, Sorted};
-use resp::{Args, Reply, parse_i64};
+use resp::{Args, Reply};
 
 use super::ranges::{Layout, part};
 use crate::blocking::{Want, timeout_in_seconds};
-use crate::commands::arguments::MultiPop;
+use crate::commands::arguments::{MultiPop, pop_count};
 use crate::commands::items::reply_bulk;
 use crate::context::Context;
 use crate::error::{Error, Outcome};
@@ -20,10 +20,7 @@ fn pop(reply: &mut Reply, set: &mut Draft<'_, Sorted>, count: usize, from: End, 
 pub(super) fn zpop(cx: &mut Context<'_>, args: Args<'_>, from: End) -> Outcome {
     let (count, layout) = match args.len() {
         2 => (1, Layout::Flat),
-        3 => {
-            let count = parse_i64(&args[2]).and_then(|count| count.try_into().ok());
-            (count.ok_or(Error::Said("ERR value is out of range, must be positive"))?, Layout::of(cx.reply, true))
-        }
+        3 => (pop_count(&args[2])?, Layout::of(cx.reply, true)),
         _ => return Err(Error::Syntax),
     };
     cx.keys.change::<Sorted, _>(&args[1], |set| {

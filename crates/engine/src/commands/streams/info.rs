@@ -14,8 +14,6 @@ use crate::error::Outcome;
 
 /// How long the lists in a full report are, unless it is told.
 const DEFAULT_COUNT: usize = 10;
-/// The entries in one of Redis's nodes. Clients expect a count of those, so one is made up.
-const NODE: usize = 100;
 
 pub(in crate::commands) const COMMANDS: &[Command] = &[Command::container(
     "xinfo",
@@ -49,11 +47,12 @@ fn stream(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         _ => return Err(misused("xinfo", &args[1])),
     };
-    let (history, nodes) = (stream.history(), stream.len().div_ceil(NODE));
+    let history = stream.history();
     reply.map(if full.is_some() { 9 } else { 10 });
     field(reply, "length").count(stream.len());
-    field(reply, "radix-tree-keys").count(nodes);
-    field(reply, "radix-tree-nodes").count(nodes + 1);
+    // Clients expect these two. There is no radix tree.
+    field(reply, "radix-tree-keys").count(0);
+    field(reply, "radix-tree-nodes").count(0);
     reply_id(field(reply, "last-generated-id"), history.last_id);
     reply_id(field(reply, "max-deleted-entry-id"), history.max_deleted_id);
     field(reply, "entries-added").integer(history.entries_added as i64);

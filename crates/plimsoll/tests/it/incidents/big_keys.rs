@@ -37,7 +37,7 @@ fn slow_readers_of_sets_lose_no_key_and_cost_little_in_a_transaction_too() {
     let before = server.rss();
     let reads = || (0..SETS).map(|set| args!["SMEMBERS", format!("set:{set}")]);
     let (mut plain, mut atomic) = (server.clients(8), server.clients(8));
-    plain.iter_mut().for_each(|reader| reader.send(reads()).unwrap());
+    plain.iter_mut().for_each(|reader| _ = reader.send(reads()).unwrap());
     for reader in &mut atomic {
         reader.ok("MULTI");
         reader.pipeline(reads());

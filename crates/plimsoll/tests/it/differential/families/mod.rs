@@ -49,12 +49,12 @@ const FAMILIES: &[Family] = &[
 
 /// The families of collections, which transactions draw on too.
 const COLLECTIONS: &[Family] = &[
-    ("hashes", 0, hashes::step),
-    ("sets", 0, sets::step),
-    ("lists", 0, lists::step),
-    ("sorted_sets", 0, sorted_sets::step),
+    ("hashes", 14, hashes::step),
+    ("sets", 12, sets::step),
+    ("lists", 12, lists::step),
+    ("sorted_sets", 14, sorted_sets::step),
     ("streams", 12, streams::step),
-    ("geo", 0, geo::step),
+    ("geo", 3, geo::step),
     ("sort", 2, sort::step),
 ];
 
