@@ -2,6 +2,7 @@
 
 use pages::Arena;
 
+use crate::view::Form;
 use crate::{Owned, Spot, Type, View};
 
 /// A change, as the Redis command that makes it with no clock or random choice involved. The key is left out.
@@ -22,9 +23,32 @@ impl Edit {
     }
 }
 
+/// What a draft changes.
+pub enum Subject<'a, T> {
+    Owned(&'a mut Owned<T>),
+    /// A key's paged collection, where it lies.
+    Paged(&'a mut T),
+}
+
+pub(crate) enum FormMut<'a, T> {
+    Packed(&'a mut Vec<u8>),
+    Paged(&'a mut T),
+}
+
+impl<T> Subject<'_, T> {
+    #[inline(always)]
+    pub(crate) fn form(&mut self) -> FormMut<'_, T> {
+        match self {
+            Subject::Owned(Owned::Packed(bytes)) => FormMut::Packed(bytes),
+            Subject::Owned(Owned::Paged(paged)) => FormMut::Paged(paged),
+            Subject::Paged(paged) => FormMut::Paged(paged),
+        }
+    }
+}
+
 /// A collection that is being changed. It counts its changes, and spells them out if it has a log.
 pub struct Draft<'a, T> {
-    pub(crate) value: &'a mut Owned<T>,
+    pub(crate) value: Subject<'a, T>,
     pub(crate) arena: &'a Arena,
     pub(crate) hint: Spot,
     changes: usize,
@@ -34,13 +58,16 @@ pub struct Draft<'a, T> {
 impl<'a, T: Type> Draft<'a, T> {
     /// See [`View::hinted`] for the hint.
     #[inline(always)]
-    pub fn new(value: &'a mut Owned<T>, arena: &'a Arena, hint: Spot, log: Option<&'a mut Vec<Edit>>) -> Self {
+    pub fn new(value: Subject<'a, T>, arena: &'a Arena, hint: Spot, log: Option<&'a mut Vec<Edit>>) -> Self {
         Draft { value, arena, hint, changes: 0, log }
     }
 
     #[inline(always)]
     pub fn view(&self) -> View<'_, T> {
-        self.value.view().hinted(self.hint)
+        match &self.value {
+            Subject::Owned(owned) => owned.view().hinted(self.hint),
+            Subject::Paged(paged) => View { form: Form::Paged(paged), hint: self.hint },
+        }
     }
 
     #[inline(always)]
@@ -77,10 +104,10 @@ impl<'a, T: Type> Draft<'a, T> {
             fill(value.view(), &mut paged, arena);
             *value = Owned::Paged(paged);
         }
-        if let Owned::Packed(_) = self.value {
-            unpack(self.value, self.arena, fill);
+        if let Subject::Owned(value @ Owned::Packed(_)) = &mut self.value {
+            unpack(value, self.arena, fill);
         }
-        let Owned::Paged(paged) = self.value else { unreachable!("it has just been unpacked") };
+        let FormMut::Paged(paged) = self.value.form() else { unreachable!("it has just been unpacked") };
         paged
     }
 }

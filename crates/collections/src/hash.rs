@@ -7,11 +7,11 @@ use std::ops::Range;
 use either::Either;
 use pages::Arena;
 
-use crate::draft::word;
+use crate::draft::{FormMut, word};
 use crate::packed::{self, Packed};
 use crate::tree::{Relocate, Row, Tree, relocate_some};
 use crate::view::Form;
-use crate::{Cell, Draft, End, Owned, Probe, Sorted, Spot, Target, Type, View};
+use crate::{Cell, Draft, End, Probe, Sorted, Spot, Target, Type, View};
 
 const MAX_PACKED: usize = 8 * 1024;
 /// How much of a value is fetched ahead with its field.
@@ -186,7 +186,7 @@ impl Draft<'_, Hash> {
 
     #[inline(always)]
     fn put(&mut self, name: &[u8], value: &[u8]) -> bool {
-        if let Owned::Packed(bytes) = self.value {
+        if let FormMut::Packed(bytes) = self.value.form() {
             let index = Packed(bytes).find::<3>(name).map(|(index, _)| index);
             if Packed(bytes).has_room(index.is_none().into(), &[name, value], MAX_PACKED) {
                 match index {
@@ -220,12 +220,12 @@ impl Draft<'_, Hash> {
 
     /// Returns whether there was such a field.
     pub fn remove(&mut self, name: &[u8]) -> bool {
-        match self.value {
-            Owned::Packed(bytes) => {
+        match self.value.form() {
+            FormMut::Packed(bytes) => {
                 let Some((index, _)) = Packed(bytes).find::<3>(name) else { return false };
                 packed::remove(bytes, index..index + 1);
             }
-            Owned::Paged(hash) => {
+            FormMut::Paged(hash) => {
                 let Ok((spot, _)) = hash.fields.find(name, self.hint) else { return false };
                 hash.fields.remove(self.arena, spot);
                 hash.set_deadline(self.arena, name, None);
@@ -244,9 +244,9 @@ impl Draft<'_, Hash> {
     }
 
     fn retime(&mut self, name: &[u8], deadline: Option<i64>) -> bool {
-        let bytes = match self.value {
-            Owned::Packed(bytes) => bytes,
-            Owned::Paged(hash) => return hash.set_deadline(self.arena, name, deadline),
+        let bytes = match self.value.form() {
+            FormMut::Packed(bytes) => bytes,
+            FormMut::Paged(hash) => return hash.set_deadline(self.arena, name, deadline),
         };
         let (index, [_, _, old]) = Packed(bytes).find(name).expect("the field exists");
         if old.is_empty() && deadline.is_none() {
@@ -265,6 +265,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+    use crate::Owned;
     use crate::testing::{Trial, text};
 
     type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<i64>)>;

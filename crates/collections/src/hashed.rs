@@ -29,7 +29,7 @@ impl<const N: usize> Tree<N> {
     #[inline(always)]
     pub fn find(&self, name: &[u8], hint: Spot) -> Found<'_, N> {
         if hint != Spot::NOWHERE
-            && let Some(row) = self.row(hint).filter(|row| row.name() == name)
+            && let Some(row) = self.row(hint).filter(|row| pages::equal(row.name(), name))
         {
             return Ok((hint, row));
         }

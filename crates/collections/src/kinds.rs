@@ -13,7 +13,12 @@ use crate::{Draft, End, Hash, List, Owned, Probe, Set, Sorted, Spot, Stream, Vie
 pub enum Target<'a> {
     /// A field or a member.
     Name(&'a [u8]),
+    /// A member of a sorted set, and then its place in the order.
+    Placed(&'a [u8]),
+    /// The start of a range.
     Score(f64),
+    /// The place where a member with this score is to go.
+    Insertion(f64),
 }
 
 /// The paged form of a type of collection. Cloning one shares its pages.
@@ -67,7 +72,7 @@ pub trait Variant: Sized {
     const KIND: Kind;
 
     fn of(paged: &Paged) -> Option<&Self>;
-    fn from_paged(paged: Paged) -> Option<Self>;
+    fn of_mut(paged: &mut Paged) -> Option<&mut Self>;
     fn into_paged(self) -> Paged;
 }
 
@@ -165,7 +170,7 @@ macro_rules! kinds {
             }
 
             #[inline(always)]
-            fn from_paged(paged: Paged) -> Option<Self> {
+            fn of_mut(paged: &mut Paged) -> Option<&mut Self> {
                 if let Paged::$type(value) = paged { Some(value) } else { None }
             }
 
@@ -179,11 +184,15 @@ macro_rules! kinds {
 
 kinds!(Hash "hash", Set "set", Sorted "zset", List "list", Stream "stream");
 
-/// What stands in for a collection that has been taken out to be changed.
-impl Default for Paged {
+impl Paged {
+    /// What is left to fetch for a target, once its first probe has ended at a spot.
     #[inline(always)]
-    fn default() -> Paged {
-        Paged::List(List::default())
+    pub fn probe_further(&self, target: Target<'_>, spot: Spot) -> Option<Probe<'_>> {
+        if let (Paged::Sorted(set), Target::Placed(member)) = (self, target) {
+            set.probe_place(member, spot)
+        } else {
+            None
+        }
     }
 }
 

@@ -21,7 +21,7 @@ mod testing;
 mod tree;
 mod view;
 
-pub use draft::{Draft, Edit};
+pub use draft::{Draft, Edit, Subject};
 pub use hash::Hash;
 pub use kinds::{Collection, Contents, Kind, Paged, Target, Type, Variant};
 pub use list::List;

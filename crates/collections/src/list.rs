@@ -5,11 +5,11 @@ use std::ops::Range;
 use either::Either;
 use pages::Arena;
 
-use crate::draft::word;
+use crate::draft::{FormMut, word};
 use crate::packed::{self, Packed};
 use crate::tree::{Relocate, Row, Tree, relocate_some};
 use crate::view::Form;
-use crate::{Cell, Draft, End, Owned, Type, View};
+use crate::{Cell, Draft, End, Type, View};
 
 /// Every push and pop moves a packed list in the heap.
 const MAX_PACKED: usize = 512;
@@ -79,12 +79,12 @@ impl Draft<'_, List> {
     /// The packed form if it has room for the element, and otherwise the paged one.
     #[inline(always)]
     fn with_room(&mut self, element: Cell<'_>) -> Either<&mut Vec<u8>, &mut Tree<1, 255>> {
-        if !matches!(self.value, Owned::Packed(bytes) if Packed(bytes).has_room(1, &[&element], MAX_PACKED)) {
+        if !matches!(self.value.form(), FormMut::Packed(bytes) if Packed(bytes).has_room(1, &[&element], MAX_PACKED)) {
             self.paged(|packed, list, arena| packed.iter().for_each(|old| list.0.push(arena, End::Back, &row(old))));
         }
-        match self.value {
-            Owned::Packed(bytes) => Either::Left(bytes),
-            Owned::Paged(list) => Either::Right(&mut list.0),
+        match self.value.form() {
+            FormMut::Packed(bytes) => Either::Left(bytes),
+            FormMut::Paged(list) => Either::Right(&mut list.0),
         }
     }
 
@@ -103,8 +103,8 @@ impl Draft<'_, List> {
     /// Removes up to `count` elements from an end, in a time that does not depend on their number.
     #[inline(always)]
     pub fn pop(&mut self, end: End, count: usize) {
-        let count = match self.value {
-            Owned::Paged(list) if count == 1 && !list.0.is_empty() => {
+        let count = match self.value.form() {
+            FormMut::Paged(list) if count == 1 && !list.0.is_empty() => {
                 list.0.pop(self.arena, end);
                 1
             }
@@ -118,9 +118,9 @@ impl Draft<'_, List> {
     }
 
     fn cut(&mut self, ranks: Range<usize>) {
-        match self.value {
-            Owned::Packed(bytes) => packed::remove(bytes, ranks),
-            Owned::Paged(list) => list.0.remove_range(self.arena, ranks),
+        match self.value.form() {
+            FormMut::Packed(bytes) => packed::remove(bytes, ranks),
+            FormMut::Paged(list) => list.0.remove_range(self.arena, ranks),
         }
     }
 

@@ -72,12 +72,8 @@ impl<'a> Packed<'a> {
         let ((lengths, strings), columns, mut offset) = (self.parts(), self.columns(), 0);
         for index in 0..self.len() {
             let row = &lengths[index * columns..][..columns];
-            // Names of one length tend to differ at their ends.
-            if usize::from(row[0]) == name.len() {
-                let found = &strings[offset..][..name.len()];
-                if found.last() == name.last() && found == name {
-                    return Some((index, take_row(row, &mut &strings[offset..])));
-                }
+            if pages::equal(&strings[offset..][..row[0].into()], name) {
+                return Some((index, take_row(row, &mut &strings[offset..])));
             }
             offset += (0..N).map(|column| row.get(column).map_or(0, |&length| usize::from(length))).sum::<usize>();
         }

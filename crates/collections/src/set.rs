@@ -9,11 +9,12 @@ use either::Either;
 use pages::{Arena, Text};
 use resp::parse_i64;
 
+use crate::draft::FormMut;
 use crate::hashed;
 use crate::packed::{self, Packed};
 use crate::tree::{Relocate, Row, Tree, relocate_some};
 use crate::view::Form;
-use crate::{Cell, Draft, End, Owned, Probe, Spot, Target, Type, View};
+use crate::{Cell, Draft, End, Probe, Spot, Target, Type, View};
 
 const MAX_PACKED: usize = 2048;
 /// Past this many, integers take less room in a tree than as digits.
@@ -207,15 +208,16 @@ impl<'a> View<'a, Set> {
 }
 
 impl Draft<'_, Set> {
+    #[inline(always)]
+    fn unpacked(&mut self) -> &mut Set {
+        self.paged(|packed, set, arena| packed.iter().for_each(|member| _ = set.insert(arena, &member, Spot::NOWHERE)))
+    }
     /// Returns whether the member is new.
     #[inline]
     pub fn insert(&mut self, member: &[u8]) -> bool {
         let is_new = self.insert_packed(member).unwrap_or_else(|| {
             let (arena, hint) = (self.arena, self.hint);
-            let set = self.paged(|packed, set, arena| {
-                packed.iter().for_each(|member| _ = set.insert(arena, &member, Spot::NOWHERE));
-            });
-            set.insert(arena, member, hint)
+            self.unpacked().insert(arena, member, hint)
         });
         self.note(is_new.into(), &["SADD"], || vec![member.into()]);
         is_new
@@ -224,7 +226,7 @@ impl Draft<'_, Set> {
     /// `None` means that the set is paged, or has to be.
     #[inline]
     fn insert_packed(&mut self, member: &[u8]) -> Option<bool> {
-        let Owned::Packed(bytes) = self.value else { return None };
+        let FormMut::Packed(bytes) = self.value.form() else { return None };
         let packed = Packed(bytes);
         if packed.find::<1>(member).is_some() {
             return Some(false);
@@ -242,12 +244,12 @@ impl Draft<'_, Set> {
     /// Returns whether there was such a member.
     #[inline]
     pub fn remove(&mut self, member: &[u8]) -> bool {
-        let removed = match self.value {
-            Owned::Packed(bytes) => {
+        let removed = match self.value.form() {
+            FormMut::Packed(bytes) => {
                 let index = Packed(bytes).find::<1>(member).map(|(index, _)| index);
                 index.map(|index| packed::remove(bytes, index..index + 1)).is_some()
             }
-            Owned::Paged(set) => set.remove(self.arena, member, self.hint),
+            FormMut::Paged(set) => set.remove(self.arena, member, self.hint),
         };
         self.note(removed.into(), &["SREM"], || vec![member.into()]);
         removed
@@ -255,12 +257,12 @@ impl Draft<'_, Set> {
 
     /// Removes all but these of its members. Unless there is a log, that takes no time for those that go.
     pub fn keep_only<'m>(&mut self, members: impl Iterator<Item = Member<'m>>) {
-        let mut rest = Owned::<Set>::default();
-        members.for_each(|member| _ = rest.draft(self.arena).insert(&member));
-        let old = std::mem::take(self.value);
-        let gone = old.view().iter().filter(|member| !rest.view().contains(member));
-        self.note(old.view().len() - rest.view().len(), &["SREM"], || gone.map(|member| member.to_vec()).collect());
-        *self.value = rest;
+        let (mut rest, arena) = (Set::default(), self.arena);
+        members.for_each(|member| _ = rest.insert(arena, &member, Spot::NOWHERE));
+        let old = std::mem::replace(self.unpacked(), rest.clone());
+        let [old, rest] = [&old, &rest].map(|set| View { form: Form::Paged(set), hint: Spot::NOWHERE });
+        let gone = old.iter().filter(|member| !rest.contains(member));
+        self.note(old.len() - rest.len(), &["SREM"], || gone.map(|member| member.to_vec()).collect());
     }
 }
 
@@ -269,6 +271,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+    use crate::Owned;
     use crate::draft::word;
     use crate::testing::{Trial, arena};
 

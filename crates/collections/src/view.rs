@@ -5,7 +5,7 @@ use std::ops::Range;
 use pages::Arena;
 
 use crate::packed::Packed;
-use crate::{Draft, End, Spot, Type};
+use crate::{Draft, End, Spot, Subject, Type};
 
 pub(crate) enum Form<'a, T> {
     Packed(Packed<'a>),
@@ -147,7 +147,7 @@ impl<T: Type> Owned<T> {
     /// It must not be a frozen version.
     #[inline(always)]
     pub fn draft<'a>(&'a mut self, arena: &'a Arena) -> Draft<'a, T> {
-        Draft::new(self, arena, Spot::NOWHERE, None)
+        Draft::new(Subject::Owned(self), arena, Spot::NOWHERE, None)
     }
 
     /// See [`Type::kept`].

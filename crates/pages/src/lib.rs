@@ -5,6 +5,7 @@
 mod arena;
 mod blob;
 mod blob_draft;
+mod bytes;
 mod extent;
 mod fetch;
 mod page;
@@ -15,6 +16,7 @@ mod tests;
 pub use arena::Arena;
 pub use blob::{Arrival, Blob, MAX_COPIED_AT_ONCE, MAX_UNSHARED, Successor, Text};
 pub use blob_draft::{Account, BlobDraft};
+pub use bytes::equal;
 pub use fetch::{Address, CACHE_LINE, prefetch};
 pub use page::{FrozenPage, Page, PageMut};
 pub use pool::{Pool, Span};

@@ -6,7 +6,7 @@ use rustc_apfloat::Float;
 use rustc_apfloat::ieee::Double;
 
 use crate::long_double::{MAX_TEXT_LEN, Numeral, split_sign};
-use crate::{grisu, parse_i64};
+use crate::grisu;
 
 /// Whole numbers up to this size are written with all their digits.
 const MAX_PLAIN_INTEGER: u64 = 1 << 62;
@@ -17,8 +17,8 @@ const TEXT_CAPACITY: usize = 31;
 /// refused.
 #[inline]
 pub fn parse_f64(text: &[u8]) -> Option<f64> {
-    match parse_i64(text) {
-        Some(integer) => Some(integer as f64),
+    match whole(text) {
+        Some(value) => Some(value),
         None => nearest(text).filter(|&value| value != 0.0 && value.is_finite() || is_in_range(text)),
     }
 }
@@ -27,12 +27,20 @@ pub fn parse_f64(text: &[u8]) -> Option<f64> {
 /// it is empty, and may round to zero or infinity.
 #[inline]
 pub fn parse_f64_bound(text: &[u8]) -> Option<f64> {
-    if let Some(integer) = parse_i64(text) {
-        return Some(integer as f64);
+    if let Some(value) = whole(text) {
+        return Some(value);
     }
     let text = &text[..memchr::memchr(0, text).unwrap_or(text.len())];
     let spaces = text.iter().take_while(|byte| matches!(byte, b' ' | b'\t'..=b'\r')).count();
     if text.is_empty() { Some(0.0) } else { nearest(&text[spaces..]) }
+}
+
+/// Most scores are a few plain digits.
+#[inline(always)]
+fn whole(text: &[u8]) -> Option<f64> {
+    let digit = |byte: u8| Some(byte.wrapping_sub(b'0')).filter(|&digit| digit < 10).map(i64::from);
+    let digits = Some(text).filter(|text| (1..=18).contains(&text.len()))?;
+    digits.iter().try_fold(0, |value, &byte| Some(value * 10 + digit(byte)?)).map(|value| value as f64)
 }
 
 fn nearest(text: &[u8]) -> Option<f64> {

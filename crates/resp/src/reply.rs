@@ -9,8 +9,10 @@ use crate::DoubleText;
 /// Replies are kept in pieces of about this size, so that a long one is never copied to grow and is freed as it is sent.
 const PIECE: usize = 64 * 1024;
 
-/// How much of a long reply is written at a time, which is all that a slow reader costs.
-pub const PART: usize = 32 * 1024;
+/// How much of a long reply is written at a time, which is all that a slow reader costs. With the item that
+/// passes it, it usually fits [`PART_BUFFER`].
+pub const PART: usize = 30 * 1024;
+const PART_BUFFER: usize = 32 * 1024;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -341,7 +343,7 @@ impl Reply {
             let rest = match piece {
                 Piece::Later(mut later) => {
                     self.unwritten -= 1;
-                    part.tail.reserve_exact((PART + PART / 8).saturating_sub(part.tail.len()));
+                    part.tail.reserve_exact(PART_BUFFER.saturating_sub(part.tail.len()));
                     later.write(&mut part).then_some(Piece::Later(later))
                 }
                 Piece::Own(bytes) if bytes.len() < PART => {

@@ -1,6 +1,5 @@
 //! A shard's entries, read and written by handle: the heap, and the values that lie outside it.
 
-use std::mem;
 use std::sync::Arc;
 
 use collections::{Contents, Kind, Paged};
@@ -76,15 +75,17 @@ impl Entries {
         self.get(handle).string().expect("only strings are edited in place").bytes()
     }
 
-    /// Exchanges an entry's paged collection for another.
+    /// The entry must hold a paged collection.
     #[inline(always)]
-    pub fn swap_paged(&mut self, handle: Handle, paged: Paged) -> Paged {
-        let (block, lifetime) = (self.heap.block(handle), self.get(handle).lifetime());
-        let number = number(&block[Layout::read(block).value..]);
-        self.count(handle, lifetime, -1);
-        let old = mem::replace(&mut self.outside.paged[number], paged);
-        self.count(handle, lifetime, 1);
-        old
+    pub fn change_paged<T>(&mut self, handle: Handle, change: impl FnOnce(&mut Paged) -> T) -> T {
+        let block = self.heap.block(handle);
+        let paged = &mut self.outside.paged[number(&block[Layout::read(block).value..])];
+        let before = entry::deadline(block).map(|_| paged.memory());
+        let result = change(paged);
+        if let Some(before) = before {
+            self.volatile_bytes = self.volatile_bytes + paged.memory() - before;
+        }
+        result
     }
 
     #[inline(always)]

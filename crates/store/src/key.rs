@@ -62,23 +62,6 @@ pub struct Key<'a> {
     pub hash: Hash,
 }
 
-impl Key<'_> {
-    /// Compares without a call to the library for the lengths that most keys have.
-    #[inline(always)]
-    pub(crate) fn is(self, other: &[u8]) -> bool {
-        #[inline(always)]
-        fn ends_match<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-            (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
-        }
-        self.bytes.len() == other.len()
-            && match other.len() {
-                8..16 => ends_match::<8>(self.bytes, other),
-                16..=32 => ends_match::<16>(self.bytes, other),
-                _ => self.bytes == other,
-            }
-    }
-}
-
 /// The keyed hash function that all shards of a keyspace share.
 #[derive(Clone, Default)]
 pub struct Hasher(ahash::RandomState);

@@ -10,11 +10,11 @@ use either::Either;
 use pages::{Arena, Page};
 use resp::DoubleText;
 
-use crate::draft::word;
+use crate::draft::{FormMut, word};
 use crate::packed::{self, Packed};
-use crate::tree::{Relocate, Row, Tree, relocate_some};
+use crate::tree::{Relocate, Row, Tree, WHOLE_LEAF, relocate_some};
 use crate::view::Form;
-use crate::{Cell, Draft, End, Owned, Probe, Spot, Target, Type, View};
+use crate::{Cell, Draft, End, Probe, Spot, Target, Type, View};
 
 const MAX_PACKED: usize = 1024;
 /// A longer member has a page of its own, which both trees share.
@@ -49,14 +49,15 @@ fn score_of(key: u64) -> f64 {
     f64::from_bits(if key >> 63 == 1 { key & !(1 << 63) } else { !key })
 }
 
-/// A score as a string: its bytes without the zeros that end most.
+/// A score as a string: a whole number in as few bytes as hold it, or else the eight of a double.
 struct Stored([u8; 8], usize);
 
 impl Stored {
     #[inline(always)]
     fn new(score: f64) -> Stored {
-        let bits = (score + 0.0).to_bits();
-        Stored(bits.to_be_bytes(), 8 - bits.trailing_zeros() as usize / 8)
+        let whole = score as i64;
+        let len = (i64::BITS + 1 - whole.max(!whole).leading_zeros()).div_ceil(8) as usize;
+        if whole as f64 == score && len < 8 { Stored(whole.to_le_bytes(), len) } else { Stored(score.to_le_bytes(), 8) }
     }
 
     #[inline(always)]
@@ -66,8 +67,12 @@ impl Stored {
 
     #[inline(always)]
     fn read(bytes: &[u8]) -> f64 {
-        let leading = bytes.iter().fold(0, |bits: u64, &byte| bits << 8 | u64::from(byte));
-        f64::from_bits(leading.unbounded_shl(64 - 8 * bytes.len() as u32))
+        match bytes.split_last() {
+            Some((&top, rest)) if bytes.len() < 8 => {
+                rest.iter().rfold(i64::from(top as i8), |whole, &byte| whole << 8 | i64::from(byte)) as f64
+            }
+            _ => f64::from_le_bytes(*bytes.first_chunk().expect("a score has one to eight bytes")),
+        }
     }
 }
 
@@ -86,6 +91,12 @@ impl Sorted {
     #[inline(always)]
     pub(crate) fn score(&self, member: &[u8], hint: Spot) -> Option<f64> {
         self.living(self.scores.find(member, hint).ok()?.1)
+    }
+
+    #[inline]
+    pub(crate) fn probe_place(&self, member: &[u8], hint: Spot) -> Option<Probe<'_>> {
+        let row = self.scores.row(hint).filter(|row| row.name().len() == member.len())?;
+        self.order.probe(key_of(Stored::read(&row.cells[1])), WHOLE_LEAF)
     }
 
     pub(crate) fn first(&self) -> Option<(Cell<'_>, f64)> {
@@ -228,8 +239,9 @@ impl Type for Sorted {
     #[inline(always)]
     fn probe(&self, target: Target<'_>) -> Option<Probe<'_>> {
         match target {
-            Target::Name(member) => self.scores.probe_name(member, size_of::<f64>()),
+            Target::Name(member) | Target::Placed(member) => self.scores.probe_name(member, size_of::<f64>()),
             Target::Score(score) => self.order.probe(key_of(score), RANGE_AHEAD),
+            Target::Insertion(score) => self.order.probe(key_of(score), WHOLE_LEAF),
         }
     }
 
@@ -239,7 +251,7 @@ impl Type for Sorted {
     }
 
     fn tend(draft: &mut Draft<'_, Sorted>, _: i64, most: usize) -> usize {
-        if let Owned::Paged(set) = draft.value { set.forget_stale(draft.arena, most) } else { 0 }
+        if let FormMut::Paged(set) = draft.value.form() { set.forget_stale(draft.arena, most) } else { 0 }
     }
 }
 
@@ -317,9 +329,9 @@ impl Draft<'_, Sorted> {
     /// Gives a member the score that `decide` makes of its present one, if any. No score is NaN. Returns the old one.
     #[inline(always)]
     pub fn update(&mut self, member: &[u8], decide: impl FnOnce(Option<f64>) -> Option<f64>) -> Option<f64> {
-        let (old, new) = match self.value {
-            Owned::Paged(set) => set.update(self.arena, member, self.hint, decide),
-            Owned::Packed(_) => {
+        let (old, new) = match self.value.form() {
+            FormMut::Paged(set) => set.update(self.arena, member, self.hint, decide),
+            FormMut::Packed(_) => {
                 let old = self.view().rank(member);
                 let new = decide(old.map(|(_, score)| score)).filter(|&new| old.is_none_or(|(_, old)| old != new));
                 new.into_iter().for_each(|new| self.move_packed(member, old.map(|(rank, _)| rank), new));
@@ -339,8 +351,8 @@ impl Draft<'_, Sorted> {
 
     fn move_packed(&mut self, member: &[u8], from: Option<usize>, score: f64) {
         let (rank, stored, arena) = (self.view().place(score, member).0, Stored::new(score), self.arena);
-        match self.value {
-            Owned::Packed(bytes) if Packed(bytes).has_room(1, &[member, stored.bytes()], MAX_PACKED) => {
+        match self.value.form() {
+            FormMut::Packed(bytes) if Packed(bytes).has_room(1, &[member, stored.bytes()], MAX_PACKED) => {
                 packed::insert(bytes, rank, &[member, stored.bytes()]);
                 if let Some(old) = from.map(|old| old + usize::from(old >= rank)) {
                     packed::remove(bytes, old..old + 1);
@@ -361,12 +373,12 @@ impl Draft<'_, Sorted> {
 
     /// Returns whether there was such a member.
     pub fn remove(&mut self, member: &[u8]) -> bool {
-        let removed = match self.value {
-            Owned::Packed(bytes) => {
+        let removed = match self.value.form() {
+            FormMut::Packed(bytes) => {
                 let rank = Packed(bytes).find::<2>(member).map(|(rank, _)| rank);
                 rank.map(|rank| packed::remove(bytes, rank..rank + 1)).is_some()
             }
-            Owned::Paged(set) => set.remove(self.arena, member, self.hint),
+            FormMut::Paged(set) => set.remove(self.arena, member, self.hint),
         };
         self.note(removed.into(), &["ZREM"], || vec![member.into()]);
         removed
@@ -374,10 +386,10 @@ impl Draft<'_, Sorted> {
 
     /// Removes the members of ranks that exist, in a time that does not depend on their number.
     pub fn remove_ranks(&mut self, ranks: Range<usize>) {
-        match self.value {
+        match self.value.form() {
             _ if ranks.is_empty() => return,
-            Owned::Packed(bytes) => packed::remove(bytes, ranks.clone()),
-            Owned::Paged(set) => set.remove_ranks(self.arena, ranks.clone()),
+            FormMut::Packed(bytes) => packed::remove(bytes, ranks.clone()),
+            FormMut::Paged(set) => set.remove_ranks(self.arena, ranks.clone()),
         }
         self.note(ranks.len(), &["ZREMRANGEBYRANK"], || vec![word(ranks.start), word(ranks.end - 1)]);
     }

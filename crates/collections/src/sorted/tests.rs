@@ -3,6 +3,7 @@
 use std::ops::RangeBounds;
 
 use super::*;
+use crate::Owned;
 use crate::testing::{Trial, accounts, arena};
 
 type Model = Vec<(f64, Vec<u8>)>;
@@ -18,8 +19,15 @@ fn plain(view: View<'_, Sorted>) -> Model {
 }
 
 fn score(random: &mut fastrand::Rng) -> f64 {
-    let choices =
-        [f64::INFINITY, f64::NEG_INFINITY, -0.0, random.f64() - 0.5, random.i8(..).into(), random.u32(..).into()];
+    let choices = [
+        f64::INFINITY,
+        f64::NEG_INFINITY,
+        -0.0,
+        random.f64() - 0.5,
+        random.i8(..).into(),
+        (random.i64(..) >> random.u8(..64)) as f64,
+        random.u32(..).into(),
+    ];
     choices[random.usize(..choices.len())]
 }
 

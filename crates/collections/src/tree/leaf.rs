@@ -152,16 +152,21 @@ impl<'a, const N: usize> Leaf<'a, N> {
         format.decode(u64::from_be_bytes(*word))
     }
 
-    /// The first row whose key is not less.
+    /// The first row whose key is not less. Among 64 rows it takes two rounds of loads that do not wait for each other.
     #[inline(always)]
     pub fn lower_bound(self, key: u64) -> usize {
-        let (mut base, mut size) = (0, self.rows());
-        while size > 1 {
-            let half = size / 2;
-            base = std::hint::select_unpredictable(self.key(base + half - 1) < key, base + half, base);
-            size -= half;
-        }
-        base + usize::from(size == 1 && self.key(base) < key)
+        let (format, rows) = (self.head.format, self.rows());
+        let Some(distance) = key.checked_sub(format.base).filter(|&distance| distance > 0 && rows > 0) else {
+            return 0;
+        };
+        let (most, keys) = ((distance - 1) >> format.shift, &self.bytes[HEAD - 8..self.lengths_at()]);
+        let is_less = |index: usize| {
+            let end = ((index + 1) * format.width()).min(keys.len() - 8);
+            usize::from(u64::from_be_bytes(*keys[end..].first_chunk().expect("a key")) & format.mask() <= most)
+        };
+        let coarse = if rows > 64 { 64 * (1..4).map(|part| is_less(64 * part - 1)).sum::<usize>() } else { 0 };
+        let group = coarse + 8 * (1..8).map(|group| is_less(coarse + 8 * group - 1)).sum::<usize>();
+        rows.min(group + (0..8).map(|row| is_less(group + row)).sum::<usize>())
     }
 
     #[inline(always)]

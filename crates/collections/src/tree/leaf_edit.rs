@@ -103,6 +103,14 @@ pub(super) fn merge<const N: usize>(arena: &Arena, left: &mut Page, mut right: P
     *left = new;
 }
 
+/// The next push or pop at an end of a tree will want the strings about this far on.
+const AHEAD: usize = 64;
+
+#[inline(always)]
+fn fetch_beside(bytes: &[u8], offset: usize) {
+    pages::prefetch(bytes.as_ptr().wrapping_add(offset));
+}
+
 #[inline(always)]
 fn shift(bytes: &mut [u8], range: Range<usize>, to: usize) {
     if range.start != to && !range.is_empty() {
@@ -163,6 +171,9 @@ pub(super) fn insert<const N: usize>(
             string.len() as u8
         });
     }
+    if most.is_some() {
+        fetch_beside(bytes, if index == 0 { new_start.wrapping_sub(AHEAD) } else { new_end + AHEAD });
+    }
     if children > 0 {
         adopt(arena, page, cursor.child, row);
     }
@@ -220,6 +231,11 @@ pub(super) fn shrink<const N: usize>(arena: &Arena, page: &mut Page, end: Option
     let leaf = Leaf::<N>::of(page);
     let (used, free) = (leaf.used(), page.size() - Page::OVERHEAD - leaf.used());
     let (tolerated, kept) = if end.is_some() { (256 + 3 * used, used) } else { (96 + used / 16, 0) };
+    match end {
+        Some(End::Front) => fetch_beside(leaf.bytes, usize::from(leaf.head.start) + AHEAD),
+        Some(End::Back) => fetch_beside(leaf.bytes, usize::from(leaf.head.end).wrapping_sub(AHEAD)),
+        None => {}
+    }
     if free > tolerated && leaf.rows() > 0 {
         resize::<N>(arena, page, leaf.head.format, kept);
     }

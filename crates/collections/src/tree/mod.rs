@@ -18,6 +18,7 @@ use pages::{Arena, FrozenPage, Page};
 use self::branch::Branch;
 use self::leaf::Leaf;
 pub use self::probe::Probe;
+pub(crate) use self::probe::WHOLE_LEAF;
 pub(crate) use self::row::Row;
 pub use self::row::{Cell, End, MAX_INLINE, Spot};
 pub(crate) use self::rows::Rows;

@@ -111,6 +111,10 @@ pub(crate) enum Aim {
     Names(u8, u8),
     /// The member that is the last word.
     LastName,
+    /// The same as `Names`, with their places in a sorted set's order.
+    Placed(u8, u8),
+    /// The scores and members that end the command, which are to be written.
+    Scored,
     /// The score at this word, if that is one.
     Score(u8),
 }

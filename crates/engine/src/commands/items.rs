@@ -50,13 +50,18 @@ fn write_some<T: Type>(
 ) {
     // Freezing would copy a packed collection, and would cost a short range more than writing it.
     let (mut count, most) = (0, if view.is_packed() || ranks.len() <= 16 { reply.len() + PART } else { PART });
-    for item in view.items(ranks.clone(), from) {
-        if reply.len() >= most {
-            break;
-        }
-        write(reply, item);
-        count += 1;
-    }
+    // Unlike a loop, this asks only once whether the collection is packed.
+    view.items(ranks.clone(), from).all(
+        #[inline(always)]
+        |item| {
+            let has_room = reply.len() < most;
+            if has_room {
+                write(reply, item);
+                count += 1;
+            }
+            has_room
+        },
+    );
     if from == End::Front { ranks.start += count } else { ranks.end -= count }
 }
 

@@ -4,7 +4,6 @@
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
-use collections::Target;
 use resp::{Arena, Args, Frame, Limits, Progress, ProtocolError, Request};
 use slab::Slab;
 use store::Db;
@@ -12,7 +11,7 @@ use store::Db;
 use super::dispatch::{Call, Halt};
 use super::{Executor, SLICE};
 use crate::client::{Connection, Input, REPLY_FLOOR, Status};
-use crate::command::{Aim, Command, Flags, Scope, Table};
+use crate::command::{Command, Flags, Scope, Table};
 use crate::context::Context;
 use crate::error::Error;
 use crate::keyspace::{Keyspace, Targets};
@@ -123,19 +122,9 @@ impl Batch {
             let Input { front, large, .. } = &connections[share.token].input;
             for parsed in parsed.by_ref().take(share.commands) {
                 let args = self.arena.args(parsed.request, front, large);
-                let mut add = |target| targets.try_push((parsed.keys.0, target)).ok();
-                match parsed.command.and_then(|command| command.aim) {
-                    Some(Aim::Names(first, step)) => {
-                        let mut names = args.skip(first.into()).iter().step_by(step.into());
-                        names.try_for_each(|name| add(Target::Name(name)))
-                    }
-                    Some(Aim::LastName) => args.get(args.len() - 1).map(Target::Name).and_then(add),
-                    Some(Aim::Score(at)) => {
-                        let bound = args.get(at.into()).map(|word| word.strip_prefix(b"(").unwrap_or(word));
-                        bound.filter(|word| word.len() < 32).and_then(resp::parse_f64).map(Target::Score).and_then(add)
-                    }
-                    None => None,
-                };
+                if let Some(aim) = parsed.command.and_then(|command| command.aim) {
+                    aim.targets(args, |target| targets.try_push((parsed.keys.0, target)).ok());
+                }
             }
         }
         keys.probe(&targets);

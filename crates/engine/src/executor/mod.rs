@@ -1,5 +1,6 @@
 //! One worker's share of the engine: it gives connections their turns, and does chores between them.
 
+mod aims;
 mod batch;
 mod chores;
 mod dispatch;

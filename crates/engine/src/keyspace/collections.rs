@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use collections::{Collection, Contents, Draft, Hash, Kind, Owned, Paged, Sorted, Spot, Type, View};
+use collections::{Collection, Contents, Draft, Hash, Kind, Owned, Sorted, Spot, Subject, Type, View};
 use store::{Db, Entry, Record, UnixMillis, Value};
 
 use super::effect::Effect;
@@ -121,10 +121,19 @@ impl Slot<'_, '_> {
     /// Removes a hash's dead fields, so that no handler need know of them. Where there are many, the command waits.
     #[inline(always)]
     fn bury_fields<T: Type>(&mut self) -> Outcome {
+        // A shard that has a dead field is due.
+        if T::KIND == Kind::Hash && self.keys.held.get(self.shard).store.due() < self.keys.now {
+            return self.bury_fields_of_hash();
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn bury_fields_of_hash(&mut self) -> Outcome {
         let now = self.keys.now;
-        let has_dead = |slot: &Self| view_of::<T>(slot.entry()).ok().and_then(T::due).is_some_and(|due| due < now.0);
-        if T::KIND == Kind::Hash && has_dead(self) {
-            self.tend::<T>(if self.keys.in_transaction { usize::MAX } else { TENDED });
+        let has_dead = |slot: &Self| view_of(slot.entry()).ok().and_then(Hash::due).is_some_and(|due| due < now.0);
+        if has_dead(self) {
+            self.tend::<Hash>(if self.keys.in_transaction { usize::MAX } else { TENDED });
             if has_dead(self) {
                 return Err(Error::NotYet);
             }
@@ -170,40 +179,31 @@ impl Slot<'_, '_> {
     ) -> Outcome<R> {
         let Keyspace { held, arena, scratch, .. } = &mut *self.keys;
         let shard = held.get_mut(self.shard);
-        // A paged collection is taken out of its entry, and a packed one is copied.
-        let mut taken_from = None;
-        let mut value = match self.place.map(|place| (place, shard.store.entry(place).collection())) {
-            None => Owned::Packed(mem::take(scratch)),
-            Some((_, Some(Contents::Packed(kind, bytes)))) if kind == T::KIND => {
-                scratch.extend_from_slice(bytes);
-                Owned::Packed(mem::take(scratch))
-            }
-            Some((place, Some(Contents::Paged(paged)))) if T::of(paged).is_some() => {
-                taken_from = Some(place);
-                Owned::Paged(
-                    T::from_paged(shard.store.swap_paged(place, Paged::default())).expect("it is of this type"),
-                )
-            }
-            Some(_) => return Err(Error::WrongType),
+        let (mut log, is_observed) = (Vec::new(), shard.observed);
+        let run = |subject: Subject<'_, T>| {
+            let mut draft = Draft::new(subject, arena, hint, is_observed.then_some(&mut log));
+            let result = change(&mut draft);
+            (result, draft.changes(), draft.is_empty(), T::due(draft.view()))
         };
-        let mut log = Vec::new();
-        let mut draft = Draft::new(&mut value, arena, hint, shard.observed.then_some(&mut log));
-        let result = change(&mut draft);
-        let (changes, is_empty, due) = (draft.changes(), draft.is_empty(), T::due(draft.view()));
-        let keeps = changes > 0 && !is_empty;
-        match (value, taken_from) {
-            (Owned::Paged(paged), Some(place)) => mem::forget(shard.store.swap_paged(place, paged.into_paged())),
-            (Owned::Paged(paged), None) if keeps => self.write_back(Contents::Paged(&paged.into_paged())),
-            (Owned::Paged(_), None) => {}
-            (Owned::Packed(mut bytes), _) => {
-                let store = &mut shard.store;
-                if keeps && !self.place.is_some_and(|place| store.overwrite(place, Some(T::KIND), &bytes, |it| it)) {
-                    self.write_back(Contents::Packed(T::KIND, &bytes));
-                }
-                bytes.clear();
-                self.keys.scratch = bytes;
+        let contents = self.place.map(|place| (place, shard.store.entry(place).collection()));
+        let (result, changes, is_empty, due) = match contents {
+            Some((place, Some(Contents::Paged(_)))) => {
+                let outcome = shard.store.change_paged(place, |paged| T::of_mut(paged).map(Subject::Paged).map(run));
+                let Some(outcome) = outcome else { return Err(Error::WrongType) };
+                outcome
             }
-        }
+            Some((_, contents)) if contents.map(Contents::kind) != Some(T::KIND) => return Err(Error::WrongType),
+            _ => {
+                // A packed collection is changed in a copy.
+                if let Some((_, Some(Contents::Packed(_, bytes)))) = contents {
+                    scratch.extend_from_slice(bytes);
+                }
+                let mut value = Owned::Packed(mem::take(scratch));
+                let (result, changes, is_empty, due) = run(Subject::Owned(&mut value));
+                self.write_back(value, changes > 0 && !is_empty);
+                (result, changes, is_empty, due)
+            }
+        };
         if changes == 0 {
             if is_use {
                 self.touch_as_read();
@@ -226,9 +226,26 @@ impl Slot<'_, '_> {
         Ok(result)
     }
 
+    /// Ends the change of a collection that was packed or missing. It goes to the key if it is `wanted`.
+    #[inline(always)]
+    fn write_back<T: Type>(&mut self, value: Owned<T>, wanted: bool) {
+        match value {
+            Owned::Paged(paged) if wanted => self.replace_contents(Contents::Paged(&paged.into_paged())),
+            Owned::Paged(_) => {}
+            Owned::Packed(mut bytes) => {
+                let (place, store) = (self.place, &mut self.shard().store);
+                if wanted && !place.is_some_and(|place| store.overwrite(place, Some(T::KIND), &bytes, |stamp| stamp)) {
+                    self.replace_contents(Contents::Packed(T::KIND, &bytes));
+                }
+                bytes.clear();
+                self.keys.scratch = bytes;
+            }
+        }
+    }
+
     /// Gives the key new contents, and leaves the rest of it as it is.
     #[inline(never)]
-    fn write_back(&mut self, contents: Contents<'_>) {
+    fn replace_contents(&mut self, contents: Contents<'_>) {
         let fresh = || (Default::default(), self.keys.recency.fresh());
         let (lifetime, stamp) = self.entry().map_or_else(fresh, |entry| (entry.lifetime(), entry.stamp()));
         let len = if let Contents::Packed(_, bytes) = contents { bytes.len() } else { 0 };

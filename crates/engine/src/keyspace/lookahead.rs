@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use collections::{Contents, Spot, Target};
+use collections::{Contents, Probe, Spot, Target};
 use pages::Address;
 use store::{Db, Guess, Hash};
 
@@ -137,7 +137,7 @@ impl Keyspace {
     /// After [`Self::prefetch`], goes down the trees of the keys' collections, all a level at a time.
     #[inline(never)]
     pub fn probe(&mut self, targets: &Targets<'_>) {
-        let Lookahead { keys, hints, .. } = &mut self.lookahead;
+        let Lookahead { keys, hints, body, .. } = &mut self.lookahead;
         targets.iter().for_each(|&(number, _)| self.held.hold_if_free(keys[number as usize].shard.into()));
         let mut found = ArrayVec::<_, MAX_TARGETS>::new();
         for (number, target) in targets {
@@ -148,15 +148,23 @@ impl Keyspace {
                 found.push((*number, paged, target));
             }
         }
-        // Backwards, so that a key's first target is the last to leave a hint.
-        let started =
-            found.into_iter().rev().filter_map(|(number, paged, target)| Some((number, paged.probe(*target)?)));
-        let mut probes: ArrayVec<_, MAX_TARGETS> = started.collect();
-        hints.resize(if probes.is_empty() { 0 } else { keys.len() }, Spot::NOWHERE);
-        while !probes.is_empty() {
-            probes.retain(|(number, probe)| probe.advance().map(|spot| hints[*number as usize] = spot).is_none());
+        let mut probes = ArrayVec::<_, MAX_TARGETS>::new();
+        found.retain(|(_, paged, target)| paged.probe(**target).map(|probe| probes.push(probe)).is_some());
+        Probe::run_all(&mut probes);
+        let mut further = ArrayVec::<_, MAX_TARGETS>::new();
+        if !found.is_empty() {
+            hints.resize(keys.len(), Spot::NOWHERE);
+            *body = 0;
         }
-        drop(probes);
+        // Backwards, so that a key's first target is the last to leave a hint.
+        for (&(number, paged, target), probe) in found.iter().zip(&probes).rev() {
+            hints[number as usize] = probe.spot();
+            if let Some(probe) = paged.probe_further(*target, probe.spot()) {
+                further.push(probe);
+            }
+        }
+        Probe::run_all(&mut further);
+        drop((found, probes, further));
         self.held.release();
     }
 

@@ -1,7 +1,8 @@
 //! One worker's stopwatch.
 //!
-//! Reading the clock costs about as much as a `GET`. So a run of calls to one steady command is timed as a whole, and
-//! each call is put down for the mean. Any other call is timed alone.
+//! Reading the clock costs about as much as a `GET`. So a run of calls to steady commands is timed as a whole. A run of
+//! one command gives that command's mean. In most batches a run may mix commands whose means are known, and its time
+//! is shared out in proportion to those. Any other call is timed alone.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use resp::{Args, Reply};
 use super::latency::Spike;
 use super::{Counter, Counters};
 use crate::client::Client;
-use crate::command::{Command, Flags};
+use crate::command::{Command, Flags, TABLE};
 use crate::engine::Engine;
 use crate::error::Error;
 use crate::keyspace::Keyspace;
@@ -21,6 +22,9 @@ use crate::keyspace::Keyspace;
 const MIN_THRESHOLD_FOR_RUNS: u64 = 1000;
 /// A steady command that took more bytes than this to send is timed alone.
 const MAX_STEADY_BYTES: usize = 16 * 1024;
+
+/// In one of so many batches no run is mixed, which keeps the means up to date.
+const BATCHES_PER_SAMPLE: u32 = 16;
 
 #[derive(Clone, Copy)]
 struct Run {
@@ -35,6 +39,11 @@ pub(crate) struct Meter {
     /// When the open run, or the call that is timed alone, began.
     mark: Instant,
     open: Run,
+    /// The open run's calls of other commands than its latest.
+    mixed: Vec<(usize, u64)>,
+    /// For each command, the nanoseconds that a call has lately taken in runs of its own, or zero.
+    means: Box<[u32]>,
+    batches: u32,
     finished: Vec<Run>,
     max_steady_bytes: usize,
 }
@@ -42,12 +51,23 @@ pub(crate) struct Meter {
 impl Meter {
     pub fn new(engine: &'static Engine, worker: usize) -> Meter {
         let open = Run { command: 0, calls: 0, took: Duration::ZERO };
-        Meter { engine, worker, mark: Instant::now(), open, finished: Vec::new(), max_steady_bytes: 0 }
+        Meter {
+            engine,
+            worker,
+            mark: Instant::now(),
+            open,
+            mixed: Vec::new(),
+            means: vec![0; TABLE.all.len()].into(),
+            batches: 0,
+            finished: Vec::new(),
+            max_steady_bytes: 0,
+        }
     }
 
     /// Starts the stopwatch for the calls that follow.
     pub fn start(&mut self, keys: &Keyspace) {
         self.adopt_settings(keys);
+        self.batches = (self.batches + 1) % BATCHES_PER_SAMPLE;
         self.mark = Instant::now();
     }
 
@@ -62,11 +82,29 @@ impl Meter {
     pub fn begin(&mut self, command: &Command, bytes: usize) -> bool {
         let joins = command.is(Flags::STEADY) && bytes < self.max_steady_bytes;
         if !joins || self.open.command != command.id {
-            self.stop();
-            self.open.command = command.id;
+            self.switch_to(command.id, joins);
         }
         self.open.calls += u64::from(joins);
         joins
+    }
+
+    #[inline(never)]
+    fn switch_to(&mut self, command: usize, joins: bool) {
+        if joins && self.batches > 0 && self.means[command] > 0 && self.means[self.open.command] > 0 {
+            self.set_aside();
+        } else {
+            self.stop();
+        }
+        self.open.command = command;
+    }
+
+    fn set_aside(&mut self) {
+        let calls = mem::take(&mut self.open.calls);
+        match self.mixed.iter_mut().find(|(command, _)| *command == self.open.command) {
+            Some((_, earlier)) => *earlier += calls,
+            None if calls > 0 => self.mixed.push((self.open.command, calls)),
+            None => {}
+        }
     }
 
     /// Takes back a call that will be made again.
@@ -82,10 +120,30 @@ impl Meter {
     /// Ends the open run, if there is one.
     #[inline]
     pub fn stop(&mut self) {
-        if self.open.calls > 0 {
+        if !self.mixed.is_empty() {
+            self.share_out();
+        } else if self.open.calls > 0 {
             let took = self.lap();
             self.finished.push(Run { took, ..self.open });
-            self.open.calls = 0;
+            // A thread that was preempted must not skew the mean for long.
+            let (mean, nanos) = (
+                &mut self.means[self.open.command],
+                (took.as_nanos() as u64 / mem::take(&mut self.open.calls)).min(1 << 24) as u32,
+            );
+            *mean = if *mean == 0 { nanos.max(1) } else { (*mean * 7 + nanos.min(*mean * 4)).div_ceil(8) };
+        }
+    }
+
+    fn share_out(&mut self) {
+        self.set_aside();
+        let (took, weight) = (self.lap(), |&(command, calls): &(usize, u64)| calls * u64::from(self.means[command]));
+        let per_weight = took.as_nanos() as f64 / self.mixed.iter().map(weight).sum::<u64>() as f64;
+        for part @ (command, calls) in self.mixed.drain(..) {
+            self.finished.push(Run {
+                command,
+                calls,
+                took: Duration::from_nanos((weight(&part) as f64 * per_weight) as u64),
+            });
         }
     }
 

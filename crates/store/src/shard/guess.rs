@@ -83,7 +83,7 @@ impl Shard {
         let holds = guess.version == self.entries.heap.version && guess.db == db && guess.found;
         debug_assert!(!holds || self.revisit(guess.place).is_some() && self.db_of(guess.place) == db);
         let entry = if holds { self.entry(guess.place) } else { return None };
-        (key.is(entry.key()) && !entry.is_dead(now)).then_some(guess.place)
+        (pages::equal(key.bytes, entry.key()) && !entry.is_dead(now)).then_some(guess.place)
     }
 
     /// Whether this shard's guess was that there is no such key, and that still holds.

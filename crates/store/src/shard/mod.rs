@@ -134,7 +134,7 @@ impl Shard {
         let (slot, handle) = self.tables[table].find(
             key.hash,
             #[inline(always)]
-            |handle| key.is(self.entries.get(handle).key()),
+            |handle| pages::equal(key.bytes, self.entries.get(handle).key()),
         )?;
         Some(Place { table: table as u16, slot, handle })
     }
@@ -197,10 +197,10 @@ impl Shard {
         self.rewritten(place, handle, old, lifetime)
     }
 
-    /// Exchanges a key's paged collection for another, which is how one is taken out to be changed and put back.
+    /// The key must hold a paged collection.
     #[inline(always)]
-    pub fn swap_paged(&mut self, place: Place, paged: Paged) -> Paged {
-        self.entries.swap_paged(place.handle, paged)
+    pub fn change_paged<T>(&mut self, place: Place, change: impl FnOnce(&mut Paged) -> T) -> T {
+        self.entries.change_paged(place.handle, change)
     }
 
     /// Has [`Self::expire`] show a key's collection once this time has passed. It must follow every write that leaves

@@ -32,18 +32,18 @@ const POP: KeyUse = flags!(KeyUse: RW ACCESS DELETE);
 pub(super) const COMMANDS: &[Command] = &[
     command("zadd", -4, flags!(Flags: WRITE DENYOOM FAST STEADY), |cx, args| scoring::zadd(cx, args, false))
         .keys(&[KeySpec::at(1, flags!(KeyUse: RW UPDATE))])
-        .aim(Aim::LastName)
+        .aim(Aim::Scored)
         .docs(
             "key [NX|XX] [GT|LT] [CH] [INCR] score member [score member ...]",
             "Adds members, or changes their scores.",
         ),
     command("zincrby", 4, flags!(Flags: WRITE DENYOOM FAST STEADY), |cx, args| scoring::zadd(cx, args, true))
         .keys(&[KeySpec::at(1, flags!(KeyUse: RW ACCESS UPDATE))])
-        .aim(Aim::LastName)
+        .aim(Aim::Placed(3, 1))
         .docs("key increment member", "Adds to a member's score."),
     command("zrem", -3, flags!(Flags: WRITE FAST STEADY), zrem)
         .keys(REMOVES)
-        .aim(Aim::Names(2, 1))
+        .aim(Aim::Placed(2, 1))
         .docs("key member [member ...]", "Removes members from a sorted set."),
     command("zscore", 3, FAST_READ, zscore)
         .keys(READS)
@@ -58,11 +58,11 @@ pub(super) const COMMANDS: &[Command] = &[
         .docs("key", "Counts the members of a sorted set."),
     command("zrank", -3, FAST_READ, |cx, args| zrank(cx, args, Front))
         .keys(READS)
-        .aim(Aim::Names(2, 2))
+        .aim(Aim::Placed(2, 2))
         .docs("key member [WITHSCORE]", "Tells how many members come before one."),
     command("zrevrank", -3, FAST_READ, |cx, args| zrank(cx, args, Back))
         .keys(READS)
-        .aim(Aim::Names(2, 2))
+        .aim(Aim::Placed(2, 2))
         .docs("key member [WITHSCORE]", "Tells how many members come after one."),
     command("zcount", 4, FAST_READ, |cx, args| ranges::count(cx, args, By::Score))
         .keys(READS)

@@ -1,0 +1,36 @@
+//! Telling from a command's words what it will look for in a collection.
+
+use collections::Target;
+use resp::Args;
+
+use crate::command::Aim;
+
+/// No score that is worth reading ahead is longer.
+const MAX_SCORE: usize = 32;
+
+fn score(word: &[u8]) -> Option<f64> {
+    Some(word.strip_prefix(b"(").unwrap_or(word)).filter(|word| word.len() < MAX_SCORE).and_then(resp::parse_f64)
+}
+
+impl Aim {
+    /// Shows each target to `add`, until that has had enough.
+    #[inline(always)]
+    pub(super) fn targets<'a>(self, args: Args<'a>, mut add: impl FnMut(Target<'a>) -> Option<()>) -> Option<()> {
+        match self {
+            Aim::Names(first, step) => {
+                args.skip(first.into()).iter().step_by(step.into()).try_for_each(|name| add(Target::Name(name)))
+            }
+            Aim::LastName => add(Target::Name(args.get(args.len() - 1)?)),
+            Aim::Placed(first, step) => {
+                args.skip(first.into()).iter().step_by(step.into()).try_for_each(|name| add(Target::Placed(name)))
+            }
+            // Options come first, so the pairs are counted from the end.
+            Aim::Scored => (3..args.len()).rev().step_by(2).try_for_each(|at| {
+                let score = score(args.get(at - 1)?)?;
+                add(Target::Placed(args.get(at)?))?;
+                add(Target::Insertion(score))
+            }),
+            Aim::Score(at) => add(Target::Score(score(args.get(at.into())?)?)),
+        }
+    }
+}
