@@ -131,7 +131,7 @@ impl<'a> View<'a, Hash> {
     pub fn get(self, name: &[u8]) -> Option<Cell<'a>> {
         match self.form {
             Form::Packed(packed) => packed.find(name).map(|(_, [_, value, _])| value.into()),
-            Form::Paged(hash) => hash.fields.find(name, self.hint).ok().map(|(_, row)| row.cells[1]),
+            Form::Paged(hash) => hash.fields.read(name, self.hint, |row| row.cells[1]),
         }
     }
 

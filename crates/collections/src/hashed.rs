@@ -28,12 +28,25 @@ pub(crate) type Found<'a, const N: usize> = Result<(Spot, Row<'a, N>), (Spot, u6
 impl<const N: usize> Tree<N> {
     #[inline(always)]
     pub fn find(&self, name: &[u8], hint: Spot) -> Found<'_, N> {
-        if hint != Spot::NOWHERE
-            && let Some(row) = self.row(hint).filter(|row| pages::equal(row.name(), name))
-        {
-            return Ok((hint, row));
+        match self.hinted(name, hint) {
+            Some(row) => Ok((hint, row)),
+            None => self.search(name),
         }
-        self.search(name)
+    }
+
+    /// Reads something of a name's row. Unlike a whole row, that stays in registers.
+    #[inline(always)]
+    pub fn read<'a, T>(&'a self, name: &[u8], hint: Spot, read: impl Fn(Row<'a, N>) -> T) -> Option<T> {
+        match self.hinted(name, hint) {
+            Some(row) => Some(read(row)),
+            None => self.search(name).ok().map(|(_, row)| read(row)),
+        }
+    }
+
+    #[inline(always)]
+    fn hinted(&self, name: &[u8], hint: Spot) -> Option<Row<'_, N>> {
+        let row = if hint == Spot::NOWHERE { return None } else { self.row(hint)? };
+        if pages::equal(row.name(), name) { Some(row) } else { None }
     }
 
     #[inline(never)]

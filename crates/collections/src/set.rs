@@ -183,7 +183,7 @@ impl<'a> View<'a, Set> {
             Form::Packed(packed) => packed.find::<1>(member).is_some(),
             Form::Paged(set) => match parse_i64(member) {
                 Some(integer) => set.find_integer(integer, self.hint).is_ok(),
-                None => set.strings.find(member, self.hint).is_ok(),
+                None => set.strings.read(member, self.hint, drop).is_some(),
             },
         }
     }

@@ -193,10 +193,10 @@ impl Page {
     #[cold]
     fn unshare(&mut self, arena: &Arena) {
         assert!(self.blob().is_none());
-        *self = self.copy(arena);
-        // The bits of the references were copied, so each is now one more.
+        // The copy's references are counted before this page is let go, since another thread may then free it.
         self.children().iter().for_each(|child| prefetch(child.0.as_ptr()));
         self.children().iter().for_each(|child| mem::forget(child.clone()));
+        *self = self.copy(arena);
     }
 
     /// A page with the same bits. The caller sees to the counts of its children and blob.

@@ -1,6 +1,7 @@
 //! Pages and their accounts.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::arena::class_for;
 use crate::{Arena, MAX_UNSHARED, Page, Pool, Text};
@@ -68,6 +69,27 @@ fn threads_that_let_go_together_free_everything_once() {
         scope.spawn(|| frozen.into_iter().for_each(|version| assert_eq!(*version.children()[2].text(), *b"c")));
     });
     assert_eq!(accounts(&arena), (0, 0));
+}
+
+#[test]
+fn a_copy_keeps_its_children_while_another_thread_frees_the_original() {
+    let (arena, is_done) = (arena(), std::sync::atomic::AtomicBool::new(false));
+    let mut key = Page::new(&arena, 600, 2);
+    (0..64).for_each(|index| key.make_mut(&arena).insert_child(index, family(&arena, &[b"a"])));
+    let before = accounts(&arena);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                arena.pool().collect();
+            }
+        });
+        for _ in 0..50_000 {
+            let _frozen = key.freeze();
+            key.make_mut(&arena);
+        }
+        is_done.store(true, Relaxed);
+    });
+    assert_eq!(accounts(&arena), before);
 }
 
 #[test]

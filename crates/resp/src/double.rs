@@ -5,8 +5,8 @@ use std::ops::Deref;
 use rustc_apfloat::Float;
 use rustc_apfloat::ieee::Double;
 
-use crate::long_double::{MAX_TEXT_LEN, Numeral, split_sign};
 use crate::grisu;
+use crate::long_double::{MAX_TEXT_LEN, Numeral, split_sign};
 
 /// Whole numbers up to this size are written with all their digits.
 const MAX_PLAIN_INTEGER: u64 = 1 << 62;

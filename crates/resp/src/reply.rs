@@ -9,10 +9,11 @@ use crate::DoubleText;
 /// Replies are kept in pieces of about this size, so that a long one is never copied to grow and is freed as it is sent.
 const PIECE: usize = 64 * 1024;
 
-/// How much of a long reply is written at a time, which is all that a slow reader costs. With the item that
-/// passes it, it usually fits [`PART_BUFFER`].
-pub const PART: usize = 30 * 1024;
-const PART_BUFFER: usize = 32 * 1024;
+/// The usual size of the buffer that a long reply is written into a part at a time, which is all that a slow reader
+/// costs.
+pub const PART: usize = 32 * 1024;
+/// What a part leaves of its buffer for the item that passes its end.
+const PART_MARGIN: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -31,7 +32,7 @@ pub trait SharedBytes: Send + Sync {
 
 /// A part of a reply that is written only once all before it has been sent.
 pub trait Later: Send {
-    /// Writes something, and stops at about [`PART`] bytes. False means that that was the last.
+    /// Writes something, and stops at about [`Reply::part`] bytes. False means that that was the last.
     fn write(&mut self, reply: &mut Reply) -> bool;
 
     /// The memory that stays allocated only for its sake.
@@ -84,6 +85,7 @@ pub struct Reply {
     /// How much of the first piece, or of the tail if there is none, has been sent.
     sent: usize,
     ceiling: usize,
+    part: usize,
     overflowed: bool,
 }
 
@@ -98,6 +100,7 @@ impl Default for Reply {
             tail: Vec::new(),
             sent: 0,
             ceiling: usize::MAX,
+            part: PART,
             overflowed: false,
         }
     }
@@ -161,6 +164,17 @@ impl Reply {
         self.seal_tail();
         self.push(Piece::Shared(shared));
         self.tail.extend_from_slice(b"\r\n");
+    }
+
+    /// How many bytes of a long reply to write at a time.
+    #[inline(always)]
+    pub fn part(&self) -> usize {
+        self.part - PART_MARGIN
+    }
+
+    /// Makes room for a part in one step, where it is sure to be needed.
+    pub fn reserve_part(&mut self) {
+        self.tail.reserve_exact(self.part.saturating_sub(self.tail.len()));
     }
 
     /// Leaves this place in the reply to be written as the connection drains.
@@ -235,7 +249,7 @@ impl Reply {
 
     /// An empty reply with this one's protocol and ceiling, for elements whose number is not yet known.
     pub fn draft(&self) -> Reply {
-        Reply { protocol: self.protocol, ceiling: self.ceiling, ..Reply::default() }
+        Reply { protocol: self.protocol, ceiling: self.ceiling, part: self.part, ..Reply::default() }
     }
 
     /// Moves a draft's contents to the end of this reply.
@@ -343,16 +357,16 @@ impl Reply {
             let rest = match piece {
                 Piece::Later(mut later) => {
                     self.unwritten -= 1;
-                    part.tail.reserve_exact(PART_BUFFER.saturating_sub(part.tail.len()));
+                    part.reserve_part();
                     later.write(&mut part).then_some(Piece::Later(later))
                 }
-                Piece::Own(bytes) if bytes.len() < PART => {
+                Piece::Own(bytes) if bytes.len() + part.len() < self.part => {
                     part.spill(&bytes);
                     None
                 }
                 other => Some(other),
             };
-            if rest.is_some() || !part.is_below(PART) {
+            if rest.is_some() || !part.is_below(self.part()) {
                 part.seal_tail();
                 rest.into_iter().for_each(|piece| part.push(piece));
                 break;
@@ -428,6 +442,12 @@ impl Reply {
     /// The number of full pieces, and the bytes in the one being filled.
     pub fn shape(&self) -> (usize, usize) {
         (self.sealed.len(), self.tail.len())
+    }
+
+    /// Sets the size of the buffers for long replies, within bounds.
+    #[inline]
+    pub fn set_part(&mut self, bytes: usize) {
+        self.part = 1 << bytes.clamp(PART / 4, PIECE).ilog2();
     }
 
     /// Sets the most memory that unsent replies may take.
@@ -515,7 +535,7 @@ mod tests {
 
     impl Later for Counting {
         fn write(&mut self, reply: &mut Reply) -> bool {
-            while let Some(number) = reply.is_below(PART).then(|| self.0.next()).flatten() {
+            while let Some(number) = reply.is_below(reply.part()).then(|| self.0.next()).flatten() {
                 reply.count(number);
             }
             !self.0.is_empty()

@@ -90,7 +90,7 @@ impl Sorted {
 
     #[inline(always)]
     pub(crate) fn score(&self, member: &[u8], hint: Spot) -> Option<f64> {
-        self.living(self.scores.find(member, hint).ok()?.1)
+        self.scores.read(member, hint, |row| self.living(row))?
     }
 
     #[inline]

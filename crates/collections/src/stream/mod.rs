@@ -110,6 +110,10 @@ impl Type for Stream {
         self.entries.memory() + self.tables.0.memory()
     }
 
+    fn kept(&self) -> usize {
+        self.entries.kept() + self.tables.0.kept()
+    }
+
     fn freeze(&self) -> Stream {
         Stream { entries: self.entries.freeze(), tables: Tables(self.tables.0.freeze()), ..*self }
     }

@@ -120,6 +120,29 @@ fn sum_last(bytes: &[u8], count: usize) -> usize {
     (lanes.wrapping_mul(0x0001_0001_0001_0001) >> 48) as usize
 }
 
+/// A leaf's keys, with the eight bytes before them.
+#[derive(Clone, Copy)]
+struct StoredKeys<'a> {
+    bytes: &'a [u8],
+    width: usize,
+    mask: u64,
+}
+
+impl StoredKeys<'_> {
+    /// Goes on from a row by up to `STEPS` steps, as far as all rows before are at `most`. Rows past the end stand
+    /// for the last.
+    #[inline(always)]
+    fn skip<const STEPS: usize>(self, from: usize, step: usize, most: u64) -> usize {
+        let mut steps = 0;
+        for number in 0..STEPS {
+            let at = ((from + (number + 1) * step) * self.width).min(self.bytes.len() - 8);
+            steps +=
+                usize::from(u64::from_be_bytes(*self.bytes[at..].first_chunk().expect("a key")) & self.mask <= most);
+        }
+        from + steps * step
+    }
+}
+
 impl<'a, const N: usize> Leaf<'a, N> {
     #[inline(always)]
     pub fn of(page: &'a Page) -> Self {
@@ -160,13 +183,9 @@ impl<'a, const N: usize> Leaf<'a, N> {
             return 0;
         };
         let (most, keys) = ((distance - 1) >> format.shift, &self.bytes[HEAD - 8..self.lengths_at()]);
-        let is_less = |index: usize| {
-            let end = ((index + 1) * format.width()).min(keys.len() - 8);
-            usize::from(u64::from_be_bytes(*keys[end..].first_chunk().expect("a key")) & format.mask() <= most)
-        };
-        let coarse = if rows > 64 { 64 * (1..4).map(|part| is_less(64 * part - 1)).sum::<usize>() } else { 0 };
-        let group = coarse + 8 * (1..8).map(|group| is_less(coarse + 8 * group - 1)).sum::<usize>();
-        rows.min(group + (0..8).map(|row| is_less(group + row)).sum::<usize>())
+        let keys = StoredKeys { bytes: keys, width: format.width(), mask: format.mask() };
+        let coarse = if rows > 64 { keys.skip::<3>(0, 64, most) } else { 0 };
+        rows.min(keys.skip::<8>(keys.skip::<7>(coarse, 8, most), 1, most))
     }
 
     #[inline(always)]

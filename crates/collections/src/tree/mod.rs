@@ -156,7 +156,7 @@ impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
     #[inline(always)]
     pub fn row(&self, spot: Spot) -> Option<Row<'_, N>> {
         let (_, leaf) = self.descend(|_, height| spot.index(height))?;
-        (spot.index(0) < leaf.rows()).then(|| leaf.row(spot.index(0)))
+        if spot.index(0) < leaf.rows() { Some(leaf.row(spot.index(0))) } else { None }
     }
 
     #[inline]

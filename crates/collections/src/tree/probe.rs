@@ -14,8 +14,10 @@ pub(crate) const WHOLE_LEAF: u16 = u16::MAX;
 /// A search for a key, in steps that each read only what the one before has asked for.
 #[derive(Clone, Copy)]
 pub struct Probe<'a> {
-    /// The page to be read next.
+    /// The reference to the page that is to be read next.
     page: &'a Page,
+    /// Whether that reference itself has only just been asked for.
+    is_early: bool,
     key: u64,
     spot: Spot,
     /// The memory that the next step reads, or after the last the command: where it starts, and how far it goes.
@@ -30,7 +32,15 @@ impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
     #[inline(always)]
     pub fn probe(&self, key: u64, reach: u16) -> Option<Probe<'_>> {
         let page = self.root()?;
-        Some(Probe { page, key, spot: Spot::FIRST, wanted: (page.address(), DIRECTORY), columns: N as u8, reach })
+        Some(Probe {
+            page,
+            is_early: false,
+            key,
+            spot: Spot::FIRST,
+            wanted: (page.address(), DIRECTORY),
+            columns: N as u8,
+            reach,
+        })
     }
 }
 
@@ -59,6 +69,10 @@ impl Probe<'_> {
     /// Takes a step, and returns whether there are more.
     #[inline(always)]
     fn advance(&mut self) -> bool {
+        if std::mem::take(&mut self.is_early) {
+            self.wanted = (self.page.address(), DIRECTORY);
+            return true;
+        }
         let height = self.page.height();
         if height == 0 {
             match std::mem::replace(&mut self.columns, u8::MAX) {
@@ -72,7 +86,9 @@ impl Probe<'_> {
         // A row that starts a child has that child's key.
         let index = Branch::of(self.page).child_before(self.key.saturating_add(1));
         (self.page, self.spot) = (&self.page.children()[index], self.spot.with(height, index));
-        self.wanted = (self.page.address(), if height == 1 { DIRECTORY } else { 0 });
+        // The lowest branches are too many to stay in the processor's cache.
+        self.is_early = height == 1;
+        self.wanted = (if self.is_early { Address::of(self.page) } else { self.page.address() }, 0);
         true
     }
 

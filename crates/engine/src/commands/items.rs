@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use collections::{Cell, End, Owned, Type, View};
 use pages::Text;
-use resp::{Later, PART, Reply};
+use resp::{Later, Reply};
 
 use super::strings::reply_text;
 
@@ -33,6 +33,9 @@ pub(super) fn reply_items<T: Type>(
     mut write: impl FnMut(&mut Reply, T::Item<'_>) + Send + 'static,
 ) {
     ranks.end = ranks.end.min(view.len());
+    if ranks.len() > 512 {
+        reply.reserve_part();
+    }
     write_some(reply, view, &mut ranks, from, &mut write);
     if !ranks.is_empty() {
         reply.later(Items { value: view.freeze(), ranks, from, write });
@@ -49,7 +52,8 @@ fn write_some<T: Type>(
     write: &mut impl FnMut(&mut Reply, T::Item<'_>),
 ) {
     // Freezing would copy a packed collection, and would cost a short range more than writing it.
-    let (mut count, most) = (0, if view.is_packed() || ranks.len() <= 16 { reply.len() + PART } else { PART });
+    let (mut count, most) =
+        (0, if view.is_packed() || ranks.len() <= 16 { reply.len() + reply.part() } else { reply.part() });
     // Unlike a loop, this asks only once whether the collection is packed.
     view.items(ranks.clone(), from).all(
         #[inline(always)]

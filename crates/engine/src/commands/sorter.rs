@@ -8,7 +8,7 @@ use std::mem;
 use std::sync::Arc;
 
 use pages::{Blob, Text};
-use resp::{Later, PART, Reply};
+use resp::{Later, Reply};
 
 /// A run ends at this many records, which take some tens of microseconds to sort, or at this many bytes.
 const RUN_RECORDS: usize = 1024;
@@ -221,7 +221,7 @@ struct Rest<F> {
 impl<F: Fn(&mut Reply, Text<'_>, Text<'_>) + Send> Later for Rest<F> {
     fn write(&mut self, reply: &mut Reply) -> bool {
         // A few records are written even into a full buffer, which costs less than coming back for them.
-        let most = if self.count <= 16 { reply.len() + PART } else { PART };
+        let most = if self.count <= 16 { reply.len() + reply.part() } else { reply.part() };
         while self.count > 0 && reply.len() < most {
             self.count -= 1;
             self.sorter.take_if(|name, load| {

@@ -23,6 +23,10 @@ const BATCH: usize = 64;
 const MAX_KEYS: usize = 1024;
 /// A connection's turn ends after this many commands, or once it has had a slice of time for slow ones.
 const TURN: usize = 256;
+/// The connections of a round share this many bytes of buffers for long replies.
+const PARTS_OF_A_ROUND: usize = 2 << 20;
+/// Collections are searched ahead for about this many commands at a time, which is what the first-level cache holds.
+const PROBED: usize = 16;
 /// After this many rounds in which no other worker has had one, a worker takes itself to be the only one that is busy.
 const ALONE: usize = 16;
 
@@ -114,11 +118,19 @@ impl Batch {
         any_aims
     }
 
-    /// Fetches what the commands will look for in their keys' collections.
+    /// Fetches what the commands of the first few `shares` will look for in their keys' collections. Returns how many
+    /// shares that was.
     #[inline(never)]
-    fn probe(&self, connections: &Slab<Connection>, keys: &mut Keyspace) {
-        let (mut targets, mut parsed) = (Targets::new(), self.parsed.iter());
-        for share in &self.shares {
+    fn probe(
+        &self,
+        shares: &[Share],
+        commands: &[Parsed],
+        connections: &Slab<Connection>,
+        keys: &mut Keyspace,
+    ) -> usize {
+        let (mut targets, mut parsed, mut count) = (Targets::new(), commands.iter(), 0);
+        while let Some(share) = shares.get(count).filter(|_| targets.len() < PROBED) {
+            count += 1;
             let Input { front, large, .. } = &connections[share.token].input;
             for parsed in parsed.by_ref().take(share.commands) {
                 let args = self.arena.args(parsed.request, front, large);
@@ -128,6 +140,7 @@ impl Batch {
             }
         }
         keys.probe(&targets);
+        count
     }
 }
 
@@ -152,12 +165,17 @@ impl Executor {
                 self.rounds_alone = 0;
             }
         }
+        let part = PARTS_OF_A_ROUND / ready.len().max(1);
         for &token in ready {
             let connection = &mut connections[token];
             if connection.status == Status::Blocked {
                 self.look_in_on(token, connection);
             }
+            connection.reply.set_part(part);
             connection.reply.refill();
+            if connection.reply.overflowed() {
+                self.check_output(connection);
+            }
             if !connection.wants_turn() || !self.begin_turn(connection) {
                 continue;
             }
@@ -240,9 +258,7 @@ impl Executor {
             any_aims |= Batch::resolve(commands, &batch.arena, &connections[share.token], self.table, &mut self.keys);
         }
         self.keys.prefetch();
-        if any_aims {
-            batch.probe(connections, &mut self.keys);
-        }
+
         let is_steady = |parsed: &Parsed| parsed.command.is_some_and(|command| command.is(Flags::STEADY));
         if monopoly && !batch.parsed.iter().all(is_steady) {
             self.keys.share();
@@ -251,7 +267,11 @@ impl Executor {
         self.meter.start(&self.keys);
         self.keys.catch_up(self.meter.mark());
         let (mut parsed, mut goes_on) = (&batch.parsed[..], false);
-        for share in batch.shares.drain(..) {
+        let mut probed = if any_aims { 0 } else { batch.shares.len() };
+        for (number, share) in batch.shares.iter().enumerate() {
+            if number == probed {
+                probed += batch.probe(&batch.shares[number..], parsed, connections, &mut self.keys);
+            }
             let commands = parsed.split_off(..share.commands).expect("each share's commands were parsed");
             let connection = &mut connections[share.token];
             let head = connection.input.start;
@@ -273,6 +293,7 @@ impl Executor {
         }
         self.meter.stop();
         batch.parsed.clear();
+        batch.shares.clear();
         self.keys.forget_expected();
         batch.arena.clear();
         self.batch = batch;

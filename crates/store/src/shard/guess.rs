@@ -65,10 +65,14 @@ impl Shard {
         }
     }
 
-    /// The entry that a guess found, unless the shard has changed. It may be another key's.
+    /// The entry that a guess found, unless it has moved. It may be another key's.
     #[inline(always)]
     pub fn guessed(&self, guess: &Guess) -> Option<Entry<'_>> {
-        (guess.found && guess.version == self.entries.heap.version).then(|| self.entry(guess.place))
+        match guess.found {
+            true if guess.version == self.entries.heap.version => Some(self.entry(guess.place)),
+            true => self.revisit(guess.place),
+            false => None,
+        }
     }
 
     /// How large recent entries are, which tells how much of one is worth fetching before its header can be read.

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use collections::{Cell, Owned, Sorted, View};
 use pages::Arena;
-use resp::{Later, PART, Reply};
+use resp::{Later, Reply};
 
 use super::geometry::Point;
 use super::query::{Details, Query};
@@ -71,7 +71,7 @@ impl Unsent {
     /// Writes until the buffer is full. Returns whether any are left.
     fn write(&mut self, reply: &mut Reply, places: View<'_, Sorted>) -> bool {
         let details = self.details;
-        while let Some(hit) = self.hits.pop_front_if(|_| reply.len() < PART) {
+        while let Some(hit) = self.hits.pop_front_if(|_| reply.len() < reply.part()) {
             let (member, score) = place(places, hit);
             if details.count() > 0 {
                 reply.array(1 + details.count());

@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::Range;
 
 use collections::{End, List, Owned, View};
-use resp::{Args, Later, PART, Reply};
+use resp::{Args, Later, Reply};
 
 use super::directed;
 use crate::commands::arguments::is;
@@ -66,7 +66,7 @@ struct Ranks(std::vec::IntoIter<usize>);
 
 impl Later for Ranks {
     fn write(&mut self, reply: &mut Reply) -> bool {
-        while reply.len() < PART
+        while reply.len() < reply.part()
             && let Some(rank) = self.0.next()
         {
             reply.count(rank);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use collections::{End, Owned, View};
-use resp::{Args, Later, PART, Reply};
+use resp::{Args, Later, Reply};
 
 use super::Named;
 use super::shuffle::Shuffle;
@@ -96,7 +96,7 @@ struct Picks<F> {
 impl<F: FnMut(usize) -> usize> Picks<F> {
     /// Returns whether any are left.
     fn write_some<T: Named>(&mut self, reply: &mut Reply, view: View<'_, T>) -> bool {
-        let most = reply.len() + PART;
+        let most = reply.len() + reply.part();
         for turn in self.turns.by_ref().take(PICKS) {
             let item = view.item((self.rank)(turn)).expect("a pick is below the length");
             reply_item::<T>(reply, &item, self.with_values);

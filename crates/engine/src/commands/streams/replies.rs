@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use collections::{Consumer, End, Group, Owned, Pending, Stream, StreamEntry, StreamId, View};
 use either::Either;
-use resp::{Later, PART, Reply};
+use resp::{Later, Reply};
 
 use crate::commands::items::reply_items;
 
@@ -45,7 +45,7 @@ pub(super) fn reply_entries(reply: &mut Reply, stream: View<'_, Stream>, ranks: 
 
 /// Writes items until that has taken a part's worth. Returns how many.
 pub(super) fn write_part<T>(reply: &mut Reply, items: impl Iterator<Item = T>, write: impl Fn(&mut Reply, T)) -> usize {
-    let (most, mut count) = (reply.len() + PART, 0);
+    let (most, mut count) = (reply.len() + reply.part(), 0);
     for item in items {
         write(reply, item);
         count += 1;
