@@ -13,16 +13,6 @@ pub struct Edit {
     pub args: Vec<Vec<u8>>,
 }
 
-impl Edit {
-    /// Whether it only touches the groups or counts of a stream that exists. As in Redis, that breaks no `WATCH`.
-    pub fn is_bookkeeping(&self) -> bool {
-        match self.command {
-            ["XGROUP", "CREATE"] => self.args.last().is_none_or(|word| word != b"MKSTREAM"),
-            words => matches!(words, ["XGROUP", _] | ["XACK" | "XCLAIM" | "XSETID"]),
-        }
-    }
-}
-
 /// What a draft changes.
 pub enum Subject<'a, T> {
     Owned(&'a mut Owned<T>),
@@ -52,6 +42,8 @@ pub struct Draft<'a, T> {
     pub(crate) arena: &'a Arena,
     pub(crate) hint: Spot,
     changes: usize,
+    /// Whether any of them is to its items.
+    has_changed_items: bool,
     log: Option<&'a mut Vec<Edit>>,
 }
 
@@ -59,7 +51,7 @@ impl<'a, T: Type> Draft<'a, T> {
     /// See [`View::hinted`] for the hint.
     #[inline(always)]
     pub fn new(value: Subject<'a, T>, arena: &'a Arena, hint: Spot, log: Option<&'a mut Vec<Edit>>) -> Self {
-        Draft { value, arena, hint, changes: 0, log }
+        Draft { value, arena, hint, changes: 0, has_changed_items: false, log }
     }
 
     #[inline(always)]
@@ -86,10 +78,17 @@ impl<'a, T: Type> Draft<'a, T> {
         self.changes
     }
 
+    /// False if it has only changed a stream's groups or counts. As in Redis, that breaks no `WATCH`.
+    #[inline(always)]
+    pub fn has_changed_items(&self) -> bool {
+        self.has_changed_items
+    }
+
     /// Every change is followed by this.
     #[inline(always)]
     pub(crate) fn note(&mut self, count: usize, command: &'static [&'static str], args: impl FnOnce() -> Vec<Vec<u8>>) {
         self.changes += count;
+        self.has_changed_items |= count > 0 && !matches!(command, ["XGROUP", _] | ["XACK" | "XCLAIM" | "XSETID"]);
         if let Some(log) = self.log.as_mut().filter(|_| count > 0) {
             log.push(Edit { command, args: args() });
         }

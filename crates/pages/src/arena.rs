@@ -177,7 +177,8 @@ struct Apart<T>(T);
 
 #[derive(Default)]
 struct Compaction {
-    is_running: bool,
+    /// While a pass runs, the bytes of data when it began.
+    began_at: Option<i64>,
     /// Vacant bytes that the last pass could not gain.
     leftover: usize,
 }
@@ -229,20 +230,27 @@ impl Pool {
         if finished != self.compaction_pass() || self.each_arena().any(|mut slabs| slabs.trim()) {
             return true;
         }
-        let vacant = self.each_arena().map(|slabs| slabs.vacant_bytes()).sum();
-        if std::mem::take(&mut compaction.is_running) {
+        let vacant: usize = self.each_arena().map(|slabs| slabs.vacant_bytes()).sum();
+        if let Some(data) = compaction.began_at.take() {
             self.each_arena().for_each(|mut slabs| slabs.pardon());
-            compaction.leftover = vacant;
+            // What has been freed since it began was no part of its task.
+            compaction.leftover = vacant.saturating_sub((data - self.paged()).max(0) as usize);
             return true;
         }
         compaction.leftover = compaction.leftover.min(vacant);
-        compaction.is_running =
-            vacant - compaction.leftover > self.paged().max(0) as usize / 1024 * least + page_size();
-        if compaction.is_running {
+        let is_worth_it = vacant - compaction.leftover > self.paged().max(0) as usize / 1024 * least + page_size();
+        if is_worth_it {
+            compaction.began_at = Some(self.paged());
             self.each_arena().for_each(|mut slabs| slabs.condemn());
             self.arenas.pass.fetch_add(1, Relaxed);
         }
-        compaction.is_running
+        is_worth_it
+    }
+
+    /// Lets compaction try again for one part in `divisor` of what it could not gain, which may have been shared then.
+    pub fn retry_compaction(&self, divisor: usize) {
+        let leftover = &mut self.arenas.compaction.lock().leftover;
+        *leftover -= *leftover / divisor;
     }
 }
 
@@ -262,6 +270,11 @@ impl Arena {
     /// For what a command builds in order to reply. Its pages count against clients, so no key may get one.
     pub fn scratch(pool: &Arc<Pool>) -> Arena {
         Arena { pool: pool.clone(), number: SCRATCH }
+    }
+
+    /// The arena that a slab belongs to.
+    pub(crate) fn of(&self, label: &Label) -> Arena {
+        Arena { pool: self.pool.clone(), number: label.arena }
     }
 
     pub fn pool(&self) -> &Arc<Pool> {

@@ -213,7 +213,7 @@ impl Page {
     /// Moves the page if compaction wants its slab and nothing else refers to it.
     pub fn relocate(&mut self, arena: &Arena) {
         if self.label().condemned.load(Relaxed) && self.is_sole() {
-            let copy = self.copy(arena);
+            let copy = self.copy(&arena.of(self.label()));
             // SAFETY: This was the only reference, and the copy has taken over the children and the blob.
             unsafe { ManuallyDrop::new(mem::replace(self, copy)).deallocate(true) };
         }

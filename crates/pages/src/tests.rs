@@ -98,8 +98,14 @@ fn compaction_gives_back_what_scattered_frees_leave() {
     let text = |number: usize| vec![number as u8; 100 + number % 7 * 300];
     let mut pages: Vec<_> =
         (0..20_000).map(|number| (number, Page::string(&arena, Text::Bytes(&text(number))))).collect();
-    pages.retain(|_| random.u8(..10) == 0);
     let pool = arena.pool();
+    // A pass that has had nothing to do with what is freed next is left open.
+    pages.retain(|_| random.bool());
+    while pool.compaction_pass() == 0 {
+        pool.compact_pages(0, 32);
+    }
+    pages.iter_mut().for_each(|(_, page)| page.relocate(&arena));
+    pages.retain(|_| random.u8(..5) == 0);
     while pool.purge() || pool.compact_pages(pool.compaction_pass(), 32) {
         pages.iter_mut().for_each(|(_, page)| page.relocate(&arena));
     }

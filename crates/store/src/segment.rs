@@ -15,6 +15,8 @@ use pages::{Pool, Span, prefetch};
 pub(crate) const MAX_WIDTH: u8 = 8;
 /// The bound of a bucket that has no deadline.
 const UNBOUNDED: u32 = u32::MAX;
+/// Collections that one sweep shows, give or take a bucket's.
+const MAX_TENDED: usize = 16;
 /// How far ahead of a walk over buckets their entries are fetched.
 const LOOKAHEAD: usize = 3;
 
@@ -255,8 +257,8 @@ impl Segment {
     }
 
     /// Reads the buckets that may hold a dead key, and tightens their bounds. `reap` must remove each dead key that
-    /// it is given. A collection that is due is shown to `tending` and forgotten. Returns a time
-    /// no later than any remaining deadline, and no earlier than `now`.
+    /// it is given. A collection that is due is shown to `tending` and forgotten; after a few of those the rest is
+    /// left for the next call. Returns a time no later than any remaining deadline.
     pub fn sweep(
         &mut self,
         now: UnixMillis,
@@ -282,7 +284,12 @@ impl Segment {
         let due = &due[..count];
         due.iter().for_each(|&index| prefetch(self.bucket(index.into())));
         due.iter().take(LOOKAHEAD).for_each(|&index| self.prefetch_entries(index.into(), Bucket::volatile, entries));
+        let mut shown = 0;
         for (turn, index) in due.iter().map(|&index| usize::from(index)).enumerate() {
+            if shown >= MAX_TENDED {
+                self.bounds_mut()[index] = 0;
+                continue;
+            }
             if let Some(&ahead) = due.get(turn + LOOKAHEAD) {
                 self.prefetch_entries(ahead.into(), Bucket::volatile, entries);
             }
@@ -298,7 +305,10 @@ impl Segment {
                 self.prefetch_entries(index, Bucket::occupied, entries);
                 for entry in self.bucket(index).occupied().map(|lane| entries.get(self.bucket(index).handles[lane])) {
                     match entry.due() {
-                        Some(due) if due < now => tending(entry),
+                        Some(due) if due < now => {
+                            tending(entry);
+                            shown += 1;
+                        }
                         due => bound = due.map_or(bound, |due| bound.min(self.bound_for(due))),
                     }
                 }
@@ -306,6 +316,7 @@ impl Segment {
             self.bounds_mut()[index] = bound;
         }
         match self.bounds_mut().iter().copied().fold(UNBOUNDED, u32::min) {
+            _ if shown >= MAX_TENDED => UnixMillis(0),
             UNBOUNDED => {
                 self.has_reminders = false;
                 UnixMillis::NEVER

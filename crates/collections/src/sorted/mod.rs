@@ -34,8 +34,11 @@ pub struct Sorted {
 }
 
 /// Ranges that have left the order.
-#[derive(Clone)]
-struct Stale(Vec<Tree<1>>);
+#[derive(Clone, Default)]
+struct Stale {
+    ranges: Vec<Tree<1>>,
+    memory: usize,
+}
 
 /// Keys are in the order of scores. Zero has no sign.
 #[inline(always)]
@@ -163,13 +166,15 @@ impl Sorted {
             let mut removed = self.order.clone();
             removed.remove_range(arena, ranks.end..removed.len());
             removed.remove_range(arena, 0..ranks.start);
-            self.stale.get_or_insert_with(|| Stale(Vec::new()).into()).0.push(removed);
+            let stale = self.stale.get_or_insert_default();
+            stale.memory += removed.memory();
+            stale.ranges.push(removed);
         }
         self.order.remove_range(arena, ranks);
     }
 
     fn forget_stale(&mut self, arena: &Arena, most: usize) -> usize {
-        let Some(Stale(ranges)) = self.stale.as_deref_mut() else { return 0 };
+        let Some(Stale { ranges, memory }) = self.stale.as_deref_mut() else { return 0 };
         let mut removed = ranges.pop().expect("there is a range while any row is stale");
         let count = most.min(removed.len());
         for row in removed.rows(0..count, End::Front) {
@@ -177,9 +182,11 @@ impl Sorted {
             let is_stale = |score| key_of(score) == row.key && self.order.seek(row.key, row.name()).1.is_none();
             forget(&mut self.scores, &mut self.shared, arena, row.name(), is_stale);
         }
+        *memory -= removed.memory();
         removed.remove_range(arena, 0..count);
+        *memory += removed.memory();
         ranges.extend(Some(removed).filter(|rest| !rest.is_empty()));
-        self.stale.take_if(|stale| stale.0.is_empty());
+        self.stale.take_if(|stale| stale.ranges.is_empty());
         count
     }
 }
@@ -214,7 +221,7 @@ impl Type for Sorted {
     }
 
     fn memory(&self) -> usize {
-        let stale: usize = self.stale.iter().flat_map(|stale| &stale.0).map(Tree::memory).sum();
+        let stale = self.stale.as_ref().map_or(0, |stale| stale.memory);
         self.order.memory() + self.scores.memory() + stale - self.shared
     }
 
@@ -224,7 +231,7 @@ impl Type for Sorted {
 
     fn freeze(&self) -> Sorted {
         // A reader needs to know only whether any row is stale.
-        let stale = self.stale.as_ref().map(|_| Stale(Vec::new()).into());
+        let stale = self.stale.as_ref().map(|_| Box::default());
         Sorted { order: self.order.freeze(), scores: self.scores.freeze(), shared: self.shared, stale }
     }
 

@@ -11,7 +11,7 @@ use store::Entry;
 
 use super::lines::{Note, Notes};
 use super::{Ending, Wait, Waiter};
-use crate::client::{Client, Pause, Session};
+use crate::client::{Client, Pause, REPLY_FLOOR, Session};
 use crate::command::Flags;
 use crate::context::{Context, Step};
 use crate::error::Error;
@@ -163,6 +163,7 @@ impl Keyspace {
         let mut session = Session { db: waiter.db, is_stand_in: true, ..Session::new(waiter.client.clone()) };
         let (mut reply, earlier_notes) = (Reply::default(), self.books.notes.len());
         reply.protocol = waiter.protocol;
+        reply.set_ceiling(self.limits.clients.saturating_sub(self.engine.client_memory()).max(2 * REPLY_FLOOR));
         self.act_for(waiter.db, session.no_touch());
         let mut cx = Context { engine: self.engine, keys: self, reply: &mut reply, session: &mut session, meter };
         match (waiter.command.handler)(&mut cx, waiter.args.args()) {

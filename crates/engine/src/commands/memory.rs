@@ -97,6 +97,7 @@ fn stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 }
 
 fn purge(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.engine.pool.retry_compaction(1);
     cx.defer(Purge { steps_left: cx.engine.pool.resident() / BYTES_PER_PURGE_STEP });
     Ok(())
 }

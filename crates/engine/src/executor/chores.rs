@@ -95,6 +95,7 @@ impl Executor {
         chores.wakeful = chores.wakeful.saturating_sub(1);
         self.engine.stats.take_reading(chores.beat);
         self.engine.pool.settle();
+        self.engine.pool.retry_compaction(512);
 
         let slack = self.keys.slack();
         chores.least_slack = if chores.slack_beats == 0 { slack } else { chores.least_slack.min(slack) };

@@ -13,6 +13,8 @@ use crate::stats::Counter;
 
 /// Dead fields or stale members that are removed in one step.
 const TENDED: usize = 128;
+/// How long tending waits where it takes the data over its limit.
+const POSTPONED_MILLIS: i64 = 100;
 
 /// The collection in an entry. A missing key holds an empty one.
 #[inline(always)]
@@ -105,14 +107,20 @@ impl Keyspace {
     pub(super) fn tend_all(&mut self, keys: Vec<(Db, Vec<u8>)>) {
         let mut allowance = 4 * TENDED;
         for (db, name) in keys {
+            let (before, limits) = (self.data(), self.limits);
+            let most = if before > limits.overdraft { 0 } else { allowance.min(TENDED) };
             let mut slot = self.slot_in(db, &name);
-            let most = allowance.min(TENDED);
-            allowance -= match slot.entry().and_then(Entry::kind) {
+            allowance -= match slot.entry().and_then(Entry::kind).filter(|_| most > 0) {
                 Some(Kind::Hash) => slot.tend::<Hash>(most),
                 Some(Kind::Sorted) => slot.tend::<Sorted>(most),
                 _ => 0,
             };
-            slot.remind();
+            // Tending pages that are shared copies them. That must not outrun eviction.
+            let after = slot.keys.data();
+            let is_costly = after > limits.overdraft || after > before.max(limits.data);
+            let earliest = if is_costly { slot.keys.now.plus(POSTPONED_MILLIS) } else { UnixMillis(0) };
+            slot.shard().postponed_until = earliest.max(slot.shard().postponed_until);
+            slot.remind(earliest);
         }
     }
 }
@@ -121,8 +129,9 @@ impl Slot<'_, '_> {
     /// Removes a hash's dead fields, so that no handler need know of them. Where there are many, the command waits.
     #[inline(always)]
     fn bury_fields<T: Type>(&mut self) -> Outcome {
-        // A shard that has a dead field is due.
-        if T::KIND == Kind::Hash && self.keys.held.get(self.shard).store.due() < self.keys.now {
+        // A shard that has a dead field is due, unless it has put that off.
+        let (shard, now) = (self.keys.held.get(self.shard), self.keys.now);
+        if T::KIND == Kind::Hash && (shard.store.due() < now || now <= shard.postponed_until) {
             return self.bury_fields_of_hash();
         }
         Ok(())
@@ -149,10 +158,10 @@ impl Slot<'_, '_> {
         count
     }
 
-    /// Has the sweep come back when the collection falls due.
-    fn remind(&mut self) {
+    /// Has the sweep come back when the collection falls due, but not before `earliest`.
+    fn remind(&mut self, earliest: UnixMillis) {
         if let Some((place, due)) = self.place.zip(self.entry().and_then(Entry::due)) {
-            self.remind_at(place, due);
+            self.remind_at(place, due.max(earliest));
         }
     }
 
@@ -167,7 +176,7 @@ impl Slot<'_, '_> {
         let (db, key) = (self.db, self.key.bytes);
         self.write(record, 0);
         self.changed(|_| Effect::Put { db, key: key.into(), value: contents.freeze(), lifetime: record.lifetime });
-        self.remind();
+        self.remind(UnixMillis(0));
     }
 
     #[inline(always)]
@@ -177,12 +186,13 @@ impl Slot<'_, '_> {
         is_use: bool,
         change: impl FnOnce(&mut Draft<'_, T>) -> R,
     ) -> Outcome<R> {
-        let Keyspace { held, arena, scratch, .. } = &mut *self.keys;
+        let Keyspace { held, arena, scratch, engine, .. } = &mut *self.keys;
         let shard = held.get_mut(self.shard);
-        let (mut log, is_observed) = (Vec::new(), shard.observed);
+        let (mut log, is_observed, mut breaks_watches) = (Vec::new(), shard.observed, self.place.is_none());
         let run = |subject: Subject<'_, T>| {
-            let mut draft = Draft::new(subject, arena, hint, is_observed.then_some(&mut log));
+            let mut draft = Draft::new(subject, arena, hint, engine.journal.is_some().then_some(&mut log));
             let result = change(&mut draft);
+            breaks_watches |= draft.has_changed_items();
             (result, draft.changes(), draft.is_empty(), T::due(draft.view()))
         };
         let contents = self.place.map(|place| (place, shard.store.entry(place).collection()));
@@ -210,8 +220,8 @@ impl Slot<'_, '_> {
             }
         } else {
             self.keys.books.counters[Counter::Changes] += changes as u64;
-            if !log.is_empty() {
-                self.emit_edits(log);
+            if is_observed {
+                self.emit_edits(log, breaks_watches);
             }
             if is_empty {
                 self.remove();
@@ -220,7 +230,7 @@ impl Slot<'_, '_> {
                 self.keys.held.get(self.shard).lines.note_write(self.db, self.key, &mut self.keys.books.notes);
             }
         }
-        if let Some((place, due)) = self.place.zip(due) {
+        if let Some((place, due)) = self.place.zip(due).filter(|_| is_use) {
             self.remind_at(place, UnixMillis(due));
         }
         Ok(result)
@@ -254,10 +264,13 @@ impl Slot<'_, '_> {
     }
 
     #[cold]
-    fn emit_edits(&mut self, log: Vec<collections::Edit>) {
+    fn emit_edits(&mut self, log: Vec<collections::Edit>, breaks_watches: bool) {
         let (shard, books) = (self.keys.held.get(self.shard), &mut self.keys.books);
+        if breaks_watches {
+            shard.watchers.touch(self.db, self.key.bytes);
+        }
         for edit in log {
-            books.emit(&shard.watchers, Effect::Edit { db: self.db, key: self.key.bytes.into(), edit });
+            books.journal(Effect::Edit { db: self.db, key: self.key.bytes.into(), edit });
         }
     }
 }

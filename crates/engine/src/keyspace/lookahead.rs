@@ -47,16 +47,20 @@ pub(super) struct Lookahead {
 impl Lookahead {
     /// What is known of a key, if it is the next that the running command was expected to look up.
     #[inline(always)]
-    pub fn take(&mut self, name: &[u8]) -> Option<&Expected> {
+    pub fn peek(&self, name: &[u8]) -> Option<&Expected> {
         let expected = self.keys[..self.next.end].get(self.next.start)?;
-        if (expected.name_address, expected.name_len as usize) != (name.as_ptr().addr(), name.len()) {
-            return None;
-        }
+        ((expected.name_address, expected.name_len as usize) == (name.as_ptr().addr(), name.len())).then_some(expected)
+    }
+
+    /// The same, and goes on to the key after it.
+    #[inline(always)]
+    pub fn take(&mut self, name: &[u8]) -> Option<&Expected> {
+        self.peek(name)?;
         self.next.start += 1;
         if self.body > 0 {
             self.fetch_body(self.next.start + 1);
         }
-        Some(expected)
+        self.keys.get(self.next.start - 1)
     }
 
     /// For the next key that the running command was expected to look up.

@@ -1,6 +1,8 @@
 //! One worker's way into the keyspace. Every read and write passes through here, which keeps the accounts and emits
 //! the effects.
 
+#[cfg(test)]
+mod collection_tests;
 mod collections;
 mod editing;
 mod effect;

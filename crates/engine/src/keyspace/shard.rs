@@ -26,6 +26,8 @@ pub(crate) struct Shard {
     pub(super) aging: Option<Walk>,
     pub(super) lease_review: Walk,
     pub(super) relocation: Relocation,
+    /// Until this time it may have collections that are due without saying so.
+    pub(super) postponed_until: UnixMillis,
 }
 
 impl Shard {
@@ -41,6 +43,7 @@ impl Shard {
             aging: None,
             lease_review: Walk::default(),
             relocation: Relocation::default(),
+            postponed_until: UnixMillis(0),
         }
     }
 
@@ -119,9 +122,7 @@ impl Books {
     /// Hands an effect to its consumers. Callers first check that the shard is observed.
     #[cold]
     pub(super) fn emit(&mut self, watchers: &Watchers, effect: Effect<'_>) {
-        if let Some((db, key)) = effect.key()
-            && !matches!(&effect, Effect::Edit { edit, .. } if edit.is_bookkeeping())
-        {
+        if let Some((db, key)) = effect.key() {
             watchers.touch(db, key);
         }
         self.journal(effect);
