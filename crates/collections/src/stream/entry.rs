@@ -9,6 +9,8 @@
 
 use std::ops::Deref;
 
+use pages::Text;
+
 use super::code;
 
 const USUAL: u8 = 0;
@@ -69,7 +71,8 @@ impl Deref for IdText {
 #[derive(Clone, Copy)]
 pub struct StreamEntry<'a> {
     pub id: StreamId,
-    pub(super) packed: &'a [u8],
+    /// The bytes that hold its values, and its names unless they are the usual ones.
+    pub packed: Text<'a>,
     pub(super) usual: &'a [u8],
 }
 
@@ -92,13 +95,13 @@ impl<'a> StreamEntry<'a> {
     /// Each name with its value, in the order of their writing.
     #[inline(always)]
     pub fn fields(self) -> impl Iterator<Item = [&'a [u8]; 2]> + Clone {
-        let (is_named, mut own, mut usual) = (self.packed[0] == NAMED, &self.packed[1..], self.usual);
+        let (is_named, mut own, mut usual) = (self.packed[0] == NAMED, &self.packed.bytes()[1..], self.usual);
         std::iter::from_fn(move || take_field(is_named, &mut own, &mut usual))
     }
 
     /// The field at a mark, and the mark of the next. The default mark is the first field's.
     pub fn field_at(self, FieldMark(own, usual): FieldMark) -> Option<([&'a [u8]; 2], FieldMark)> {
-        let (mut own, mut usual) = (&self.packed[1 + own..], &self.usual[usual..]);
+        let (mut own, mut usual) = (&self.packed.bytes()[1 + own..], &self.usual[usual..]);
         let field = take_field(self.packed[0] == NAMED, &mut own, &mut usual)?;
         Some((field, FieldMark(self.packed.len() - 1 - own.len(), self.usual.len() - usual.len())))
     }

@@ -285,20 +285,22 @@ impl Draft<'_, Stream> {
     }
 
     /// Moves a group past up to `most` new entries, and returns their ranks. With a consumer, they become its pending
-    /// entries, delivered when it was seen.
+    /// entries, delivered when it was seen. Without one, this takes logarithmic time.
     pub fn deliver(&mut self, group: &mut Group<'_>, consumer: Option<&Consumer<'_>>, most: usize) -> Range<usize> {
         let new = self.view().after(group.last_id);
         let ranks = new.start..new.start + new.len().min(most);
         if ranks.is_empty() {
             return ranks;
         }
+        let id_at =
+            |view: View<'_, Stream>, rank| super::id_of(view.stream().entries.get(rank).expect("it was counted"));
         let extent = Extent::of(self.view());
-        for rank in ranks.clone() {
-            let id = super::id_of(self.view().stream().entries.get(rank).expect("it was counted"));
-            extent.advance(group, id);
-            if let Some(consumer) = consumer {
-                self.claim(group, consumer, id, consumer.seen_at, 1);
-            }
+        extent.advance(group, 1, id_at(self.view(), ranks.start));
+        if ranks.len() > 1 {
+            extent.advance(group, ranks.len() - 1, id_at(self.view(), ranks.end - 1));
+        }
+        if let Some(consumer) = consumer {
+            ranks.clone().for_each(|rank| self.claim(group, consumer, id_at(self.view(), rank), consumer.seen_at, 1));
         }
         self.update_group(group);
         ranks

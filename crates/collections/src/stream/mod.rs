@@ -12,7 +12,7 @@ mod tests;
 
 use std::ops::{Range, RangeInclusive};
 
-use pages::Arena;
+use pages::{Account, Arena, BlobDraft, MAX_UNSHARED};
 
 use self::code::{decode, encode};
 use self::entry::Plan;
@@ -90,7 +90,7 @@ impl Type for Stream {
         let (stream, usual) = (view.stream(), view.stream().tables.usual_names());
         stream.entries.rows(ranks, from).map(move |row| StreamEntry {
             id: id_of(row),
-            packed: row.cells[1].bytes(),
+            packed: row.cells[1].text(),
             usual,
         })
     }
@@ -155,7 +155,7 @@ impl<'a> View<'a, Stream> {
     }
 
     pub fn get(self, id: StreamId) -> Option<StreamEntry<'a>> {
-        let packed = self.stream().seek(id).1?.cells[1].bytes();
+        let packed = self.stream().seek(id).1?.cells[1].text();
         Some(StreamEntry { id, packed, usual: self.stream().tables.usual_names() })
     }
 
@@ -201,17 +201,23 @@ impl Draft<'_, Stream> {
         let (stream, arena) = self.parts();
         debug_assert!(id > stream.last_id);
         let plan = stream.plan(arena, fields.clone());
-        let (mut short, mut long);
+        let (mut short, mut long, blob);
         let packed = if plan.len <= MAX_INLINE {
             short = [0; MAX_INLINE];
-            &mut short[..plan.len]
-        } else {
+            plan.pack(fields.clone(), &mut short[..plan.len]);
+            &short[..plan.len]
+        } else if plan.len <= MAX_UNSHARED {
             long = vec![0; plan.len];
-            &mut long[..]
+            plan.pack(fields.clone(), &mut long);
+            &long[..]
+        } else {
+            let mut draft = BlobDraft::new(arena.pool(), plan.len, Account::Data);
+            plan.pack(fields.clone(), draft.next(plan.len));
+            blob = draft.finish();
+            blob.bytes()
         };
-        plan.pack(fields.clone(), packed);
         let sequence = encode([id.sequence]);
-        stream.entries.push(arena, End::Back, &Row { key: id.millis, cells: [(*sequence).into(), (*packed).into()] });
+        stream.entries.push(arena, End::Back, &Row { key: id.millis, cells: [(*sequence).into(), packed.into()] });
         (stream.last_id, stream.entries_added) = (id, stream.entries_added.saturating_add(1));
         self.note(1, &["XADD"], || [id_word(id)].into_iter().chain(fields.flatten().map(Vec::from)).collect());
     }

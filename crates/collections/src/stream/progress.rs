@@ -38,10 +38,11 @@ impl Extent {
         (id <= self.first_id && !self.has_gap_from(self.first_id)).then(|| gone + u64::from(id == self.first_id))
     }
 
-    /// Moves a group on to the next entry.
-    pub fn advance(&self, group: &mut Group<'_>, id: StreamId) {
+    /// Moves a group on by `count` entries, to the one with this id. A count that is not known can become so at the
+    /// stream's first entry, so a group must reach that by a step of its own.
+    pub fn advance(&self, group: &mut Group<'_>, count: usize, id: StreamId) {
         let can_count = group.last_id >= self.first_id && !self.has_gap_from(group.last_id);
-        let counted = group.entries_read.filter(|_| can_count).map(|read| read.saturating_add(1));
+        let counted = group.entries_read.filter(|_| can_count).map(|read| read.saturating_add(count as u64));
         (group.last_id, group.entries_read) = (id, counted.or_else(|| self.added_through(id)));
     }
 }

@@ -1,22 +1,7 @@
 use std::time::Duration;
 
 use crate::testing::Rig;
-use crate::{Executor, Peer, Status};
-
-/// Opens another connection and sends it a command that blocks.
-fn wait(rig: &mut Rig, command: &str) -> usize {
-    let token = rig.connections.insert(rig.executor.connect(Peer::default()));
-    rig.connections[token].settle_at(0, token);
-    rig.call_on(token, command);
-    assert_eq!(rig.connections[token].status(), Status::Blocked);
-    token
-}
-
-/// What a blocked connection replies when it is next given a turn.
-fn answer(rig: &mut Rig, token: usize) -> String {
-    rig.executor.run(&mut rig.connections, &[token]);
-    rig.call_on(token, "")
-}
+use crate::{Executor, Status};
 
 fn chores(rig: &mut Rig) -> (Duration, Vec<usize>) {
     rig.executor.run(&mut rig.connections, &[]);
@@ -26,21 +11,21 @@ fn chores(rig: &mut Rig) -> (Duration, Vec<usize>) {
 #[test]
 fn a_waiter_is_served_before_the_writers_next_command() {
     let mut rig = Rig::new("");
-    let waiter = wait(&mut rig, "BLPOP other q 0\nECHO behind");
+    let waiter = rig.wait("BLPOP other q 0\nECHO behind");
     assert_eq!(rig.call("RPUSH q x\nLPOP q"), ":1 $-1");
     assert_eq!(chores(&mut rig).1, [waiter]);
-    assert_eq!(answer(&mut rig, waiter), "*2 $1 q $1 x $6 behind");
+    assert_eq!(rig.answer(waiter), "*2 $1 q $1 x $6 behind");
     assert!(rig.call("INFO clients").contains("total_blocking_keys:0"));
 }
 
 #[test]
 fn a_waiter_keeps_its_own_database_and_protocol() {
     let mut rig = Rig::new("");
-    let waiter = wait(&mut rig, "HELLO 3\nSELECT 2\nBLPOP q 1\nBLPOP q 1");
+    let waiter = rig.wait("HELLO 3\nSELECT 2\nBLPOP q 1\nBLPOP q 1");
     assert_eq!(rig.call("RPUSH q x\nCOPY q q DB 2\nLLEN q"), ":1 :1 :1");
-    assert_eq!(answer(&mut rig, waiter), "*2 $1 q $1 x");
+    assert_eq!(rig.answer(waiter), "*2 $1 q $1 x");
     rig.advance(1001);
-    assert_eq!(answer(&mut rig, waiter), "_");
+    assert_eq!(rig.answer(waiter), "_");
 }
 
 #[test]
@@ -54,34 +39,33 @@ fn every_way_for_a_list_to_arrive_wakes_a_waiter() {
         "MULTI\nRPUSH q y\nDEL q\nEXEC\nMULTI\nRPUSH q y\nSET q string\nEXEC\nDEL q\nRPUSH q x",
     ] {
         let mut rig = Rig::new("");
-        let waiter = wait(&mut rig, "BLPOP q q 0");
+        let waiter = rig.wait("BLPOP q q 0");
         rig.call(arrival);
-        assert_eq!(answer(&mut rig, waiter), "*2 $1 q $1 x", "{arrival}");
+        assert_eq!(rig.answer(waiter), "*2 $1 q $1 x", "{arrival}");
     }
 }
 
 #[test]
 fn a_move_that_fails_leaves_the_element_to_the_next_waiter() {
     let mut rig = Rig::new("");
-    let [failing, mover, last] =
-        ["BRPOPLPUSH a s 0", "BRPOPLPUSH a b 0", "BLMPOP 0 1 b LEFT"].map(|it| wait(&mut rig, it));
+    let [failing, mover, last] = ["BRPOPLPUSH a s 0", "BRPOPLPUSH a b 0", "BLMPOP 0 1 b LEFT"].map(|it| rig.wait(it));
     assert_eq!(rig.call("SET s v\nRPUSH a x\nEXISTS a b"), "+OK :1 :0");
-    assert!(answer(&mut rig, failing).starts_with("-WRONGTYPE"));
-    assert_eq!(answer(&mut rig, mover), "$1 x");
-    assert_eq!(answer(&mut rig, last), "*2 $1 b *1 $1 x");
+    assert!(rig.answer(failing).starts_with("-WRONGTYPE"));
+    assert_eq!(rig.answer(mover), "$1 x");
+    assert_eq!(rig.answer(last), "*2 $1 b *1 $1 x");
 }
 
 #[test]
 fn a_worker_sleeps_until_the_first_deadline_has_passed() {
     let mut rig = Rig::new("--timeout 1");
-    let (timed, patient) = (wait(&mut rig, "BLPOP q 30.05"), wait(&mut rig, "BLPOP q 0"));
+    let (timed, patient) = (rig.wait("BLPOP q 30.05"), rig.wait("BLPOP q 0"));
     rig.idle(5000);
     assert_eq!(chores(&mut rig), (Duration::from_millis(25_051), vec![]));
     rig.advance(25_050);
     assert_eq!(chores(&mut rig).1, []);
     rig.advance(1);
     assert_eq!(chores(&mut rig).1, [timed]);
-    assert_eq!(answer(&mut rig, timed), "*-1");
+    assert_eq!(rig.answer(timed), "*-1");
     rig.executor.patrol(&mut rig.connections[patient]);
     assert_eq!(rig.connections[patient].status(), Status::Blocked);
 }
@@ -89,11 +73,11 @@ fn a_worker_sleeps_until_the_first_deadline_has_passed() {
 #[test]
 fn a_deadline_follows_its_connection_to_another_worker() {
     let mut rig = Rig::new("");
-    let waiter = wait(&mut rig, "BLPOP q 1");
+    let waiter = rig.wait("BLPOP q 1");
     rig.executor.release(&rig.connections[waiter]);
     assert!(rig.executor.timers.is_empty());
     rig.executor = Executor::new(rig.executor.engine, 1);
-    assert_eq!(answer(&mut rig, waiter), "");
+    assert_eq!(rig.answer(waiter), "");
     rig.advance(1001);
     assert_eq!(chores(&mut rig).1, [waiter]);
 }
@@ -101,7 +85,7 @@ fn a_deadline_follows_its_connection_to_another_worker() {
 #[test]
 fn those_who_have_gone_take_nothing() {
     let mut rig = Rig::new("");
-    let [ended, _killed, closed, _unblocked] = [(); 4].map(|()| wait(&mut rig, "BLPOP q 0"));
+    let [ended, _killed, closed, _unblocked] = [(); 4].map(|()| rig.wait("BLPOP q 0"));
     rig.connections[ended].end_input();
     rig.executor.disconnect(rig.connections.remove(closed));
     assert_eq!(rig.call("CLIENT KILL ID 4\nCLIENT UNBLOCK 6\nCLIENT UNBLOCK 6\nRPUSH q x\nLLEN q"), ":1 :1 :0 :1 :1");
@@ -110,21 +94,21 @@ fn those_who_have_gone_take_nothing() {
 #[test]
 fn a_muted_waiter_takes_its_element_in_silence() {
     let mut rig = Rig::new("");
-    let waiter = wait(&mut rig, "CLIENT REPLY SKIP\nBLPOP q 0\nLLEN q");
+    let waiter = rig.wait("CLIENT REPLY SKIP\nBLPOP q 0\nLLEN q");
     rig.call("RPUSH q x");
-    assert_eq!(answer(&mut rig, waiter), ":0");
+    assert_eq!(rig.answer(waiter), ":0");
 }
 
 #[test]
 fn a_crowd_is_served_in_order_and_in_slices_while_the_writer_waits() {
     let mut rig = Rig::new("");
-    let waiters: Vec<_> = (0..5000).map(|_| wait(&mut rig, "BLPOP q 0")).collect();
+    let waiters: Vec<_> = (0..5000).map(|_| rig.wait("BLPOP q 0")).collect();
     let elements: Vec<_> = (1000..6001).map(|number| number.to_string()).collect();
     assert_eq!(rig.call(&format!("RPUSH q {}\nLLEN q", elements.join(" "))), ":5001");
     while chores(&mut rig).0 == Duration::ZERO {}
     assert_eq!(rig.call(""), ":1");
     for (waiter, element) in waiters.into_iter().zip(elements) {
-        assert_eq!(answer(&mut rig, waiter), format!("*2 $1 q $4 {element}"));
+        assert_eq!(rig.answer(waiter), format!("*2 $1 q $4 {element}"));
     }
 }
 
@@ -134,12 +118,12 @@ fn a_busy_shard_only_delays_a_wake_up() {
     let shard_of = |name: &str| rig.executor.keys.shard_of(name.as_bytes());
     let far = (0..).map(|number| format!("k{number}")).find(|name| shard_of(name) != shard_of("q")).unwrap();
     let shard = &rig.executor.engine.shards[shard_of(&far)].0;
-    let waiter = wait(&mut rig, &format!("BLPOP {far} q 0"));
+    let waiter = rig.wait(&format!("BLPOP {far} q 0"));
     let busy = shard.lock();
     assert_eq!(rig.call("RPUSH q x\nLLEN q"), ":1");
     assert_eq!(chores(&mut rig).1, []);
     drop(busy);
     while chores(&mut rig).0 == Duration::ZERO {}
-    assert_eq!(answer(&mut rig, waiter), "*2 $1 q $1 x");
+    assert_eq!(rig.answer(waiter), "*2 $1 q $1 x");
     assert_eq!(rig.call(""), ":0");
 }

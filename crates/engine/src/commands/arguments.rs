@@ -26,6 +26,19 @@ pub(super) fn integer(word: &[u8]) -> Outcome<i64> {
     resp::parse_i64(word).ok_or(Error::NotInteger)
 }
 
+/// An integer whose sign tells a direction, and so must have an opposite.
+pub(super) fn signed_count(word: &[u8]) -> Outcome<i64> {
+    match integer(word)? {
+        i64::MIN => Err(Error::other(format_args!("value is out of range, value must between -{0} and {0}", i64::MAX))),
+        count => Ok(count),
+    }
+}
+
+/// A limit for which zero stands for no limit.
+pub(super) fn or_all(most: usize) -> usize {
+    if most == 0 { usize::MAX } else { most }
+}
+
 #[inline(always)]
 pub(super) fn float(word: &[u8]) -> Outcome<f64> {
     resp::parse_f64(word).ok_or(Error::Said("ERR value is not a valid float"))

@@ -8,7 +8,7 @@ mod tests;
 use collections::{End, List};
 use resp::Args;
 
-use super::arguments::{Bounds, integer, keyword};
+use super::arguments::{Bounds, integer, keyword, signed_count};
 use super::items::{reply_bulk, reply_cell, reply_items};
 use crate::command::{Command, Flags, Handler, KeySpec, KeyUse, Search, flags};
 use crate::context::Context;
@@ -120,12 +120,8 @@ fn rank(index: &[u8], len: usize) -> Outcome<Option<usize>> {
 
 /// The end that a signed count starts from, and its size.
 fn directed(word: &[u8]) -> Outcome<(End, usize)> {
-    match integer(word)? {
-        i64::MIN => Err(Error::Said(
-            "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807",
-        )),
-        count => Ok((if count < 0 { End::Back } else { End::Front }, count.unsigned_abs() as usize)),
-    }
+    let count = signed_count(word)?;
+    Ok((if count < 0 { End::Back } else { End::Front }, count.unsigned_abs() as usize))
 }
 
 fn lindex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

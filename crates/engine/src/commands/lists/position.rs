@@ -7,7 +7,7 @@ use collections::{End, List, Owned, View};
 use resp::{Args, Later, Reply};
 
 use super::directed;
-use crate::commands::arguments::is;
+use crate::commands::arguments::{is, or_all};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
 
@@ -106,8 +106,7 @@ impl Job for LongSearch {
 /// A limit, of which zero means none.
 fn limit(word: &[u8], complaint: &'static str) -> Outcome<usize> {
     match resp::parse_i64(word) {
-        Some(0) => Ok(usize::MAX),
-        Some(limit @ 1..) => Ok(limit as usize),
+        Some(limit @ 0..) => Ok(or_all(limit as usize)),
         _ => Err(Error::Said(complaint)),
     }
 }

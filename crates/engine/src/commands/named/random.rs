@@ -7,7 +7,7 @@ use resp::{Args, Later, Reply};
 
 use super::Named;
 use super::shuffle::Shuffle;
-use crate::commands::arguments::{integer, is};
+use crate::commands::arguments::{is, signed_count};
 use crate::commands::items::{reply_bulk, reply_items};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
@@ -50,10 +50,7 @@ fn parse<T: Named>(count: &[u8], options: Args<'_>) -> Outcome<(i64, bool)> {
     if T::WITH_VALUES.is_none() && !options.is_empty() {
         return Err(Error::Syntax);
     }
-    let count = integer(count)?;
-    if count == i64::MIN {
-        return Err(Error::other(format_args!("value is out of range, value must between -{0} and {0}", i64::MAX)));
-    }
+    let count = signed_count(count)?;
     match options.get(0).zip(T::WITH_VALUES) {
         None => Ok((count, false)),
         Some((word, option)) if options.len() > 1 || !is(word, option) => Err(Error::Syntax),

@@ -5,9 +5,9 @@ use resp::{Args, Reply};
 
 use super::groups::named_group;
 use super::replies::{Backlog, reply_consumers, reply_entries, reply_entry, reply_id, reply_in_parts, write_part};
-use super::{command, existing, now, or_all};
+use super::{command, existing, now};
 use crate::command::{Command, Flags, Handler, KeySpec, flags, tips};
-use crate::commands::arguments::{integer, is};
+use crate::commands::arguments::{integer, is, or_all};
 use crate::commands::introspect::{misused, reply_help};
 use crate::context::Context;
 use crate::error::Outcome;

@@ -3,9 +3,12 @@
 pub(super) mod groups;
 mod ids;
 pub(super) mod info;
+#[cfg(test)]
+mod limit_tests;
 pub(super) mod pending;
 pub(super) mod read;
 mod replies;
+mod search;
 #[cfg(test)]
 mod tests;
 mod trim;
@@ -72,11 +75,6 @@ fn existing(stream: View<'_, Stream>) -> Outcome<View<'_, Stream>> {
 /// A count of which less than none is none.
 fn count(word: &[u8]) -> Outcome<usize> {
     Ok(integer(word)?.max(0) as usize)
-}
-
-/// A limit for which zero stands for no limit.
-fn or_all(most: usize) -> usize {
-    if most == 0 { usize::MAX } else { most }
 }
 
 fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

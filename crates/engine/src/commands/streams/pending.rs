@@ -4,11 +4,12 @@ use collections::{Consumer, Draft, End, Group, Pending, Stream, StreamId, View};
 use resp::{Args, Reply, parse_i64};
 
 use super::groups::working_group;
-use super::replies::{Backlog, reply_consumers, reply_entry_at, reply_id, reply_in_parts, write_part};
+use super::replies::{Backlog, reply_entry_at, reply_id, reply_list};
+use super::search::{SLICE, search};
 use super::{DELETES, READS, UPDATES, command, count, ids, now};
 use crate::command::{Command, Flags, flags, tips};
 use crate::commands::arguments::{integer, is};
-use crate::context::Context;
+use crate::context::{Context, Step};
 use crate::error::{Error, Outcome, excerpt};
 
 /// How many pending entries `XAUTOCLAIM` looks at for each that it may claim.
@@ -51,9 +52,7 @@ fn delivered_by(least_idle: i64, now: u64) -> Option<i64> {
 
 fn xpending(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if args.len() == 3 {
-        let stream = cx.keys.view(&args[1])?;
-        reply_summary(cx.reply, stream, &working_group(stream, &args[1], &args[2], "")?);
-        return Ok(());
+        return summarize(cx, args);
     }
     if !(6..=9).contains(&args.len()) {
         return Err(Error::Syntax);
@@ -70,26 +69,56 @@ fn xpending(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         consumer => Backlog::of(&group, consumer.flatten().as_ref()),
     };
-    (backlog.ids, backlog.delivered_by) = (ids, delivered_by(least_idle, now));
-    backlog.reply(cx.reply, stream, most, move |reply, stream, group, pending| {
+    backlog.ids = ids;
+    let write = move |reply: &mut Reply, stream: View<'_, Stream>, group: &Group<'_>, pending: Pending| {
         reply.array(4);
         reply_id(reply, pending.id);
         reply.bulk(stream.owner(group, &pending));
         reply.integer(now.saturating_sub(pending.delivered_at) as i64);
         reply.integer(pending.deliveries as i64);
+    };
+    let Some(latest) = delivered_by(least_idle, now) else {
+        backlog.reply(cx.reply, stream, most, write);
+        return Ok(());
+    };
+    let look = move |stream: View<'_, Stream>, found: &mut Vec<Pending>| {
+        let unseen = backlog.iter(stream);
+        let is_last = unseen.len() <= SLICE;
+        let seen = unseen.take(SLICE).inspect(|pending| backlog.pass(pending.id));
+        found.extend(seen.filter(|pending| pending.delivered_at as i64 <= latest).take(most - found.len()));
+        if is_last || found.len() == most { Step::Done } else { Step::More }
+    };
+    let group = group.unnamed();
+    let job = search(cx.reply, stream, look, move |reply, stream, found| {
+        reply_list(reply, stream, found, move |reply, stream, pending| write(reply, stream, &group, pending));
     });
+    job.into_iter().for_each(|job| cx.defer(job));
     Ok(())
 }
 
-fn reply_summary(reply: &mut Reply, stream: View<'_, Stream>, group: &Group<'_>) {
-    fn owned(stream: View<'_, Stream>, group: &Group<'_>, consumer: &Consumer<'_>) -> usize {
-        Backlog::of(group, Some(consumer)).len(stream)
-    }
-    let total = Backlog::of(group, None).len(stream);
+fn summarize(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let stream = cx.keys.view(&args[1])?;
+    let (group, mut next) = (working_group(stream, &args[1], &args[2], "")?.unnamed(), 0);
+    let look = move |stream: View<'_, Stream>, owners: &mut Vec<(usize, usize)>| {
+        let unseen = stream.consumers(&group, next);
+        let is_last = unseen.len() <= SLICE;
+        let counts = unseen.take(SLICE).map(|consumer| Backlog::of(&group, Some(&consumer)).len(stream));
+        owners.extend((next..).zip(counts).filter(|&(_, count)| count > 0));
+        next += SLICE;
+        if is_last { Step::Done } else { Step::More }
+    };
+    let job = search(cx.reply, stream, look, move |reply, stream, owners| reply_summary(reply, stream, group, owners));
+    job.into_iter().for_each(|job| cx.defer(job));
+    Ok(())
+}
+
+/// `owners` has the rank of each consumer that has pending entries, and their number.
+fn reply_summary(reply: &mut Reply, stream: View<'_, Stream>, group: Group<'static>, owners: Vec<(usize, usize)>) {
+    let total = Backlog::of(&group, None).len(stream);
     reply.array(4);
     reply.count(total);
     for end in [End::Front, End::Back] {
-        match stream.pending(group, StreamId::MIN..=StreamId::MAX, end).next() {
+        match stream.pending(&group, StreamId::MIN..=StreamId::MAX, end).next() {
             Some(pending) => reply_id(reply, pending.id),
             None => reply.null(),
         }
@@ -97,13 +126,10 @@ fn reply_summary(reply: &mut Reply, stream: View<'_, Stream>, group: &Group<'_>)
     if total == 0 {
         return reply.null_array();
     }
-    reply.array(stream.consumers(group, 0).filter(|consumer| owned(stream, group, consumer) > 0).count());
-    reply_consumers(reply, stream, group, |reply, stream, group, consumer| {
-        if let count @ 1.. = owned(stream, group, &consumer) {
-            reply.array(2);
-            reply.bulk(consumer.name);
-            reply.bulk(itoa::Buffer::new().format(count).as_bytes());
-        }
+    reply_list(reply, stream, owners, move |reply, stream, (rank, count)| {
+        reply.array(2);
+        reply.bulk(stream.consumers(&group, rank).next().expect("it was counted").name);
+        reply.bulk(itoa::Buffer::new().format(count).as_bytes());
     });
 }
 
@@ -187,16 +213,19 @@ pub(super) fn one_more(deliveries: u64) -> u64 {
 
 /// The entries with these ids, or just the ids.
 fn reply_listed(reply: &mut Reply, stream: View<'_, Stream>, ids: Vec<StreamId>, just_ids: bool) {
-    reply.array(ids.len());
-    reply_in_parts(reply, stream, ids.len(), move |reply, stream, done| {
-        write_part(reply, ids[done..].iter(), |reply, &id| {
+    reply_list(
+        reply,
+        stream,
+        ids,
+        move |reply, stream, id| {
             if just_ids { reply_id(reply, id) } else { reply_entry_at(reply, stream, id) }
-        })
-    });
+        },
+    );
 }
 
 fn xclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now = now(cx);
+    cx.keys.admit_overdraft()?;
     cx.keys.change::<Stream, _>(&args[1], |stream| {
         let mut group = working_group(stream.view(), &args[1], &args[2], "")?;
         let mut claim = Claim::new(&args[4], now, "XCLAIM")?;
@@ -226,6 +255,7 @@ fn xautoclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             most = count.ok_or(Error::Said("ERR COUNT must be > 0"))? as usize;
         }
     }
+    cx.keys.admit_overdraft()?;
     cx.keys.change::<Stream, _>(&args[1], |stream| {
         let group = working_group(stream.view(), &args[1], &args[2], "")?;
         let mut consumer = stream.enlist(&group, &args[3], now);

@@ -7,10 +7,10 @@ use store::UnixMillis;
 use super::groups::working_group;
 use super::pending::one_more;
 use super::replies::{Backlog, reply_entries, reply_entry_at};
-use super::{command, count, ids, now, or_all};
+use super::{command, count, ids, now};
 use crate::blocking::{Want, timeout_in_millis};
 use crate::command::{Command, KeySpec, Search, flags};
-use crate::commands::arguments::is;
+use crate::commands::arguments::{is, or_all};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -30,6 +30,9 @@ pub(in crate::commands) const COMMANDS: &[Command] = &[
 ];
 
 const IN_GROUP: &str = " in XREADGROUP with GROUP option";
+/// The most entries of one stream that are made pending, or delivered again, for a reader that sets no limit. Each is a
+/// write, and the stream is locked for them all.
+const MOST_UNASKED: usize = 10_000;
 
 #[derive(Default)]
 struct Options<'a> {
@@ -85,6 +88,10 @@ impl<'a> Options<'a> {
         Ok(Options { first: args.len() - rest, keys: rest / 2, ..options })
     }
 
+    fn most_pending(&self) -> usize {
+        if self.most == usize::MAX { MOST_UNASKED } else { self.most }
+    }
+
     /// Each key with its id.
     fn streams(&self, args: Args<'a>) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
         args.skip(self.first).iter().zip(args.skip(self.first + self.keys).iter())
@@ -129,13 +136,14 @@ fn history_start(word: &[u8]) -> Outcome<Option<StreamId>> {
 fn read(cx: &mut Context<'_>, args: Args<'_>, in_group: bool) -> Outcome {
     let now = now(cx);
     let options = Options::parse(args, in_group, cx.keys.now)?;
-    let mut has_news = false;
+    let (mut has_news, mut grows) = (false, false);
     for (key, id) in options.streams(args) {
         let stream = cx.keys.view(key)?;
         let last_read = match options.reader {
-            Some([group, _]) => {
+            Some([group, consumer]) => {
                 let group = working_group(stream, key, group, IN_GROUP)?;
-                history_start(id)?;
+                let makes_pending = history_start(id)?.is_none() && !options.no_ack && group.last_id < stream.last_id();
+                grows = grows || makes_pending || stream.consumer(&group, consumer).is_none();
                 group.last_id
             }
             None => position(stream, id)?,
@@ -145,6 +153,9 @@ fn read(cx: &mut Context<'_>, args: Args<'_>, in_group: bool) -> Outcome {
     // A consumer that is woken for nothing leaves no trace, and so can be deleted while it waits.
     if cx.session.is_stand_in && !has_news {
         return wait(cx, args, &options);
+    }
+    if grows {
+        cx.keys.admit_overdraft()?;
     }
     // With several keys, only the end tells how many have anything.
     let (mut draft, mut served) = (cx.reply.draft(), 0);
@@ -210,7 +221,9 @@ fn consume(
     let mut group = working_group(stream.view(), key, group, IN_GROUP)?;
     let mut consumer = stream.enlist(&group, consumer, now);
     let Some(start) = history_start(id)? else {
-        let ranks = stream.deliver(&mut group, Some(&consumer).filter(|_| !options.no_ack), options.most);
+        let (owner, most) =
+            if options.no_ack { (None, options.most) } else { (Some(&consumer), options.most_pending()) };
+        let ranks = stream.deliver(&mut group, owner, most);
         if ranks.is_empty() {
             return Ok(false);
         }
@@ -224,12 +237,12 @@ fn consume(
     let mut backlog = Backlog::of(&group, Some(&consumer));
     backlog.ids = start..=StreamId::MAX;
     let is_there = |pending: &Pending| stream.view().get(pending.id).is_some();
-    let again: Vec<_> = backlog.iter(stream.view()).take(options.most).filter(is_there).collect();
+    let again: Vec<_> = backlog.iter(stream.view()).take(options.most_pending()).filter(is_there).collect();
     again
         .into_iter()
         .for_each(|pending| stream.claim(&group, &consumer, pending.id, now, one_more(pending.deliveries)));
     options.announce(reply, key);
-    backlog.reply(reply, stream.view(), options.most, |reply, stream, _, pending| {
+    backlog.reply(reply, stream.view(), options.most_pending(), |reply, stream, _, pending| {
         reply_entry_at(reply, stream, pending.id)
     });
     Ok(true)

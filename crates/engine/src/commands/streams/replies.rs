@@ -4,9 +4,14 @@ use std::ops::{Range, RangeInclusive};
 
 use collections::{Consumer, End, Group, Owned, Pending, Stream, StreamEntry, StreamId, View};
 use either::Either;
+use pages::Text;
 use resp::{Later, Reply};
 
 use crate::commands::items::reply_items;
+use crate::commands::strings::reply_shared;
+
+/// A shorter string of a large entry costs less to copy than to share.
+const LEAST_SHARED: usize = 1024;
 
 #[inline(always)]
 pub(super) fn reply_id(reply: &mut Reply, id: StreamId) {
@@ -19,9 +24,22 @@ pub(super) fn reply_entry(reply: &mut Reply, entry: StreamEntry<'_>) {
     reply_id(reply, entry.id);
     reply.array(2 * entry.fields().count());
     for [name, value] in entry.fields() {
-        reply.bulk(name);
-        reply.bulk(value);
+        reply_string(reply, entry.packed, name);
+        reply_string(reply, entry.packed, value);
     }
+}
+
+/// A name or a value. A long one in a large entry is sent from where it lies.
+#[inline(always)]
+fn reply_string(reply: &mut Reply, packed: Text<'_>, string: &[u8]) {
+    if let Text::Blob(blob) = packed
+        && string.len() >= LEAST_SHARED
+        && blob.bytes().as_ptr_range().contains(&string.as_ptr())
+    {
+        let start = string.as_ptr().addr() - blob.bytes().as_ptr().addr();
+        return reply_shared(reply, blob, start..start + string.len());
+    }
+    reply.bulk(string);
 }
 
 /// The entry with an id, or that id and nil if it has gone.
@@ -58,19 +76,40 @@ pub(super) fn write_part<T>(reply: &mut Reply, items: impl Iterator<Item = T>, w
 
 /// Replies for `count` items. `write` is told how many are done, goes on by [`write_part`], and returns what that does.
 /// After the first part it is shown a frozen version.
-pub(super) fn reply_in_parts<F>(reply: &mut Reply, stream: View<'_, Stream>, count: usize, mut write: F)
+pub(super) fn reply_in_parts<F>(reply: &mut Reply, stream: View<'_, Stream>, count: usize, write: F)
+where
+    F: FnMut(&mut Reply, View<'_, Stream>, usize) -> usize + Send + 'static,
+{
+    reply_holding(reply, stream, count, 0, write);
+}
+
+/// The same for a `write` that holds so many bytes.
+fn reply_holding<F>(reply: &mut Reply, stream: View<'_, Stream>, count: usize, memory: usize, mut write: F)
 where
     F: FnMut(&mut Reply, View<'_, Stream>, usize) -> usize + Send + 'static,
 {
     let done = write(reply, stream, 0);
     if done < count {
-        reply.later(Parts { stream: stream.freeze(), left: done..count, write });
+        reply.later(Parts { stream: stream.freeze(), left: done..count, memory, write });
     }
+}
+
+/// An array of these items, each as `write` spells it.
+pub(super) fn reply_list<T, F>(reply: &mut Reply, stream: View<'_, Stream>, items: Vec<T>, write: F)
+where
+    T: Copy + Send + 'static,
+    F: Fn(&mut Reply, View<'_, Stream>, T) + Send + 'static,
+{
+    reply.array(items.len());
+    reply_holding(reply, stream, items.len(), items.capacity() * size_of::<T>(), move |reply, stream, done| {
+        write_part(reply, items[done..].iter(), |reply, &item| write(reply, stream, item))
+    });
 }
 
 struct Parts<F> {
     stream: Owned<Stream>,
     left: Range<usize>,
+    memory: usize,
     write: F,
 }
 
@@ -83,6 +122,10 @@ impl<F: FnMut(&mut Reply, View<'_, Stream>, usize) -> usize + Send> Later for Pa
     fn kept(&self) -> usize {
         self.stream.kept()
     }
+
+    fn memory(&self) -> usize {
+        self.memory
+    }
 }
 
 /// Some of a group's pending entries.
@@ -90,32 +133,29 @@ pub(super) struct Backlog {
     group: Group<'static>,
     consumer: Option<Consumer<'static>>,
     pub ids: RangeInclusive<StreamId>,
-    /// Only those that were delivered no later than this.
-    pub delivered_by: Option<i64>,
 }
 
 impl Backlog {
     /// All of the group's, or of one consumer's.
     pub fn of(group: &Group<'_>, consumer: Option<&Consumer<'_>>) -> Backlog {
         let (group, consumer) = (group.unnamed(), consumer.map(|consumer| consumer.unnamed()));
-        Backlog { group, consumer, ids: StreamId::MIN..=StreamId::MAX, delivered_by: None }
+        Backlog { group, consumer, ids: StreamId::MIN..=StreamId::MAX }
     }
 
-    fn in_range<'a>(&self, stream: View<'a, Stream>) -> impl ExactSizeIterator<Item = Pending> + use<'a> {
+    pub fn iter<'a>(&self, stream: View<'a, Stream>) -> impl ExactSizeIterator<Item = Pending> + use<'a> {
         match &self.consumer {
             Some(consumer) => Either::Left(stream.owned(&self.group, consumer, self.ids.clone())),
             None => Either::Right(stream.pending(&self.group, self.ids.clone(), End::Front)),
         }
     }
 
-    pub fn iter<'a>(&self, stream: View<'a, Stream>) -> impl Iterator<Item = Pending> + use<'a> {
-        let latest = self.delivered_by.unwrap_or(i64::MAX);
-        self.in_range(stream).filter(move |pending| pending.delivered_at as i64 <= latest)
+    /// Leaves out this entry and those before it. Nothing follows the greatest id, so that is never passed.
+    pub fn pass(&mut self, id: StreamId) {
+        self.ids = id.next().unwrap_or(id)..=*self.ids.end();
     }
 
-    /// How many there are, whenever they were delivered.
     pub fn len(&self, stream: View<'_, Stream>) -> usize {
-        self.in_range(stream).len()
+        self.iter(stream).len()
     }
 
     /// Replies with an array of up to `most`, each as `write` spells it.
@@ -123,13 +163,14 @@ impl Backlog {
     where
         F: Fn(&mut Reply, View<'_, Stream>, &Group<'_>, Pending) + Send + 'static,
     {
-        let is_filtered = self.delivered_by.is_some();
-        let count = if is_filtered { self.iter(stream).take(most).count() } else { self.len(stream).min(most) };
+        let count = self.len(stream).min(most);
         reply.array(count);
         reply_in_parts(reply, stream, count, move |reply, stream, done| {
             let items = self.iter(stream).take(count - done);
-            let items = items.inspect(|pending| self.ids = pending.id.next().unwrap_or(pending.id)..=*self.ids.end());
-            write_part(reply, items, |reply, pending| write(reply, stream, &self.group, pending))
+            let group = self.group;
+            write_part(reply, items.inspect(|pending| self.pass(pending.id)), |reply, pending| {
+                write(reply, stream, &group, pending)
+            })
         });
     }
 }

@@ -3,8 +3,8 @@
 use collections::{Draft, Stream, StreamId};
 use resp::Args;
 
-use super::{ids, or_all};
-use crate::commands::arguments::{integer, is};
+use super::ids;
+use crate::commands::arguments::{integer, is, or_all};
 use crate::error::{Error, Outcome};
 
 /// The most that a rough trim removes without `LIMIT`, as in Redis.

@@ -9,7 +9,7 @@ use pages::Text;
 use resp::{Args, Reply};
 use store::{Entry, UnixMillis};
 
-use self::frozen::reply_shared;
+pub(super) use self::frozen::reply_shared;
 use super::arguments::{TimeUnit, integer, invalid_expire_time, is, keyword};
 use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
