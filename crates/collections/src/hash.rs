@@ -48,6 +48,17 @@ impl Hash {
         false
     }
 
+    /// What is left to fetch once the search for a field's deadline has ended at a spot.
+    #[inline]
+    pub(crate) fn probe_past_deadline(&self, name: &[u8], spot: Spot, is_placed: bool) -> Option<Probe<'_>> {
+        let deadlines = self.deadlines.as_ref()?;
+        match deadlines.score(name, spot) {
+            Some(_) if is_placed => deadlines.probe_place(name, spot),
+            Some(_) => None,
+            None => self.fields.probe_name(name, 0),
+        }
+    }
+
     /// Returns whether that changed anything.
     #[inline]
     fn set_deadline(&mut self, arena: &Arena, name: &[u8], deadline: Option<i64>) -> bool {
@@ -107,7 +118,15 @@ impl Type for Hash {
 
     #[inline(always)]
     fn probe(&self, target: Target<'_>) -> Option<Probe<'_>> {
-        if let Target::Name(name) = target { self.fields.probe_name(name, VALUE_AHEAD) } else { None }
+        match (target, &self.deadlines) {
+            (Target::Deadline(name) | Target::PlacedDeadline(name), Some(deadlines)) => {
+                deadlines.probe(Target::Name(name))
+            }
+            (Target::Name(name) | Target::Deadline(name) | Target::PlacedDeadline(name), _) => {
+                self.fields.probe_name(name, VALUE_AHEAD)
+            }
+            _ => None,
+        }
     }
 
     #[inline(always)]
@@ -148,7 +167,7 @@ impl<'a> View<'a, Hash> {
     pub fn deadline(self, name: &[u8]) -> Option<i64> {
         match self.form {
             Form::Packed(packed) => packed_deadline(packed.find::<3>(name)?.1[DEADLINE]),
-            Form::Paged(hash) => Some(hash.deadlines.as_ref()?.score(name, Spot::NOWHERE)? as i64),
+            Form::Paged(hash) => Some(hash.deadlines.as_ref()?.score(name, self.hint)? as i64),
         }
     }
 
@@ -238,9 +257,38 @@ impl Draft<'_, Hash> {
     /// Gives a field a deadline below 2^53, or takes it away. Returns whether there was anything to change.
     pub fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) -> bool {
         let changed = self.view().get(name).is_some() && self.retime(name, deadline);
+        self.note_deadline(changed, name, deadline);
+        changed
+    }
+
+    /// Gives a field a deadline if `allows` accepts the one that it has, and tells whether it did. `None` means that
+    /// there is no such field.
+    #[inline]
+    pub fn set_deadline_if(
+        &mut self,
+        name: &[u8],
+        deadline: i64,
+        allows: impl FnOnce(Option<i64>) -> bool,
+    ) -> Option<bool> {
+        let mut is_set = None;
+        if let FormMut::Paged(Hash { fields, deadlines: Some(deadlines) }) = self.value.form() {
+            deadlines.update(self.arena, name, self.hint, |old| {
+                // A field that has a deadline exists.
+                let exists = old.is_some() || fields.find(name, Spot::NOWHERE).is_ok();
+                is_set = exists.then(|| allows(old.map(|old| old as i64)));
+                is_set?.then_some(deadline as f64)
+            });
+        } else {
+            self.view().get(name)?;
+            is_set = Some(allows(self.view().deadline(name)) && self.retime(name, Some(deadline)));
+        }
+        self.note_deadline(is_set?, name, Some(deadline));
+        is_set
+    }
+
+    fn note_deadline(&mut self, changed: bool, name: &[u8], deadline: Option<i64>) {
         let args = || deadline.map(word).into_iter().chain([&b"FIELDS"[..], b"1", name].map(Vec::from)).collect();
         self.note(changed.into(), if deadline.is_some() { &["HPEXPIREAT"] } else { &["HPERSIST"] }, args);
-        changed
     }
 
     fn retime(&mut self, name: &[u8], deadline: Option<i64>) -> bool {
@@ -285,7 +333,17 @@ mod tests {
                     model.entry(name.clone()).or_default().0 = value;
                 }
                 6..8 => assert_eq!(draft.remove(&name), model.remove(&name).is_some()),
-                8..11 => {
+                8 => {
+                    let allows = |old: Option<i64>| old.map_or(time % 3 > 0, |old| old < time);
+                    let is_set = model.get(&name).map(|field| allows(field.1));
+                    assert_eq!(draft.set_deadline_if(&name, time, allows), is_set);
+                    model
+                        .get_mut(&name)
+                        .into_iter()
+                        .filter(|field| allows(field.1))
+                        .for_each(|field| field.1 = Some(time));
+                }
+                9..11 => {
                     let deadline = (time % 4 > 0).then_some(time);
                     let old = model.get_mut(&name).map(|field| std::mem::replace(&mut field.1, deadline));
                     assert_eq!(draft.set_deadline(&name, deadline), old.is_some_and(|old| old.or(deadline).is_some()));

@@ -15,6 +15,10 @@ pub enum Target<'a> {
     Name(&'a [u8]),
     /// A member of a sorted set, and then its place in the order.
     Placed(&'a [u8]),
+    /// A field's deadline, or the field if it has none.
+    Deadline(&'a [u8]),
+    /// The same, and then the deadline's place in the order.
+    PlacedDeadline(&'a [u8]),
     /// The start of a range.
     Score(f64),
     /// The place where a member with this score is to go.
@@ -188,10 +192,11 @@ impl Paged {
     /// What is left to fetch for a target, once its first probe has ended at a spot.
     #[inline(always)]
     pub fn probe_further(&self, target: Target<'_>, spot: Spot) -> Option<Probe<'_>> {
-        if let (Paged::Sorted(set), Target::Placed(member)) = (self, target) {
-            set.probe_place(member, spot)
-        } else {
-            None
+        match (self, target) {
+            (Paged::Sorted(set), Target::Placed(member)) => set.probe_place(member, spot),
+            (Paged::Hash(hash), Target::Deadline(name)) => hash.probe_past_deadline(name, spot, false),
+            (Paged::Hash(hash), Target::PlacedDeadline(name)) => hash.probe_past_deadline(name, spot, true),
+            _ => None,
         }
     }
 }

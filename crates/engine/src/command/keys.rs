@@ -113,6 +113,10 @@ pub(crate) enum Aim {
     LastName,
     /// The same as `Names`, with their places in a sorted set's order.
     Placed(u8, u8),
+    /// The deadlines of the fields from this word on.
+    Deadlines(u8),
+    /// The deadline of the field that is the last word, which is to be changed.
+    LastDeadline,
     /// The scores and members that end the command, which are to be written.
     Scored,
     /// The score at this word, if that is one.

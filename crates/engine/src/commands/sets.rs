@@ -151,6 +151,8 @@ fn pop_many(cx: &mut Context<'_>, key: &[u8], count: usize) -> Outcome {
         cx.keys.slot(key).remove();
         return Ok(());
     }
+    // The pages that it shares with a copy or a reply are copied.
+    cx.keys.admit_overdraft()?;
     let shuffle = Shuffle::new(len, &mut cx.keys.random);
     let member = |turn| old.item(shuffle.rank(turn)).expect("the rank is below the length");
     cx.reply.set(count);

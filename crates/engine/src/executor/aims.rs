@@ -24,6 +24,8 @@ impl Aim {
             Aim::Placed(first, step) => {
                 args.skip(first.into()).iter().step_by(step.into()).try_for_each(|name| add(Target::Placed(name)))
             }
+            Aim::Deadlines(first) => args.skip(first.into()).iter().try_for_each(|name| add(Target::Deadline(name))),
+            Aim::LastDeadline => add(Target::PlacedDeadline(args.get(args.len() - 1)?)),
             // Options come first, so the pairs are counted from the end.
             Aim::Scored => (3..args.len()).rev().step_by(2).try_for_each(|at| {
                 let score = score(args.get(at - 1)?)?;

@@ -62,36 +62,42 @@ pub(in crate::commands) const COMMANDS: &[Command] = &[
 ];
 
 const fn writer(name: &'static str, arity: i32, handler: Handler) -> Command {
-    command(name, arity, WRITES, UPDATED, handler).aim(Aim::LastName)
+    command(name, arity, WRITES, UPDATED, handler).aim(Aim::LastDeadline)
 }
 
 const fn reader(name: &'static str, handler: Handler) -> Command {
-    command(name, -5, READS, READ, handler).aim(Aim::Names(4, 1))
+    command(name, -5, READS, READ, handler).aim(Aim::Deadlines(4))
 }
 
 /// Gives a field a deadline, or removes it if that has come.
-fn retime(hash: &mut Draft<'_, Hash>, field: &[u8], deadline: UnixMillis, now: UnixMillis) -> i64 {
+fn retime(hash: &mut Draft<'_, Hash>, field: &[u8], deadline: UnixMillis, now: UnixMillis) {
     if deadline <= now {
         hash.remove(field);
-        return DELETED;
+    } else {
+        hash.set_deadline(field, Some(deadline.0));
     }
-    hash.set_deadline(field, Some(deadline.0));
-    CHANGED
 }
 
-// Redis checks the key's type before the arguments, so these handlers read theirs with the hash in hand.
+// Redis checks the key's type before the arguments, so these handlers refuse theirs only with the hash in hand.
 
 fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit, command: &str) -> Outcome {
     let now = cx.keys.now;
+    let parsed = Expire::parse(args, unit, now, command);
+    if parsed.as_ref().is_ok_and(|parsed| parsed.deadline > now) {
+        cx.keys.admit_overdraft()?;
+    }
     cx.keys.change::<Hash, _>(&args[1], |hash| {
-        let Expire { deadline, conditions, fields } = Expire::parse(args, unit, now, command)?;
+        let Expire { deadline, conditions, fields } = parsed?;
+        let allows = |old: Option<i64>| conditions.allow(old.map(UnixMillis), deadline);
         cx.reply.array(fields.len());
         for field in fields.map(|at| &args[at]) {
-            cx.reply.integer(match hash.view().get(field) {
-                None => NO_FIELD,
-                Some(_) if !conditions.allow(hash.view().deadline(field).map(UnixMillis), deadline) => REFUSED,
-                Some(_) => retime(hash, field, deadline, now),
-            });
+            let outcome = if deadline > now {
+                hash.set_deadline_if(field, deadline.0, allows).map(|is_set| if is_set { CHANGED } else { REFUSED })
+            } else {
+                let is_allowed = hash.view().get(field).map(|_| allows(hash.view().deadline(field)));
+                is_allowed.map(|is_allowed| if is_allowed && hash.remove(field) { DELETED } else { REFUSED })
+            };
+            cx.reply.integer(outcome.unwrap_or(NO_FIELD));
         }
         Ok(())
     })
@@ -136,13 +142,17 @@ fn hgetdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now = cx.keys.now;
+    let parsed = Extended::of_hgetex(args, now);
+    if matches!(parsed, Ok(Extended { change: Some(Change::At(deadline)), .. }) if deadline > now) {
+        cx.keys.admit_overdraft()?;
+    }
     cx.keys.change::<Hash, _>(&args[1], |hash| {
-        let Extended { change, fields, .. } = Extended::of_hgetex(args, now)?;
+        let Extended { change, fields, .. } = parsed?;
         cx.reply.array(fields.len());
         for field in fields.map(|at| &args[at]) {
             reply_cell(cx.reply, hash.view().get(field));
             match change {
-                Some(Change::At(deadline)) => _ = retime(hash, field, deadline, now),
+                Some(Change::At(deadline)) => retime(hash, field, deadline, now),
                 Some(Change::Keyword) => _ = hash.set_deadline(field, None),
                 None => {}
             }

@@ -5,8 +5,8 @@ mod options;
 #[cfg(test)]
 mod tests;
 
-use collections::{Cell, End, Hash};
-use resp::{Args, LongDouble, Reply, parse_i64};
+use collections::{Cell, End, Hash, Owned, View};
+use resp::{Args, Later, LongDouble, OwnedArgs, Reply, parse_i64};
 
 use super::arguments::integer;
 use super::counters::{float_sum, long_float, sum};
@@ -103,8 +103,44 @@ fn hget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn hmget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let hash = cx.keys.view::<Hash>(&args[1])?;
     cx.reply.array(args.len() - 2);
-    args.skip(2).iter().for_each(|field| reply_cell(cx.reply, hash.get(field)));
+    let rest = args.skip(2 + reply_some_values(cx.reply, hash, args.skip(2)));
+    if !rest.is_empty() {
+        cx.reply.later(Values { hash: hash.freeze(), fields: rest.iter().collect(), done: 0 });
+    }
     Ok(())
+}
+
+/// Replies with fields' values until that has taken a part's worth. Returns how many.
+#[inline(always)]
+fn reply_some_values(reply: &mut Reply, hash: View<'_, Hash>, fields: Args<'_>) -> usize {
+    let most = reply.len() + reply.part();
+    let last = fields.iter().position(|field| {
+        reply_cell(reply, hash.get(field));
+        reply.len() >= most
+    });
+    last.map_or(fields.len(), |last| last + 1)
+}
+
+/// The rest of a long reply to `HMGET`.
+struct Values {
+    hash: Owned<Hash>,
+    fields: OwnedArgs,
+    done: usize,
+}
+
+impl Later for Values {
+    fn write(&mut self, reply: &mut Reply) -> bool {
+        self.done += reply_some_values(reply, self.hash.view(), self.fields.args().skip(self.done));
+        self.done < self.fields.args().len()
+    }
+
+    fn kept(&self) -> usize {
+        self.hash.kept()
+    }
+
+    fn memory(&self) -> usize {
+        self.fields.memory()
+    }
 }
 
 fn hdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

@@ -186,3 +186,15 @@ fn a_deadline_that_has_come_deletes_at_once() {
     assert_eq!(rig.call("HGETEX h PXAT 1 FIELDS 1 b\nEXISTS h"), "*1 $1 2 :0");
     assert_eq!(rig.call("HSETEX h EX 0 FIELDS 1 a 1\nEXISTS h"), ":1 :0");
 }
+
+#[test]
+fn a_long_reply_to_hmget_is_written_in_parts_from_the_hash_as_it_was() {
+    let (mut rig, value) = (Rig::new(""), "v".repeat(20_000));
+    rig.call(&format!("HSET h f {value}"));
+    rig.executor.receive(&mut rig.connections[1], format!("HMGET h {}\n", "f none ".repeat(200)).as_bytes());
+    rig.connections[1].wake();
+    rig.executor.run(&mut rig.connections, &[1]);
+    assert!((1..1 << 20).contains(&rig.connections[1].reply().len()));
+    rig.call("HSET h f new none new");
+    assert!(rig.call_on(1, "") == format!("*400{}", format!(" $20000 {value} $-1").repeat(200)));
+}

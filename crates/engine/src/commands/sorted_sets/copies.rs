@@ -60,7 +60,11 @@ pub(super) fn zrangestore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (destination, name, query) = (&args[1], &args[2], Query::parse(args.skip(3), None, true)?);
     let source = cx.keys.find_view::<Sorted>(name).unwrap_or_default();
     let ranks = query.ranks(source);
-    if ranks.len() < source.len() / CUT_SHARE || Copies::effort(source, std::slice::from_ref(&ranks)) == Effort::Brief {
+    let is_small =
+        ranks.len() < source.len() / CUT_SHARE || Copies::effort(source, std::slice::from_ref(&ranks)) == Effort::Brief;
+    // A duplicate that has been cut comes to share no page with its source, as the background tidies it.
+    let growth = if ranks.len() == source.len() { 0 } else { source.size() };
+    if is_small || cx.keys.reserve_arguments(growth).is_err() {
         let work = Extract { query: query.into_owned(), ranks, copies: Copies::default() };
         return derived::store(cx, destination, [name].into_iter(), work);
     }

@@ -112,3 +112,14 @@ fn a_waiter_is_served_by_whatever_gives_its_key_members() {
         assert_eq!(rig.call_on(1, ""), "*3 $1 q $1 b $1 2");
     }
 }
+
+#[test]
+fn stored_ranges_are_refused_once_their_own_pages_would_not_fit() {
+    let mut rig = Rig::new("--maxmemory-policy noeviction");
+    rig.fill("ZADD z", 0..20_000, |n| format!("{n} member{n}"));
+    let size: usize = rig.call("MEMORY USAGE z")[1..].parse().unwrap();
+    rig.call(&format!("CONFIG SET maxmemory {}", size * 3 / 2));
+    assert_eq!(rig.call("ZRANGESTORE whole z 0 -1\nDEL whole"), ":20000 :1");
+    assert!(rig.call("ZRANGESTORE most z 1000 -1").starts_with("-OOM"));
+    assert_eq!(rig.call("ZRANGESTORE some z 0 2999"), ":3000");
+}
