@@ -198,3 +198,15 @@ fn a_long_reply_to_hmget_is_written_in_parts_from_the_hash_as_it_was() {
     rig.call("HSET h f new none new");
     assert!(rig.call_on(1, "") == format!("*400{}", format!(" $20000 {value} $-1").repeat(200)));
 }
+
+#[test]
+fn a_batch_finds_fields_with_and_without_deadlines() {
+    let mut rig = Rig::new("");
+    rig.fill("HSET h", 0..3000, |n| format!("f{n} 1"));
+    fill(&mut rig, "h", 1500, 5000);
+    for (command, replies) in [("HTTL h", [5, -1, -2]), ("HEXPIRE h 9 NX", [0, 1, -2]), ("HTTL h", [5, 9, -2])] {
+        let batch: String = (0..4500).map(|n| format!("{command} FIELDS 1 f{n}\n")).collect();
+        let expected: Vec<_> = (0..4500).map(|n| format!("*1 :{}", replies[n / 1500])).collect();
+        assert!(rig.call(&batch) == expected.join(" "), "{command}");
+    }
+}

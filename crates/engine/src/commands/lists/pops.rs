@@ -6,7 +6,7 @@ use resp::{Args, Reply};
 
 use crate::blocking::{Want, timeout_in_seconds};
 use crate::commands::arguments::{MultiPop, keyword, pop_count};
-use crate::commands::items::{reply_bulk, reply_cell, reply_items};
+use crate::commands::items::{pop_first, reply_bulk, reply_cell, reply_items};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -63,21 +63,11 @@ fn take_from_first<'k>(
     keys: impl Iterator<Item = &'k [u8]>,
     take: impl Fn(&mut Reply, &mut Draft<'_, List>),
 ) -> Outcome<bool> {
-    for key in keys {
-        let found = cx.keys.change::<List, _>(key, |list| {
-            let found = !list.is_empty();
-            if found {
-                cx.reply.array(2);
-                cx.reply.bulk(key);
-                take(cx.reply, list);
-            }
-            Ok(found)
-        })?;
-        if found {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    pop_first(cx, keys, |reply, key, list| {
+        reply.array(2);
+        reply.bulk(key);
+        take(reply, list);
+    })
 }
 
 pub(super) fn await_pop(cx: &mut Context<'_>, args: Args<'_>, end: End) -> Outcome {

@@ -6,7 +6,7 @@ use resp::{Args, Reply};
 use super::ranges::{Layout, part};
 use crate::blocking::{Want, timeout_in_seconds};
 use crate::commands::arguments::{MultiPop, pop_count};
-use crate::commands::items::reply_bulk;
+use crate::commands::items::{pop_first, reply_bulk};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -29,24 +29,10 @@ pub(super) fn zpop(cx: &mut Context<'_>, args: Args<'_>, from: End) -> Outcome {
     })
 }
 
-/// Lets `take` pop from the first of some keys that has members. Returns whether there was one.
-fn pop_first<'k>(
-    cx: &mut Context<'_>,
-    keys: impl Iterator<Item = &'k [u8]>,
-    take: impl Fn(&mut Reply, &[u8], &mut Draft<'_, Sorted>),
-) -> Outcome<bool> {
-    for key in keys {
-        if cx.keys.change(key, |set| Ok((!set.is_empty()).then(|| take(cx.reply, key, set))))?.is_some() {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
 pub(super) fn bzpop(cx: &mut Context<'_>, args: Args<'_>, from: End) -> Outcome {
     let deadline = timeout_in_seconds(&args[args.len() - 1], cx.keys.now)?;
     let keys = args.skip(1).iter().take(args.len() - 2);
-    let has_popped = pop_first(cx, keys.clone(), |reply, key, set| {
+    let has_popped = pop_first::<Sorted>(cx, keys.clone(), |reply, key, set| {
         let ranks = part(0..set.len(), 0..1, from);
         let (member, score) = set.view().item(ranks.start).expect("it has members");
         reply.array(3);

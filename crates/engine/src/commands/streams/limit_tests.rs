@@ -100,3 +100,14 @@ fn a_large_entry_is_sent_from_where_it_lies() {
     assert_eq!(places[0], places[1]);
     assert!(rig.call("") == format!("*1 *2 $3 1-0 *4 $2000 {name} $1000000 {value} $1 f $1 v"));
 }
+
+#[test]
+fn the_ids_that_a_claim_has_yet_to_send_count_as_part_of_its_reply() {
+    let mut rig = Rig::new("");
+    fill(&mut rig, 30_000);
+    rig.call("XREADGROUP GROUP g c COUNT 30000 STREAMS s >");
+    rig.submit(1, &[b"XAUTOCLAIM", b"s", b"g", b"d", b"0", b"0", b"COUNT", b"30000"]);
+    rig.executor.run(&mut rig.connections, &[1]);
+    let reply = rig.connections[1].reply();
+    assert!(reply.memory() >= reply.len() + 30_000 * 16);
+}
