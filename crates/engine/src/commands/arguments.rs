@@ -56,8 +56,7 @@ pub(super) struct MultiPop<'a> {
 impl<'a> MultiPop<'a> {
     /// `words` start with the number of keys. `front` and `back` are the keywords for the two ends.
     pub fn parse(words: Args<'a>, front: &str, back: &str) -> Outcome<MultiPop<'a>> {
-        let positive = |word| resp::parse_i64(word).filter(|&number| number > 0).map(|number| number as usize);
-        let key_count = positive(&words[0]).ok_or(Error::Said("ERR numkeys should be greater than 0"))?;
+        let key_count = key_count(&words[0])?;
         let rest = words.skip(1).skip(key_count);
         let end = rest.get(0).and_then(|word| keyword(word, &[(front, End::Front), (back, End::Back)]));
         let mut pop = MultiPop { from_keys: words.skip(1), key_count, end: end.ok_or(Error::Syntax)?, count: 1 };
@@ -70,6 +69,15 @@ impl<'a> MultiPop<'a> {
     pub fn keys(self) -> impl Iterator<Item = &'a [u8]> + Clone {
         self.from_keys.iter().take(self.key_count)
     }
+}
+
+fn positive(word: &[u8]) -> Option<usize> {
+    resp::parse_i64(word).filter(|&number| number > 0).map(|number| number as usize)
+}
+
+/// How many keys follow.
+pub(super) fn key_count(word: &[u8]) -> Outcome<usize> {
+    positive(word).ok_or(Error::Said("ERR numkeys should be greater than 0"))
 }
 
 /// How many items a command is to pop.

@@ -254,6 +254,10 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if is_long && let Some(account) = painting::make_room(&mut cx.keys.slot(target), len)? {
         return painting::store(cx, target, sources.iter(), account, operator);
     }
+    // The result and the key's copy of it are both allocated before the old value goes.
+    if 2 * len > cx.keys.limits.spare {
+        return Err(Error::OutOfMemory);
+    }
     cx.keys.slot(target).reserve(len)?;
     let mut result = vec![operator.seed(); len];
     for key in sources.iter() {
@@ -309,5 +313,13 @@ mod tests {
         let mut rig = Rig::new("");
         assert_eq!(rig.call("MSET a cc b a\nBITOP AND a a b\nGET a"), "+OK :2 $2 a\0");
         assert_eq!(rig.call("BITOP NOT a absent\nEXISTS a"), ":0 :0");
+    }
+
+    #[test]
+    fn bitop_is_refused_if_there_is_no_memory_to_work_in() {
+        let mut rig = Rig::with("", 32 << 20, None);
+        assert_eq!(rig.call("SETRANGE k 15000000 x"), ":15000001");
+        assert!(rig.call("BITOP NOT k k").starts_with("-OOM"));
+        assert_eq!(rig.call("GETRANGE k -1 -1"), "$1 x");
     }
 }

@@ -75,8 +75,12 @@ struct Run {
 
 impl Run {
     fn memory(&self) -> usize {
-        let blobs: usize = self.texts.blobs.iter().map(|blob| blob.bytes().len()).sum();
-        self.records.capacity() * size_of::<Record>() + self.texts.bytes.capacity() + blobs
+        let Texts { bytes, blobs } = &self.texts;
+        self.records.capacity() * size_of::<Record>() + bytes.capacity() + blobs.capacity() * size_of::<Arc<Blob>>()
+    }
+
+    fn kept(&self) -> usize {
+        self.texts.blobs.iter().map(|blob| blob.memory()).sum()
     }
 
     fn next_name(&self) -> &[u8] {
@@ -122,8 +126,9 @@ pub(super) struct Sorter {
     open: Run,
     sorted: BinaryHeap<Head>,
     len: usize,
-    /// That of the sorted runs.
+    /// Those of the sorted runs.
     memory: usize,
+    kept: usize,
     descending: bool,
 }
 
@@ -138,6 +143,11 @@ impl Sorter {
 
     pub fn memory(&self) -> usize {
         self.memory + self.open.memory()
+    }
+
+    /// The blobs that it shares. The pool has one in the clients' account only once no key holds it.
+    pub fn kept(&self) -> usize {
+        self.kept + self.open.kept()
     }
 
     /// Makes room for about so many more records at one go.
@@ -173,7 +183,7 @@ impl Sorter {
         let Run { records, texts, .. } = &mut *run;
         let name = |record: &Record| texts.get(record.name).bytes();
         records.sort_by(|a, b| a.key.cmp(&b.key).then_with(|| compare_names(name(a), name(b), descending)));
-        self.memory += run.memory();
+        (self.memory, self.kept) = (self.memory + run.memory(), self.kept + run.kept());
         self.sorted.push(Head(run.records[0].key, run));
     }
 
@@ -192,7 +202,10 @@ impl Sorter {
         self.len -= 1;
         match records.get(taken + 1).map(|next| next.key) {
             Some(key) => (head.0, head.1.taken) = (key, taken + 1),
-            None => self.memory -= PeekMut::pop(head).1.memory(),
+            None => {
+                let Head(_, run) = PeekMut::pop(head);
+                (self.memory, self.kept) = (self.memory - run.memory(), self.kept - run.kept());
+            }
         }
         true
     }
@@ -233,7 +246,7 @@ impl<F: Fn(&mut Reply, Text<'_>, Text<'_>) + Send> Later for Rest<F> {
     }
 
     fn kept(&self) -> usize {
-        0
+        self.sorter.kept()
     }
 
     fn memory(&self) -> usize {

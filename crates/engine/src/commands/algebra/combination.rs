@@ -126,6 +126,8 @@ pub(super) struct Combination<S> {
     pending: Range<usize>,
     place: usize,
     merged: Option<Merged>,
+    /// The bytes of the largest source whose members are all in the result.
+    pub included: usize,
 }
 
 impl<S: Sink> Combination<S> {
@@ -138,6 +140,7 @@ impl<S: Sink> Combination<S> {
             pending: 0..0,
             place: 0,
             merged: None,
+            included: 0,
         }
     }
 
@@ -237,6 +240,7 @@ impl<S: Sink> Derivation for Combination<S> {
             Operand::Sorted(set) => set.size(),
         };
         let is_brief = lookups <= BATCH_LOOKUPS / 2 && (0..drivers).map(size).sum::<usize>() <= BATCH_BYTES;
+        self.included = if operation == Operation::Union { (0..count).map(size).max().unwrap_or(0) } else { 0 };
         Ok(if is_brief { Effort::Brief } else { Effort::Long })
     }
 

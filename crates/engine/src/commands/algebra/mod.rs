@@ -10,7 +10,7 @@ use resp::{Args, parse_f64, parse_i64};
 
 use self::combination::{Aggregate, Combination, Operation, Recipe};
 use self::results::{Count, Members, Ranking};
-use super::arguments::{integer, is, keyword};
+use super::arguments::{integer, is, key_count, keyword};
 use super::derived::{self, Source};
 use crate::command::{Categories, Command, Handler, KeySpec, KeyUse, Search, flags};
 use crate::context::Context;
@@ -107,8 +107,7 @@ fn parse_limit(word: &[u8]) -> Outcome<usize> {
 }
 
 fn sintercard(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let count = parse_i64(&args[1]).filter(|&count| count > 0);
-    let count = count.ok_or(Error::Said("ERR numkeys should be greater than 0"))? as usize;
+    let count = key_count(&args[1])?;
     if count > args.len() - 2 {
         return Err(Error::Said("ERR Number of keys can't be greater than number of args"));
     }

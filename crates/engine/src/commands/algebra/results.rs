@@ -4,7 +4,7 @@ use std::mem;
 
 use collections::{Candidate, Owned, Set, Sorted, Type, key_of_score};
 use pages::{Arena, Text};
-use resp::{Protocol, Reply, parse_i64};
+use resp::{Reply, parse_i64};
 
 use super::combination::{Aggregate, Combination};
 use crate::commands::derived::{self, Answer, Product, Sources};
@@ -131,11 +131,15 @@ impl Sink for Ranking {
 
 impl Answer for Combination<Ranking> {
     fn reply(&mut self, _: Sources<'_>, reply: &mut Reply) {
-        let (count, in_pairs) = (self.sink.sorter.len(), self.sink.with_scores && reply.protocol != Protocol::Resp2);
-        reply.array(if self.sink.with_scores && !in_pairs { 2 * count } else { count });
+        let (count, with_scores) = (self.sink.sorter.len(), self.sink.with_scores);
+        if with_scores {
+            reply.pairs(count)
+        } else {
+            reply.array(count)
+        }
         mem::take(&mut self.sink.sorter).reply(reply, count, move |reply, member, score| {
-            if in_pairs {
-                reply.array(2);
+            if with_scores {
+                reply.pair();
             }
             reply_bulk(reply, member);
             if let Ok(score) = score.bytes().try_into() {
@@ -177,6 +181,11 @@ impl<T: Type> Product for Combination<Owned<T>>
 where
     Owned<T>: Sink,
 {
+    fn least_size(&self) -> usize {
+        // A result's pages may be fuller than those of its source.
+        self.sink.view().size().max(self.included / 3 * 2)
+    }
+
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
         derived::store_collection(keys, destination, mem::take(&mut self.sink), reply);
         Ok(())

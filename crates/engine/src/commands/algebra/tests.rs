@@ -146,3 +146,43 @@ fn a_long_read_evicts_no_key() {
     assert_eq!(strings(&reply).len(), MANY * 3 / 2);
     assert!(rig.call("INFO stats").contains("evicted_keys:0 "));
 }
+
+#[test]
+fn a_store_that_cannot_fit_beside_its_source_does_not_evict_it() {
+    for command in ["ZUNIONSTORE z 1 z WEIGHTS 0.5", "ZINTERSTORE z 1 z WEIGHTS 0.5"] {
+        let mut rig = Rig::new("--maxmemory-policy allkeys-lru");
+        rig.fill("ZADD z", 0..MANY, |n| format!("{n} m{n}"));
+        let size: usize = rig.call("MEMORY USAGE z")[1..].parse().unwrap();
+        rig.call(&format!("CONFIG SET maxmemory {}\nSET bystander value", size * 3 / 2));
+        assert!(rig.call(command).starts_with("-OOM"));
+        assert_eq!(rig.call("ZCARD z\nEXISTS bystander"), format!(":{MANY} :1"));
+    }
+}
+
+#[test]
+fn a_store_does_not_start_again_without_a_source_that_it_has_evicted() {
+    for (change, expected) in [("PING", format!(":{}", MANY + 1)), ("SADD a new", "-OOM".into())] {
+        let mut rig = Rig::new("--maxmemory-policy volatile-ttl");
+        rig.fill("SADD a", 0..MANY, |n| format!("m{n}"));
+        rig.call("SADD small other\nEXPIRE small 10");
+        for key in 0..500 {
+            rig.call(&format!("SETRANGE filler{key} 9000 x\nEXPIRE filler{key} 1000"));
+        }
+        let size = rig.executor.keys.usage().data;
+        rig.call(&format!("CONFIG SET maxmemory {}", size + 100_000));
+        // The policy samples, so the source is removed by hand once the store has begun to evict.
+        let reply = rig.call_while("SUNIONSTORE result a small", |rig| {
+            if !rig.call("INFO stats").contains("evicted_keys:0 ") {
+                rig.call(&format!("DEL small\n{change}"));
+            }
+        });
+        assert!(reply.starts_with(&expected) && rig.call("EXISTS small") == ":0", "{reply}");
+    }
+}
+
+#[test]
+fn a_read_inside_a_transaction_takes_no_more_than_the_spare_memory() {
+    let mut rig = Rig::with("", 8 << 20, None);
+    rig.fill("SADD integers", 0..150_000, |n| n.to_string());
+    assert!(rig.call("MULTI\nSUNION integers\nEXEC").starts_with("+OK +QUEUED *1 -OOM"));
+}

@@ -98,6 +98,6 @@ impl Job for Patterned {
     }
 
     fn kept(&self) -> usize {
-        if let Some(Collection::Paged(paged)) = &self.frozen { paged.kept() } else { 0 }
+        self.sorting.shared() + if let Some(Collection::Paged(paged)) = &self.frozen { paged.kept() } else { 0 }
     }
 }

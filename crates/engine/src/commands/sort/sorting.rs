@@ -220,6 +220,11 @@ impl Sorting {
         true
     }
 
+    /// See [`Sorter::kept`].
+    pub fn shared(&self) -> usize {
+        self.progress.sorter.kept() + self.progress.values.kept()
+    }
+
     pub fn send(&mut self, reply: &mut Reply) {
         let (is_by_other_text, Progress { sorter, wanted, values, .. }) =
             (self.is_by_other_text(), mem::take(&mut self.progress));
@@ -258,6 +263,10 @@ impl Answer for Sorting {
 }
 
 impl Product for Sorting {
+    fn least_size(&self) -> usize {
+        self.progress.list.view().size()
+    }
+
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
         derived::store_collection(keys, destination, mem::take(&mut self.progress.list), reply);
         Ok(())

@@ -67,3 +67,11 @@ fn an_element_that_is_no_number_fails_a_long_store() {
 fn a_value_that_is_spelt_like_store_is_no_destination() {
     assert_eq!(Rig::new("").call("COMMAND GETKEYS SORT s STORE a BY store STORE b GET store ALPHA"), "*2 $1 s $1 b");
 }
+
+#[test]
+fn values_that_are_only_shared_take_none_of_a_sorts_memory() {
+    let mut rig = Rig::with("", 8 << 20, None);
+    rig.call("SETRANGE long 100000 x");
+    rig.fill("RPUSH list", 0..200, |_| "long".into());
+    assert_eq!(rig.call("SORT list BY * ALPHA LIMIT 0 1"), "*1 $4 long");
+}

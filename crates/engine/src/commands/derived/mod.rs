@@ -3,25 +3,31 @@
 //! Brief work, and any inside a transaction, is done at once on the keys themselves. Long work is a job on frozen
 //! sources, with no shard held. A reply is then of the instant at which the command began. A store is of the instant at
 //! which it ends: it locks its keys, and starts again unless the sources are still as they were frozen.
+//!
+//! A store's result counts as data while it grows, so making room for it could evict a source. One that cannot fit
+//! beside its sources is refused, and none starts again without a source that it may have evicted itself.
 
-use std::collections::HashMap;
+mod snapshot;
 
-use collections::{Collection, Contents, Owned, Type, View};
+use collections::{Contents, Owned, Type, View};
 use pages::{Arena, Text};
 use resp::Reply;
 use smallvec::SmallVec;
 use store::Entry;
 
-use super::strings::frozen::Frozen;
+use self::snapshot::Snapshot;
 use crate::client::Pause;
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
 use crate::keyspace::{Claim, Expiry, Keyspace, Room, string_of};
+use crate::stats::Counter;
 
 /// The room that is made before each step of a store. A step should add no more than about twice this.
 const STEP_ROOM: usize = 16 * 1024;
 /// A store whose sources have changed under so many tries does its work under the locks.
 const SLICED_TRIES: u32 = 2;
+/// One part in so many of the data is taken to stay when keys are evicted, as their tables do for a while.
+const LINGERING_SHARE: i64 = 32;
 
 /// What a key holds.
 #[derive(Clone, Copy)]
@@ -61,7 +67,7 @@ impl<'a> Sources<'a> {
     pub fn len(self) -> usize {
         match self {
             Sources::Live(sources) => sources.len(),
-            Sources::Frozen(snapshot) => snapshot.places.len(),
+            Sources::Frozen(snapshot) => snapshot.len(),
         }
     }
 
@@ -69,7 +75,7 @@ impl<'a> Sources<'a> {
     pub fn get(self, index: usize) -> Source<'a> {
         match self {
             Sources::Live(sources) => sources[index],
-            Sources::Frozen(snapshot) => snapshot.versions[snapshot.places[index]].source(),
+            Sources::Frozen(snapshot) => snapshot.get(index),
         }
     }
 }
@@ -105,6 +111,11 @@ pub(super) trait Answer: Derivation {
 }
 
 pub(super) trait Product: Derivation {
+    /// The least data that the result is known to come to, from its sources or from what there is of it so far.
+    fn least_size(&self) -> usize {
+        0
+    }
+
     /// Writes the result and replies, with the destination locked. After [`Error::NeedsRoom`] it is called again.
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome;
 }
@@ -122,7 +133,12 @@ pub(super) fn answer<'k>(
         drop(live);
         cx.defer(Answering { snapshot: Snapshot::take(cx.keys, names), arena, work });
     } else {
-        while work.step(sources, &arena)? != Step::Done {}
+        while work.step(sources, &arena)? != Step::Done {
+            // Nobody else watches over work that is no job.
+            if work.memory() + work.kept() > cx.keys.limits.spare {
+                return Err(Error::OutOfMemory);
+            }
+        }
         work.reply(sources, cx.reply);
     }
     Ok(())
@@ -138,8 +154,7 @@ pub(super) fn store<'k>(
     names.clone().for_each(|name| _ = cx.keys.read(name));
     let may_defer = !cx.keys.in_transaction;
     if let Some(snapshot) = attempt(cx.keys, names, &mut work, may_defer)? {
-        let destination = destination.into();
-        cx.defer(Storing { snapshot, destination, work, is_ready: false, is_outdated: false, tries: 1, claim: None });
+        cx.defer(Storing::new(snapshot, destination, work));
         return Ok(());
     }
     work.store(cx.keys, destination, cx.reply)
@@ -180,88 +195,14 @@ fn attempt<'k>(
     Ok(None)
 }
 
-/// What a key held.
-enum Version {
-    Missing,
-    String(Frozen),
-    Collection(Collection),
-}
-
-impl Version {
-    fn of(source: Source<'_>) -> Version {
-        match source {
-            Source::Missing => Version::Missing,
-            Source::String(text) => Version::String(Frozen::of(Some(text))),
-            Source::Collection(contents) => Version::Collection(contents.freeze()),
-        }
-    }
-
-    #[inline]
-    fn source(&self) -> Source<'_> {
-        match self {
-            Version::Missing => Source::Missing,
-            Version::String(Frozen::Copied(bytes)) => Source::String(Text::Bytes(bytes)),
-            Version::String(Frozen::Shared(blob)) => Source::String(Text::Blob(blob)),
-            Version::Collection(collection) => Source::Collection(collection.contents()),
-        }
-    }
-
-    fn is_still(&self, now: Source<'_>) -> bool {
-        match (now, self.source()) {
-            (Source::Missing, Source::Missing) => true,
-            (Source::String(Text::Bytes(now)), Source::String(Text::Bytes(then))) => now == then,
-            // A write to a blob that is shared copies it.
-            (Source::String(Text::Blob(now)), Source::String(Text::Blob(then))) => std::sync::Arc::ptr_eq(now, then),
-            (Source::Collection(now), Source::Collection(then)) => now.is_still(then),
-            _ => false,
-        }
-    }
-}
-
-/// Sources at one instant. A key is frozen once, however often it is named.
-pub(super) struct Snapshot {
-    names: Vec<Box<[u8]>>,
-    versions: Vec<Version>,
-    /// For each source, its place among those.
-    places: Vec<usize>,
-    /// The bytes of all this but for what it shares with keys.
-    copied: usize,
-}
-
-impl Snapshot {
-    fn take<'k>(keys: &Keyspace, names: impl Iterator<Item = &'k [u8]>) -> Snapshot {
-        let (mut distinct, mut versions, mut seen, mut copied) = (Vec::new(), Vec::new(), HashMap::new(), 0);
-        let mut add = |name: &[u8]| {
-            let source = Source::of(keys.find(name));
-            let packed = if let Source::Collection(Contents::Packed(_, bytes)) = source { bytes.len() } else { 0 };
-            copied += size_of::<(Box<[u8]>, Version)>() + name.len() + packed;
-            distinct.push(name.into());
-            versions.push(Version::of(source));
-            versions.len() - 1
-        };
-        let places: Vec<_> = names.map(|name| *seen.entry(name).or_insert_with(|| add(name))).collect();
-        Snapshot { names: distinct, versions, copied: copied + size_of_val(&places[..]), places }
-    }
-
-    fn is_still(&self, keys: &Keyspace) -> bool {
-        self.names.iter().zip(&self.versions).all(|(name, version)| version.is_still(Source::of(keys.find(name))))
-    }
-
-    fn names(&self) -> impl Iterator<Item = &[u8]> + Clone {
-        self.places.iter().map(|&place| &*self.names[place])
-    }
-
-    fn memory(&self) -> usize {
-        let of = |version: &Version| if let Version::String(string) = version { string.memory() } else { 0 };
-        self.copied + self.versions.iter().map(of).sum::<usize>()
-    }
-
-    fn kept(&self) -> usize {
-        let of = |version: &Version| match version {
-            Version::Collection(Collection::Paged(paged)) => paged.kept(),
-            _ => 0,
-        };
-        self.versions.iter().map(of).sum()
+/// Works towards room for a job to write `bytes`, or what it has claimed, and is done once there is. No shard may be
+/// locked.
+pub(super) fn await_room(keys: &mut Keyspace, bytes: usize, claim: Option<&Claim>) -> Outcome<Step> {
+    match keys.admit(bytes, claim) {
+        Room::Made => Ok(Step::Done),
+        Room::Coming => Ok(Step::More),
+        Room::Blocked => Ok(Step::Blocked),
+        Room::Refused => Err(Error::OutOfMemory),
     }
 }
 
@@ -306,28 +247,53 @@ struct Storing<W> {
     is_ready: bool,
     /// Whether the sources have been seen to differ from the snapshot. The work may then be of neither.
     is_outdated: bool,
+    /// Whether making room for it has cost any key.
+    has_evicted: bool,
     tries: u32,
     claim: Option<Claim>,
 }
 
 impl<W: Product> Storing<W> {
+    fn new(snapshot: Snapshot, destination: &[u8], work: W) -> Self {
+        let (destination, is_ready, is_outdated, has_evicted) = (destination.into(), false, false, false);
+        Storing { snapshot, destination, work, is_ready, is_outdated, has_evicted, tries: 1, claim: None }
+    }
+
+    /// Whether the result can have its room only at the cost of a source.
+    fn crowds_out_sources(&self, keys: &Keyspace) -> bool {
+        let (usage, limit, result) = (keys.usage(), keys.limits.data, self.work.least_size() as i64);
+        let tables = (keys.shard_count() * store::Shard::EMPTY_TABLE_BYTES) as i64;
+        let staying = usage.brief_leases + tables + limit / LINGERING_SHARE;
+        // Sources that share pages hold less than their sum, but never more than all the data.
+        let sources = (self.snapshot.data as i64 + staying).min(usage.data);
+        result > 0 && sources + result + STEP_ROOM as i64 > limit
+    }
+
     fn advance(&mut self, cx: &mut Context<'_>) -> Outcome<Step> {
         if cx.keys.pause != Pause::Nothing {
             return Ok(Step::Blocked);
         }
-        match cx.keys.admit(STEP_ROOM, self.claim.as_ref()) {
-            Room::Made => {}
-            Room::Coming => return Ok(Step::More),
-            Room::Blocked => return Ok(Step::Blocked),
-            Room::Refused => return Err(Error::OutOfMemory),
+        if self.crowds_out_sources(cx.keys) {
+            return Err(Error::OutOfMemory);
+        }
+        let evicted = cx.keys.books.counters[Counter::EvictedKeys];
+        let room = await_room(cx.keys, STEP_ROOM, self.claim.as_ref())?;
+        self.has_evicted |= cx.keys.books.counters[Counter::EvictedKeys] != evicted;
+        if room != Step::Done {
+            return Ok(room);
         }
         if !self.is_ready {
             self.is_ready = self.work.step(Sources::Frozen(&self.snapshot), &cx.keys.arena)? == Step::Done;
             return Ok(Step::More);
         }
-        let Storing { snapshot, destination, work, tries, is_outdated, .. } = self;
+        let Storing { snapshot, destination, work, tries, is_outdated, has_evicted, .. } = self;
         let outcome = cx.keys.with_keys(snapshot.names().chain([&**destination]), |keys| {
-            *is_outdated = *is_outdated || !snapshot.is_still(keys);
+            let drift = snapshot.drift(keys);
+            let may_have_evicted_a_source = *has_evicted && drift.has_gone;
+            *is_outdated |= drift.has_changed || drift.has_gone && !may_have_evicted_a_source;
+            if *is_outdated && may_have_evicted_a_source {
+                return Err(Error::OutOfMemory);
+            }
             if *is_outdated && let Some(fresh) = attempt(keys, snapshot.names(), work, *tries < SLICED_TRIES)? {
                 return Ok(Some(fresh));
             }
