@@ -29,7 +29,7 @@ const BATCH: usize = 100;
 /// A batch of large entries is cut short at about this many bytes.
 const BATCH_BYTES: usize = 8 * 1024;
 /// Usual names outlive the entry that brought them, so long ones are not kept.
-const MAX_USUAL: usize = 4 * 1024;
+pub const MAX_USUAL: usize = 4 * 1024;
 
 #[derive(Clone, Default)]
 pub struct Stream {

@@ -1,6 +1,6 @@
 //! A value from the items of a payload. What the decoder cannot see to be wrong is refused here.
 
-use collections::{Consumer, End, Group, Hash, History, List, Owned, Set, Sorted, Stream, StreamId, Type};
+use collections::{Consumer, End, Group, Hash, History, List, MAX_USUAL, Owned, Set, Sorted, Stream, StreamId, Type};
 use pages::{Account, Arena, BlobDraft, MAX_UNSHARED};
 use rdb::{Item, Kind, PayloadError};
 
@@ -30,14 +30,46 @@ fn bad_format() -> Error {
     Error::other(PayloadError::BadFormat)
 }
 
-/// No more than an item adds to the data, once it is stored.
-pub(super) fn least_growth(item: Item<&[u8]>, keys: &Keyspace) -> usize {
-    match item {
-        Item::Field { deadline: Some(deadline), .. } if deadline < keys.now.0.cast_unsigned() => 0,
-        // An integer is shorter than its digits, and a stream may keep its names only once.
-        Item::Element(element) if element.len() <= 20 => element.len().min(1),
-        Item::EntryField { value, .. } => value.len() + 1,
-        item => item.size(),
+/// No more than some items add to the data, once they are stored.
+#[derive(Default)]
+pub(super) struct Measure {
+    pub least: usize,
+    entries: u64,
+    /// The names of a stream's first entry, unless they are too long to be kept only once, and their bytes.
+    usual: Vec<Box<[u8]>>,
+    usual_bytes: usize,
+    /// While an entry has the usual names: how many have come, and their bytes.
+    matched: Option<(usize, usize)>,
+}
+
+impl Measure {
+    pub fn add(&mut self, item: Item<&[u8]>, keys: &Keyspace) {
+        if let Item::Entry { fields, .. } = item {
+            self.entries += 1;
+            self.matched = (fields == self.usual.len() as u64).then_some((0, 0));
+        }
+        self.least += match item {
+            Item::Field { deadline: Some(deadline), .. } if deadline < keys.now.0.cast_unsigned() => 0,
+            // An integer is shorter than its digits.
+            Item::Element(element) if element.len() <= 20 => element.len().min(1),
+            Item::EntryField { name, value } => self.growth_by_name(name) + value.len() + 1,
+            item => item.size(),
+        };
+    }
+
+    fn growth_by_name(&mut self, name: &[u8]) -> usize {
+        if self.entries == 1 {
+            self.usual_bytes += name.len() + 1;
+            if self.usual_bytes <= MAX_USUAL { self.usual.push(name.into()) } else { self.usual.clear() }
+        }
+        match self.matched.take() {
+            Some((count, bytes)) if self.usual.get(count).is_some_and(|usual| **usual == *name) => {
+                self.matched = Some((count + 1, bytes + name.len()));
+                0
+            }
+            // An entry with any other name keeps all of its own.
+            matched => matched.map_or(0, |(_, bytes)| bytes) + name.len(),
+        }
     }
 }
 
@@ -98,6 +130,11 @@ impl Builder {
             _ => return Err(bad_format()),
         }
         Ok(())
+    }
+
+    /// Makes sure that [`Self::store`] will not have to wait for room. Only a short string has none of its own.
+    pub fn reserve(&self, keys: &mut Keyspace, key: &[u8]) -> Outcome {
+        if let Builder::Short(string) = self { keys.slot(key).reserve(string.len()) } else { Ok(()) }
     }
 
     /// A hash whose fields were all dead deletes the key.

@@ -13,12 +13,13 @@ use resp::Args;
 use self::build::Builder;
 use self::unpack::{Progress, Unpacker};
 use super::arguments::{TimeUnit, integer, invalid_expire_time, is, longest_string};
+use super::derived::await_room;
 use super::strings::frozen::Frozen;
 use crate::client::Pause;
 use crate::command::{Command, KeySpec, TABLE, flags};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
-use crate::keyspace::{Claim, Expiry, Keyspace, Room};
+use crate::keyspace::{Claim, Expiry, Keyspace};
 
 /// A payload up to this long is first tried as a small write, with no job.
 const MAX_RESTORED_AT_ONCE: usize = 32 * 1024;
@@ -136,13 +137,25 @@ impl Restore {
                 waiting => waiting,
             });
         }
+        let room = if self.claim.is_some() { await_room(cx.keys, 0, self.claim.as_ref())? } else { Step::Done };
+        if room != Step::Done {
+            return Ok(room);
+        }
         let key = self.key.bytes();
         let installed = cx.keys.with_keys([key], |keys| {
             self.options.check_vacancy(keys, key)?;
+            self.unpacker.value().reserve(keys, key)?;
             self.options.install(keys, key, self.unpacker.take_value(), self.expiry)
         });
-        let Some(outcome) = installed else { return Ok(Step::Blocked) };
-        outcome.map(|()| cx.reply.ok()).map(|()| Step::Done)
+        cx.keys.end_grant();
+        match installed {
+            None => Ok(Step::Blocked),
+            Some(Err(Error::NeedsRoom(bytes))) => {
+                self.claim = Some(Claim::new(cx.engine, bytes));
+                Ok(Step::More)
+            }
+            Some(outcome) => outcome.map(|()| cx.reply.ok()).map(|()| Step::Done),
+        }
     }
 }
 
@@ -179,14 +192,10 @@ fn make_room(cx: &mut Context<'_>, bytes: usize, claim: &mut Option<Claim>) -> O
     if bytes > MAX_UNSHARED && claim.is_none() {
         *claim = Some(Claim::new(cx.engine, bytes));
     }
-    match cx.keys.admit(bytes, claim.as_ref()) {
-        Room::Coming => Ok(Step::More),
-        Room::Blocked => Ok(Step::Blocked),
-        Room::Refused => Err(Error::OutOfMemory),
-        Room::Made => {
-            *claim = None;
-            cx.keys.end_grant();
-            Ok(Step::Done)
-        }
+    let room = await_room(cx.keys, bytes, claim.as_ref())?;
+    if room == Step::Done {
+        *claim = None;
+        cx.keys.end_grant();
     }
+    Ok(room)
 }

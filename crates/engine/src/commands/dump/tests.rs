@@ -251,3 +251,28 @@ fn a_mutated_payload_is_refused_or_becomes_a_sound_value() {
     }
     assert!((300..2700).contains(&accepted), "{accepted}");
 }
+
+#[test]
+fn a_streams_names_count_towards_its_room_unless_they_are_kept_once() {
+    for (name_len, expected) in [(3000, "+OK"), (5000, "-OOM")] {
+        let mut rig = Rig::new("--maxmemory 2mb --maxmemory-policy allkeys-lru");
+        let field = Item::EntryField { name: vec![b'n'; name_len], value: word(0) };
+        let mut items: Items =
+            (1..=800).flat_map(|millis| [Item::Entry { id: id(millis), fields: 1 }, field.clone()]).collect();
+        let (shape, plain) = stream(800, &[]);
+        items.extend(plain.into_iter().filter(|item| !matches!(item, Item::Entry { .. } | Item::EntryField { .. })));
+        rig.call("SET other value");
+        let reply = restore(&mut rig, &encode(shape, &items));
+        assert!(reply.starts_with(expected), "{reply}");
+        assert_eq!(rig.call("EXISTS other"), ":1");
+    }
+}
+
+#[test]
+fn a_full_cache_makes_room_for_a_short_string_with_a_long_key() {
+    let mut rig = Rig::new("--maxmemory 2mb --maxmemory-policy allkeys-lru");
+    (0..3000).for_each(|key| _ = rig.call(&format!("SETRANGE {key} 1000 x")));
+    let (key, payload) = (vec![b'k'; 20_000], rdb::dump_string(&[0; 32 * 1024]));
+    assert_eq!(rig.call_with(&[b"RESTORE", &key, b"0", &payload]), "+OK");
+    assert_eq!(rig.call_with(&[b"STRLEN", &key]), ":32768");
+}

@@ -8,7 +8,7 @@ use std::mem;
 use pages::{Account, BlobDraft, MAX_UNSHARED};
 use rdb::{Decoder, Item, Kind, PayloadError, Verifier};
 
-use super::build::{Builder, least_growth};
+use super::build::{Builder, Measure};
 use crate::error::{Error, Outcome};
 use crate::keyspace::Keyspace;
 
@@ -67,8 +67,7 @@ pub(super) enum Progress {
 
 enum Stage {
     Verifying(Verifier),
-    /// With the least that the items so far will take.
-    Measuring(Reader, usize),
+    Measuring(Reader, Measure),
     Building(Reader),
 }
 
@@ -100,17 +99,18 @@ impl Unpacker {
                     self.value = Builder::new(reader.decoder.kind());
                     // A string tells its length at once.
                     let is_string = reader.decoder.kind() == Kind::String;
-                    self.stage = if is_string { Stage::Building(reader) } else { Stage::Measuring(reader, 0) };
+                    self.stage =
+                        if is_string { Stage::Building(reader) } else { Stage::Measuring(reader, Measure::default()) };
                 }
                 Ok(Progress::Needs(0))
             }
-            Stage::Measuring(reader, least) => loop {
+            Stage::Measuring(reader, measure) => loop {
                 match reader.next(payload)? {
-                    Some(Item::Pause) if *least <= keys.limits.data as usize => return Ok(Progress::Needs(0)),
+                    Some(Item::Pause) if measure.least <= keys.limits.data as usize => return Ok(Progress::Needs(0)),
                     Some(Item::Pause) => return Err(Error::OutOfMemory),
-                    Some(item) => *least += least_growth(item, keys),
+                    Some(item) => measure.add(item, keys),
                     None => {
-                        let needed = Progress::Needs(*least);
+                        let needed = Progress::Needs(measure.least);
                         self.stage = Stage::Building(Reader::new(keys, payload, self.longest)?);
                         return Ok(needed);
                     }
@@ -138,6 +138,10 @@ impl Unpacker {
     /// A long string has all its room from the start.
     fn usual_need(&self) -> usize {
         if let Builder::Long(_) = self.value { 0 } else { STEP_BYTES }
+    }
+
+    pub fn value(&self) -> &Builder {
+        &self.value
     }
 
     pub fn take_value(&mut self) -> Builder {
