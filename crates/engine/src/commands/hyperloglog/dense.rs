@@ -34,15 +34,34 @@ pub(super) fn put(group: &mut [u8], mark: Mark) {
     group.copy_from_slice(&word.to_le_bytes()[..3]);
 }
 
+#[inline(always)]
+fn unpacked([a, b, c]: [u8; 3]) -> [u8; 4] {
+    [a & 63, (a >> 6 | b << 2) & 63, (b >> 4 | c << 4) & 63, c >> 2]
+}
+
+#[inline(always)]
+fn packed([a, b, c, d]: [u8; 4]) -> [u8; 3] {
+    [a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2]
+}
+
+/// Raises each register of `into` to its value in `body`.
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn merge_packed(body: &[u8], into: &mut [u8]) {
+    for (&[a, b, c], [x, y, z]) in body.as_chunks().0.iter().zip(into.as_chunks_mut().0) {
+        let (theirs, own) = (unpacked([a, b, c]), unpacked([*x, *y, *z]));
+        [*x, *y, *z] = packed(std::array::from_fn(|at| theirs[at].max(own[at])));
+    }
+}
+
 /// Raises each of `registers` to its value in `body`.
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn merge(body: &[u8], registers: &mut Registers) {
-    let mut unpacked = [[0; 4]; BLOCK / 4];
-    for (packed, block) in body.as_chunks::<{ BLOCK / 4 * 3 }>().0.iter().zip(registers.as_chunks_mut::<BLOCK>().0) {
-        for (&[a, b, c], four) in packed.as_chunks().0.iter().zip(&mut unpacked) {
-            *four = [a & 63, (a >> 6 | b << 2) & 63, (b >> 4 | c << 4) & 63, c >> 2];
+    let mut values = [[0; 4]; BLOCK / 4];
+    for (groups, block) in body.as_chunks::<{ BLOCK / 4 * 3 }>().0.iter().zip(registers.as_chunks_mut::<BLOCK>().0) {
+        for (&[a, b, c], four) in groups.as_chunks().0.iter().zip(&mut values) {
+            *four = unpacked([a, b, c]);
         }
-        for (register, &value) in block.iter_mut().zip(unpacked.as_flattened()) {
+        for (register, &value) in block.iter_mut().zip(values.as_flattened()) {
             *register = value.max(*register);
         }
     }
@@ -51,6 +70,6 @@ pub(super) fn merge(body: &[u8], registers: &mut Registers) {
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn pack(registers: &Registers, body: &mut [u8]) {
     for (&[a, b, c, d], group) in registers.as_chunks().0.iter().zip(body.as_chunks_mut().0) {
-        *group = [a | b << 6, b >> 2 | c << 4, c >> 4 | d << 2];
+        *group = packed([a, b, c, d]);
     }
 }

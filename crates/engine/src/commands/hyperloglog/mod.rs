@@ -14,8 +14,9 @@ use resp::Args;
 use store::Entry;
 
 use self::registers::{Mark, REGISTERS, Registers, estimate, histogram};
-use self::sketch::{CACHE, Draft, HEADER, STALE, Sketch};
+use self::sketch::{CACHE, DENSE_LEN, Draft, HEADER, STALE, Sketch};
 use super::arguments::is;
+use crate::client::Pause;
 use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome, excerpt};
@@ -146,8 +147,10 @@ fn count_one(cx: &mut Context<'_>, key: &[u8]) -> Outcome<i64> {
         return Ok(count);
     }
     let count = sketch.count()?;
-    // A read does not fail for want of room to keep its answer.
-    _ = cx.keys.slot(key).edit(CACHE, |cache| cache.copy_from_slice(&count.to_le_bytes()));
+    if cx.keys.pause == Pause::Nothing {
+        // A read does not fail for want of room to keep its answer.
+        _ = cx.keys.slot(key).edit(CACHE, |cache| cache.copy_from_slice(&count.to_le_bytes()));
+    }
     Ok(count)
 }
 
@@ -159,22 +162,47 @@ fn count_union(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome<i64> {
 }
 
 fn pfmerge(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let all_dense = args.skip(1).iter().all(|key| sketch_of(cx.keys.slot(key).entry()).is_ok_and(Sketch::is_dense));
+    if all_dense {
+        merge_in_place(cx, args.skip(1))?
+    } else {
+        merge_by_registers(cx, args.skip(1))?
+    }
+    cx.reply.ok();
+    Ok(())
+}
+
+/// Merges dense sketches into the first of them, without unpacking any.
+fn merge_in_place(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome {
+    BUFFER.with_borrow_mut(|others| {
+        others.clear();
+        cx.keys.read(&keys[0]);
+        for key in keys.skip(1).iter() {
+            let body = sketch_of(cx.keys.read(key))?.body();
+            if others.is_empty() { others.extend_from_slice(body) } else { dense::merge_packed(body, others) }
+        }
+        cx.keys.slot(&keys[0]).edit(0..DENSE_LEN, |bytes| {
+            bytes[HEADER - 1] |= STALE;
+            dense::merge_packed(others, &mut bytes[HEADER..]);
+        })
+    })
+}
+
+/// Merges any sketches into the first of them.
+#[inline(never)]
+fn merge_by_registers(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome {
     let (limit, mut registers) = (sparse_limit(cx), [0; REGISTERS]);
-    let any_dense = merge_keys(cx, args.skip(1), &mut registers)?;
-    redraft(&mut cx.keys.slot(&args[1]), |draft| {
-        if !any_dense {
-            let old = draft.sketch().registers()?;
-            for index in (0..REGISTERS).filter(|&index| registers[index] > old[index]) {
-                draft.raise(Mark { index, rank: registers[index] }, limit)?;
-            }
+    let any_dense = merge_keys(cx, keys, &mut registers)?;
+    redraft(&mut cx.keys.slot(&keys[0]), |draft| {
+        if any_dense {
+            draft.fill(&registers)
         } else {
-            draft.fill(&registers);
+            draft.raise_sparse(&mut registers, limit)?
         }
         draft.forget_count();
         Ok(true)
-    })?;
-    cx.reply.ok();
-    Ok(())
+    })
+    .map(drop)
 }
 
 fn pfdebug(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

@@ -119,6 +119,26 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// Raises a sparse sketch to `registers`, which are spoiled.
+    pub fn raise_sparse(&mut self, registers: &mut Registers, limit: usize) -> Outcome {
+        const BLOCK: usize = 32;
+        // What is left is what has to rise. That is seldom much, so most blocks are passed over whole.
+        sparse::walk(self.sketch().body(), |first, run| {
+            if run.value != 0 {
+                registers[first..first + run.len]
+                    .iter_mut()
+                    .filter(|rank| **rank <= run.value)
+                    .for_each(|rank| *rank = 0);
+            }
+        })?;
+        for (number, block) in registers.as_chunks::<BLOCK>().0.iter().enumerate().filter(|it| *it.1 != [0; BLOCK]) {
+            for (at, &rank) in block.iter().enumerate().filter(|it| *it.1 != 0) {
+                self.raise(Mark { index: number * BLOCK + at, rank }, limit)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns whether the register rose. A sparse sketch turns dense rather than grow past `limit` bytes.
     pub fn raise(&mut self, mark: Mark, limit: usize) -> Outcome<bool> {
         if self.sketch().is_dense() {

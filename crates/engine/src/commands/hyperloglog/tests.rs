@@ -100,3 +100,26 @@ fn the_self_test_passes() {
     assert_eq!(Rig::new("").call("PFSELFTEST"), "+OK");
     (1..10).for_each(|seed| assert_eq!(self_test::run(seed), Ok(())));
 }
+
+#[test]
+fn a_merge_has_the_registers_of_adding_everything_to_one() {
+    for (each, encoding) in [(10, "+sparse"), (300, "+sparse"), (5000, "+dense")] {
+        let mut rig = Rig::new("");
+        for (number, key) in ["a", "b", "c"].into_iter().enumerate() {
+            add_numbers(&mut rig, key, number * each / 2..number * each / 2 + each);
+        }
+        add_numbers(&mut rig, "all", 0..2 * each);
+        rig.call("PFCOUNT a");
+        assert_eq!(rig.call("PFMERGE a b c\nPFMERGE a\nPFDEBUG ENCODING a"), format!("+OK +OK {encoding}"));
+        assert!(rig.call("PFCOUNT a\nPFDEBUG GETREG a") == rig.call("PFCOUNT all\nPFDEBUG GETREG all"));
+    }
+}
+
+#[test]
+fn a_count_is_not_kept_while_writes_are_paused() {
+    let mut rig = Rig::new("");
+    rig.call("PFADD k a b c\nCLIENT PAUSE 1000 WRITE");
+    let before = rig.send(0, b"GET k\n");
+    assert_eq!(rig.call("PFCOUNT k"), ":3");
+    assert_eq!(rig.send(0, b"GET k\n"), before);
+}
