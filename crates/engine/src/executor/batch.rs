@@ -165,7 +165,9 @@ impl Executor {
                 self.rounds_alone = 0;
             }
         }
-        let part = PARTS_OF_A_ROUND / ready.len().max(1);
+        // Clients that already hold a notable share of the limit get the smallest.
+        let is_tight = self.engine.client_memory() as i64 > self.keys.limits.data / 64;
+        let part = if is_tight { 0 } else { PARTS_OF_A_ROUND / ready.len().max(1) };
         for &token in ready {
             let connection = &mut connections[token];
             if connection.status == Status::Blocked {

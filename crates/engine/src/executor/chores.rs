@@ -37,8 +37,9 @@ pub(crate) struct Chores {
     slack_beats: u32,
     /// Compaction goes on until slack is down to this.
     slack_target: Option<i64>,
-    /// In this beat, compaction at the limit found nothing worth doing, and eviction nothing that it may evict.
-    futile: bool,
+    /// Compaction at the limit has found nothing worth doing in this beat, and waits until slack is past this.
+    futile_below: i64,
+    /// In this beat, eviction has found nothing that it may evict.
     stuck_over_limit: bool,
     rested: Option<Instant>,
 }
@@ -91,7 +92,7 @@ impl Executor {
             return;
         }
         (chores.beat, chores.next_beat) = (beat_of(now), beat_of(now).plus(BEAT_MILLIS));
-        (chores.futile, chores.stuck_over_limit) = (false, false);
+        (chores.futile_below, chores.stuck_over_limit) = (0, false);
         chores.wakeful = chores.wakeful.saturating_sub(1);
         self.engine.stats.take_reading(chores.beat);
         self.engine.pool.settle();
@@ -172,10 +173,17 @@ impl Executor {
         step
     }
 
+    #[inline]
+    fn must_compact(&self) -> bool {
+        self.keys.is_too_resident() && self.keys.slack() > self.chores.futile_below
+    }
+
     fn compact(&mut self) -> Step {
-        if self.keys.is_too_resident() && !self.chores.futile {
+        if self.must_compact() {
             let step = self.keys.tighten(WORTH_COMPACTING_AT_LIMIT);
-            self.chores.futile = step == Step::Done;
+            if step == Step::Done {
+                self.chores.futile_below = self.keys.slack() + self.keys.limits.data / 1024;
+            }
             return step;
         }
         let is_wanted = self.chores.slack_target.is_some_and(|target| self.keys.slack() > target);
@@ -189,9 +197,11 @@ impl Executor {
     /// Makes writers pay for the slack that they cause at the limit, so that they cannot outrun compaction.
     #[inline]
     pub(super) fn keep_within_limit(&mut self) {
-        if self.keys.is_too_resident() && !self.chores.futile {
-            let began = Instant::now();
-            while self.keys.is_too_resident() && self.compact() == Step::More && began.elapsed() < SLICE {}
+        if self.must_compact() {
+            let (began, limits) = (Instant::now(), self.keys.limits);
+            let is_behind = self.keys.slack() > (limits.resident - limits.data) * 5 / 4;
+            let allowed = if is_behind { 4 * SLICE } else { SLICE };
+            while self.must_compact() && self.compact() == Step::More && began.elapsed() < allowed {}
             self.chores.busy = true;
         }
     }

@@ -51,7 +51,7 @@ impl Limits {
             overdraft: (ceiling + bound / 50) as i64,
             leases: data as i64 / 10,
             // Each shard has a page that is partly filled.
-            resident: (data + data / 64 + shards * 4096) as i64,
+            resident: (data + data / 100 + shards * 4096) as i64,
             clients: if asked == 0 { spare } else { asked.max(MIN_CLIENTS_LIMIT).min(spare) } as usize,
             spare: spare as usize,
             spare_buffers: (spare as usize / 16 / settings.threads).min(2 << 20),
