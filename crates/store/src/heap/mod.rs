@@ -57,9 +57,11 @@ struct Chunk {
 }
 
 impl Chunk {
-    /// The bytes that draining it would gain.
+    /// The bytes that draining it would gain. The rest of its last page would be lost elsewhere too.
     fn waste(&self) -> usize {
-        (self.span.len() - self.live as usize).saturating_sub(rustix::param::page_size() - 1)
+        let (page, top) = (rustix::param::page_size(), self.top as usize);
+        let waste = self.span.len() - top.next_multiple_of(page) + top - self.live as usize;
+        if waste < page / 2 { 0 } else { waste }
     }
 }
 
