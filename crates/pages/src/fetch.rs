@@ -36,6 +36,12 @@ impl Address {
         prefetch(std::ptr::without_provenance::<u8>(self.0 + CACHE_LINE));
     }
 
+    /// Fetches the two cache lines after those.
+    #[inline(always)]
+    pub fn prefetch_further(self) {
+        Address(self.0 + 2 * CACHE_LINE).prefetch();
+    }
+
     /// Fetches some cache lines, from one that starts here.
     #[inline(always)]
     pub fn prefetch_lines(self, count: usize) {

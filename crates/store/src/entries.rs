@@ -48,7 +48,7 @@ impl Entries {
 
     /// Writes an entry in place of `old`, which has the same key, and in the same block if the size is the same.
     #[inline(always)]
-    pub fn put(&mut self, old: Option<Handle>, key: &[u8], record: Record<'_>) -> Handle {
+    pub fn put(&mut self, old: Option<Handle>, key: &[u8], record: &Record<'_>) -> Handle {
         match record.value {
             Value::String(Text::Bytes(value)) if key.len() <= MAX_UNSHARED && value.len() <= MAX_UNSHARED => {
                 self.write(old, (key, false), (value, false), None, record)
@@ -57,7 +57,7 @@ impl Entries {
         }
     }
 
-    fn put_other(&mut self, old: Option<Handle>, key: &[u8], record: Record<'_>) -> Handle {
+    fn put_other(&mut self, old: Option<Handle>, key: &[u8], record: &Record<'_>) -> Handle {
         let key_blob = self.hold_if_large(Text::Bytes(key));
         let (kind, bytes, held) = match record.value {
             Value::String(text) => (None, text.bytes(), self.hold_if_large(text)),
@@ -95,10 +95,10 @@ impl Entries {
         key: (&[u8], bool),
         value: (&[u8], bool),
         kind: Option<Kind>,
-        record: Record<'_>,
+        record: &Record<'_>,
     ) -> Handle {
         let ((key, key_in_blob), (value, value_is_outside)) = (key, value);
-        let Record { stamp, lifetime, edited, .. } = record;
+        let &Record { stamp, lifetime, edited, .. } = record;
         let (key_len, value_len) = (key.len(), value.len());
         let header = Header { stamp, lifetime, edited, kind, key_in_blob, value_is_outside, key_len, value_len };
         let layout = header.layout();

@@ -31,11 +31,25 @@ impl Keyspace {
     #[inline(never)]
     pub fn view<T: Type>(&mut self, name: &[u8]) -> Outcome<View<'_, T>> {
         let hint = self.lookahead.hint();
-        let mut slot = self.slot(name);
-        slot.bury_fields::<T>()?;
-        slot.count_read();
-        slot.touch_as_read();
-        Ok(view_of(slot.into_entry())?.hinted(hint))
+        if T::KIND == Kind::Hash {
+            let shard = self.lookahead.peek(name).map_or_else(|| self.shard_of(name), |expected| expected.shard.into());
+            if self.may_have_dead_fields(shard) {
+                self.bury_fields_of(name)?;
+            }
+        }
+        Ok(view_of(self.read(name))?.hinted(hint))
+    }
+
+    /// A shard that has a dead field is due, unless it has put that off.
+    #[inline(always)]
+    fn may_have_dead_fields(&self, shard: usize) -> bool {
+        let shard = self.held.get(shard);
+        shard.store.due() < self.now || self.now <= shard.postponed_until
+    }
+
+    #[inline(never)]
+    fn bury_fields_of(&mut self, name: &[u8]) -> Outcome {
+        self.slot(name).bury_fields_of_hash()
     }
 
     /// Checks a key's type, and reads it for a command that is going to write. It counts as neither hit nor use.
@@ -90,7 +104,7 @@ impl Keyspace {
             return;
         }
         let (lifetime, stamp) = (store::Lifetime { deadline, ..Default::default() }, slot.keys.recency.fresh());
-        slot.put_collection(Record {
+        slot.put_collection(&Record {
             value: Value::Collection(Collection::from(value).contents()),
             lifetime,
             stamp,
@@ -129,9 +143,7 @@ impl Slot<'_, '_> {
     /// Removes a hash's dead fields, so that no handler need know of them. Where there are many, the command waits.
     #[inline(always)]
     fn bury_fields<T: Type>(&mut self) -> Outcome {
-        // A shard that has a dead field is due, unless it has put that off.
-        let (shard, now) = (self.keys.held.get(self.shard), self.keys.now);
-        if T::KIND == Kind::Hash && (shard.store.due() < now || now <= shard.postponed_until) {
+        if T::KIND == Kind::Hash && self.keys.may_have_dead_fields(self.shard) {
             return self.bury_fields_of_hash();
         }
         Ok(())
@@ -171,7 +183,7 @@ impl Slot<'_, '_> {
         self.keys.books.settle(self.shard, shard);
     }
 
-    pub(super) fn put_collection(&mut self, record: Record<'_>) {
+    pub(super) fn put_collection(&mut self, record: &Record<'_>) {
         let Value::Collection(contents) = record.value else { unreachable!("the record is a collection's") };
         let (db, key) = (self.db, self.key.bytes);
         self.write(record, 0);
@@ -259,7 +271,7 @@ impl Slot<'_, '_> {
         let fresh = || (Default::default(), self.keys.recency.fresh());
         let (lifetime, stamp) = self.entry().map_or_else(fresh, |entry| (entry.lifetime(), entry.stamp()));
         let len = if let Contents::Packed(_, bytes) = contents { bytes.len() } else { 0 };
-        self.write(Record { value: Value::Collection(contents), lifetime, stamp, edited: false }, len);
+        self.write(&Record { value: Value::Collection(contents), lifetime, stamp, edited: false }, len);
         self.keys.books.settle(self.shard, self.keys.held.get_mut(self.shard));
     }
 

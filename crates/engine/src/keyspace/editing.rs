@@ -77,7 +77,7 @@ impl Slot<'_, '_> {
         };
         let entry = self.entry().expect("it holds the old blob");
         let (lifetime, stamp) = (entry.lifetime(), entry.stamp());
-        self.write(Record { value: Value::String(Text::Blob(&new)), lifetime, stamp, edited: true }, 0);
+        self.write(&Record { value: Value::String(Text::Blob(&new)), lifetime, stamp, edited: true }, 0);
         self.keys.books.settle(self.shard, self.keys.held.get_mut(self.shard));
         self.reserve(len)
     }

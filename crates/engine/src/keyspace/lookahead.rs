@@ -42,6 +42,8 @@ pub(super) struct Lookahead {
     body: usize,
     /// For each key, where its first target probably is. It is empty if none was looked for.
     hints: Vec<Spot>,
+    /// Whether many keys of the last batch were missing. The search for such a key goes on through more buckets.
+    expects_misses: bool,
 }
 
 impl Lookahead {
@@ -125,13 +127,19 @@ impl Keyspace {
             }
         }
         self.lookahead.fetch();
+        if self.lookahead.expects_misses {
+            self.lookahead.keys.iter().for_each(|key| key.address.prefetch_further());
+        }
+        let mut found = 0;
         for Expected { shard, db, hash, guess, address, .. } in &mut self.lookahead.keys {
             self.held.glance(
                 (*shard).into(),
                 #[inline(always)]
                 |shard| shard.store.guess(*db, *hash, guess, address),
             );
+            found += usize::from(guess.is_found());
         }
+        self.lookahead.expects_misses = found < self.lookahead.keys.len() / 2;
         self.lookahead.fetch();
         let size = |key: &Expected| self.held.glance(key.shard.into(), |shard| shard.store.typical_entry_size());
         self.lookahead.body =

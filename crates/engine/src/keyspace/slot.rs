@@ -287,7 +287,7 @@ impl<'a> Slot<'a, '_> {
             None => self.keys.recency.fresh(),
         };
         let lifetime = self.lifetime(old.map(|(_, lifetime)| lifetime).unwrap_or_default(), expiry, value.len());
-        self.put(Record { value: Value::String(Text::Bytes(value)), lifetime, stamp, edited: false });
+        self.put(&Record { value: Value::String(Text::Bytes(value)), lifetime, stamp, edited: false });
         Ok(())
     }
 
@@ -305,7 +305,7 @@ impl<'a> Slot<'a, '_> {
     }
 
     #[inline(always)]
-    pub(super) fn write(&mut self, record: Record<'_>, len: usize) {
+    pub(super) fn write(&mut self, record: &Record<'_>, len: usize) {
         let (db, key) = (self.db, self.key);
         match self.place {
             Some(place) => self.place = Some(self.shard().store.replace(place, key.bytes, record)),
@@ -317,7 +317,7 @@ impl<'a> Slot<'a, '_> {
     }
 
     #[inline(always)]
-    fn put(&mut self, record: Record<'_>) {
+    fn put(&mut self, record: &Record<'_>) {
         let Value::String(text) = record.value else { return self.put_collection(record) };
         let (db, key, value) = (self.db, self.key, text.bytes());
         self.write(record, value.len());
@@ -392,7 +392,7 @@ impl<'a> Slot<'a, '_> {
             Cargo::Blob(blob) => Value::String(Text::Blob(blob)),
             Cargo::Collection(collection) => Value::Collection(collection.contents()),
         };
-        self.put(Record { value, lifetime: parcel.lifetime, stamp: parcel.stamp, edited: parcel.edited });
+        self.put(&Record { value, lifetime: parcel.lifetime, stamp: parcel.stamp, edited: parcel.edited });
     }
 
     #[inline(always)]

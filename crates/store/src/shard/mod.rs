@@ -157,7 +157,7 @@ impl Shard {
 
     /// Adds a key that is not there.
     #[inline(always)]
-    pub fn insert(&mut self, db: Db, key: Key<'_>, record: Record<'_>) -> Place {
+    pub fn insert(&mut self, db: Db, key: Key<'_>, record: &Record<'_>) -> Place {
         let table = self.table_number(db).unwrap_or_else(|number| {
             self.tables.reserve_exact(1);
             self.tables.insert(number, Table::new(db, &self.entries));
@@ -185,7 +185,7 @@ impl Shard {
 
     /// Gives the `key` that is at `place` a new record.
     #[inline(always)]
-    pub fn replace(&mut self, place: Place, key: &[u8], record: Record<'_>) -> Place {
+    pub fn replace(&mut self, place: Place, key: &[u8], record: &Record<'_>) -> Place {
         let old = self.entry(place).lifetime();
         let handle = self.entries.put(Some(place.handle), key, record);
         self.rewritten(place, handle, old, record.lifetime)

@@ -31,7 +31,7 @@ impl Rig {
     }
 
     fn set(&mut self, db: Db, name: &[u8], value: Vec<u8>, lifetime: Lifetime) {
-        let record = Record { value: Value::String(Text::Bytes(&value)), lifetime, stamp: Stamp(0), edited: false };
+        let record = &Record { value: Value::String(Text::Bytes(&value)), lifetime, stamp: Stamp(0), edited: false };
         match self.find(db, name) {
             Some(place) => self.shard.replace(place, name, record),
             None => self.shard.insert(db, self.hasher.key(name), record),
@@ -222,7 +222,7 @@ fn a_shared_value_counts_once_and_is_copied_to_be_changed() {
     rig.fill(0..1, 100_000, Lifetime::default());
     let Some(Text::Blob(blob)) = rig.shard.entry(rig.find(0, &name(0)).unwrap()).string() else { panic!("a blob") };
     let (blob, alone) = (blob.clone(), rig.shard.usage().data);
-    let record = Record {
+    let record = &Record {
         value: Value::String(Text::Blob(&blob)),
         lifetime: Lifetime::default(),
         stamp: Stamp(0),

@@ -148,6 +148,9 @@ impl Derivation for Saving {
 }
 
 impl Product for Saving {
+    fn least_size(&self) -> usize {
+        self.copies.size()
+    }
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
         self.copies.store(keys, destination, reply);
         Ok(())

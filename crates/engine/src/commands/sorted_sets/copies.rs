@@ -49,6 +49,10 @@ impl Copies {
         Step::Done
     }
 
+    pub fn size(&self) -> usize {
+        self.0.view().size()
+    }
+
     /// Replies with the number of members.
     pub fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) {
         reply.count(self.0.view().len());
@@ -98,6 +102,9 @@ impl Derivation for Extract {
 }
 
 impl Product for Extract {
+    fn least_size(&self) -> usize {
+        self.copies.size()
+    }
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
         self.copies.store(keys, destination, reply);
         Ok(())
