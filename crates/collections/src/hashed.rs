@@ -30,7 +30,7 @@ impl<const N: usize> Tree<N> {
     pub fn find(&self, name: &[u8], hint: Spot) -> Found<'_, N> {
         match self.hinted(name, hint) {
             Some(row) => Ok((hint, row)),
-            None => self.search(name),
+            None => self.search(name, hint == Spot::NOWHERE),
         }
     }
 
@@ -39,7 +39,7 @@ impl<const N: usize> Tree<N> {
     pub fn read<'a, T>(&'a self, name: &[u8], hint: Spot, read: impl Fn(Row<'a, N>) -> T) -> Option<T> {
         match self.hinted(name, hint) {
             Some(row) => Some(read(row)),
-            None => self.search(name).ok().map(|(_, row)| read(row)),
+            None => self.search(name, hint == Spot::NOWHERE).ok().map(|(_, row)| read(row)),
         }
     }
 
@@ -50,9 +50,9 @@ impl<const N: usize> Tree<N> {
     }
 
     #[inline(never)]
-    fn search(&self, name: &[u8]) -> Found<'_, N> {
+    fn search(&self, name: &[u8], is_cold: bool) -> Found<'_, N> {
         let key = key_of(name);
-        let (spot, row) = self.seek(key, name);
+        let (spot, row) = self.seek_fetching(key, name, is_cold);
         row.map(|row| (spot, row)).ok_or((spot, key))
     }
 

@@ -11,7 +11,7 @@ use pages::Arena;
 use crate::packed::MAX_ROWS;
 use crate::tree::{Row, Rows, Tree};
 use crate::view::Form;
-use crate::{Cell, Contents, End, Member, Owned, Set, Sorted, View};
+use crate::{Cell, Contents, End, Member, Owned, Set, Sorted, Type, View};
 
 /// Walking past more rows than this takes longer than a search from the root.
 const MAX_WALK: usize = 12;
@@ -202,12 +202,19 @@ fn include<const N: usize, const LEAF: usize>(tree: &mut Tree<N, LEAF>, arena: &
     }
 }
 
+impl<T: Type> Owned<T> {
+    /// Spares a new collection the packed form, if it is about to get more items than that holds.
+    pub fn expect(&mut self, items: usize) {
+        if items > MAX_ROWS && self.view().is_empty() {
+            *self = Owned::Paged(T::default());
+        }
+    }
+}
+
 impl Owned<Set> {
     /// Adds a batch that has been gathered from a set to one that no key holds yet. No page is shared.
     pub fn extend(&mut self, arena: &Arena, batch: &[Candidate<'_>]) {
-        if batch.len() > MAX_ROWS && self.view().is_empty() {
-            *self = Owned::Paged(Set::default());
-        }
+        self.expect(batch.len());
         for candidate in batch {
             match (&mut *self, candidate.name) {
                 (Owned::Paged(set), Name::Integer(key)) => include(&mut set.integers, arena, &Row { key, cells: [] }),

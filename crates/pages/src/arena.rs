@@ -339,8 +339,7 @@ pub(crate) unsafe fn free(page: NonNull<u8>, offset: usize, was_data: bool) {
     slabs.count(-(size as i64), was_data && !label.is_scratch(), pool);
     slabs.list(number);
     // A class keeps its last slab, or a queue that hovers at the end of a page would make and drop one by turns.
-    let is_last = slabs.open[class_for(size).1] == [number];
-    if is_empty && !is_last {
+    if is_empty && slabs.open[class_for(size).1] != [number] {
         slabs.unlist(number);
         let slab = slabs.slabs.remove(number);
         // The span may be the last thing that holds the pool, and so the lock.

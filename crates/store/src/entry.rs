@@ -235,28 +235,6 @@ pub(crate) fn set_stamp(block: &mut [u8], stamp: Stamp) {
     block[1..3].copy_from_slice(&stamp.0.to_le_bytes());
 }
 
-/// Lets `change` rewrite a live string that lies in a short entry with this key. `None` from it means that it did not.
-#[inline(always)]
-pub(crate) fn rewrite<T>(
-    block: &mut [u8],
-    key: &[u8],
-    now: UnixMillis,
-    change: impl FnOnce(&mut [u8]) -> Option<T>,
-    restamp: impl FnOnce(Stamp) -> Stamp,
-) -> Option<T> {
-    let layout = Layout::read(block);
-    if layout.form != 0
-        || deadline(block).is_some_and(|deadline| deadline < now)
-        || !pages::equal(&block[layout.key..layout.value], key)
-    {
-        return None;
-    }
-    let result = change(&mut block[layout.value..layout.end])?;
-    set_stamp(block, restamp(stamp(block)));
-    block[0] &= !EDITED;
-    Some(result)
-}
-
 /// Replaces a value that lies in the entry by one of the same kind and length. False means that it is no such value.
 #[inline(always)]
 pub(crate) fn overwrite(
@@ -270,7 +248,12 @@ pub(crate) fn overwrite(
     if fits {
         set_stamp(block, restamp(stamp(block)));
         block[0] &= !EDITED;
-        block[layout.value..layout.end].copy_from_slice(value);
+        let stored = &mut block[layout.value..layout.end];
+        match value.len() {
+            // A counter's digits have just been written one by one, and a wide load of them would stall.
+            len @ 1..=3 => [0, len / 2, len - 1].into_iter().for_each(|at| stored[at] = value[at]),
+            _ => stored.copy_from_slice(value),
+        }
     }
     fits
 }

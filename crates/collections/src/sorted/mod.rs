@@ -133,17 +133,15 @@ impl Sorted {
             Ok((spot, key, _)) => self.scores.replace(arena, spot, &Row { key, cells }),
             Err((spot, key)) => {
                 self.shared += page.as_ref().map_or(0, Page::memory);
-                self.scores.insert(arena, spot, &Row { key, cells });
+                // The members of a union or an intersection come in the order of their hashes.
+                self.scores.insert_ordered(arena, spot, &Row { key, cells });
             }
         }
         if let Some(old) = old {
             self.order.remove(arena, self.order.seek(key_of(old), member).0);
         }
-        self.order.insert_ordered(
-            arena,
-            self.order.seek(key_of(new), member).0,
-            &Row { key: key_of(new), cells: [name] },
-        );
+        let spot = self.order.seek(key_of(new), member).0;
+        self.order.insert_ordered(arena, spot, &Row { key: key_of(new), cells: [name] });
         (old, Some(new))
     }
 

@@ -33,7 +33,13 @@ impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
     /// The same, where rows often come in rising or falling order.
     #[inline]
     pub fn insert_ordered(&mut self, arena: &Arena, spot: Spot, row: &Row<'_, N>) {
-        let end = if spot == self.end() { Some(End::Back) } else { (spot == Spot::FIRST).then_some(End::Front) };
+        // Most spots are nowhere near the end, which the root tells at once.
+        let is_last = |root: &Page| root.height() == 0 || spot.index(root.height()) + 1 == root.children().len();
+        let end = if self.root().is_none_or(is_last) && spot == self.end() {
+            Some(End::Back)
+        } else {
+            (spot == Spot::FIRST).then_some(End::Front)
+        };
         self.put(arena, spot, row, end, false);
     }
 

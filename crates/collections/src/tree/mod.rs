@@ -23,6 +23,8 @@ pub(crate) use self::row::Row;
 pub use self::row::{Cell, End, MAX_INLINE, Spot};
 pub(crate) use self::rows::Rows;
 
+const TYPICAL_LEAF_LINES: usize = 16;
+
 #[derive(Clone, Default)]
 enum Root {
     #[default]
@@ -118,11 +120,23 @@ impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
     /// Where the row with this key and name is or would go, with the row if it is there.
     #[inline(always)]
     pub fn seek(&self, key: u64, name: &[u8]) -> (Spot, Option<Row<'_, N>>) {
-        let choose = |branch: Branch<'_>, _| match branch.child_before(key) {
-            index if index + 1 < branch.children.len() && branch.key(index + 1) == key => {
-                break_tie::<N>(branch, index, key, name)
+        self.seek_fetching(key, name, false)
+    }
+
+    /// The same. If nothing has fetched the way there, the leaf of a large tree is fetched whole.
+    #[inline(always)]
+    pub fn seek_fetching(&self, key: u64, name: &[u8], is_cold: bool) -> (Spot, Option<Row<'_, N>>) {
+        let is_cold = is_cold && self.root().is_some_and(|root| root.height() > 1);
+        let choose = |branch: Branch<'_>, height| {
+            let mut index = branch.child_before(key);
+            if index + 1 < branch.children.len() && branch.key(index + 1) == key {
+                index = break_tie::<N>(branch, index, key, name);
             }
-            index => index,
+            // Otherwise the leaf's head, keys and strings would miss the cache one after another.
+            if is_cold && height == 1 {
+                branch.children[index].address().prefetch_lines(TYPICAL_LEAF_LINES);
+            }
+            index
         };
         let Some((spot, leaf)) = self.descend(choose) else { return (Spot::FIRST, None) };
         let (index, row) = leaf.seek(key, name);

@@ -6,7 +6,6 @@ use super::arguments::integer;
 use crate::command::{Command, Handler, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
-use crate::keyspace::Expiry;
 
 pub(super) const COMMANDS: &[Command] = &[
     counter("incr", 2, |cx, args| add(cx, &args[1], 1)).docs("key", "Adds one to an integer."),
@@ -46,40 +45,13 @@ pub(super) fn float_sum(old: LongDouble, amount: LongDouble) -> Outcome<String> 
 
 #[inline(always)]
 fn add(cx: &mut Context<'_>, key: &[u8], amount: i64) -> Outcome {
-    match cx.keys.rewrite_in_place(
-        key,
-        #[inline(always)]
-        |digits| add_in_place(digits, amount),
-    ) {
-        Some(new) => cx.reply.integer(new),
-        None => return add_by_lookup(cx, key, amount),
-    }
-    Ok(())
-}
-
-/// Adds to a positive number if the sum has as many digits.
-#[inline(always)]
-fn add_in_place(digits: &mut [u8], amount: i64) -> Option<i64> {
-    let new = resp::parse_i64(digits)?.checked_add(amount).filter(|&new| new > 0 && digits[0] != b'-')?;
-    if new.ilog10() as usize + 1 != digits.len() {
-        return None;
-    }
-    let mut rest = new as u64;
-    for digit in digits.iter_mut().rev() {
-        (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
-    }
-    Some(new)
-}
-
-#[inline(never)]
-fn add_by_lookup(cx: &mut Context<'_>, key: &[u8], amount: i64) -> Outcome {
-    let mut slot = cx.keys.slot(key);
+    let slot = cx.keys.slot(key);
     let old = match slot.string()? {
         Some(text) => integer(text.bytes())?,
         None => 0,
     };
     let new = sum(old, amount)?;
-    slot.set(itoa::Buffer::new().format(new).as_bytes(), Expiry::Keep)?;
+    slot.update(itoa::Buffer::new().format(new).as_bytes())?;
     cx.reply.integer(new);
     Ok(())
 }
@@ -89,10 +61,10 @@ fn decrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn incrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let mut slot = cx.keys.slot(&args[1]);
+    let slot = cx.keys.slot(&args[1]);
     let old = slot.string()?.map_or(Ok(LongDouble::ZERO), |text| long_float(text.bytes()))?;
     let new = float_sum(old, long_float(&args[2])?)?;
-    slot.set(new.as_bytes(), Expiry::Keep)?;
+    slot.update(new.as_bytes())?;
     cx.reply.bulk(new.as_bytes());
     Ok(())
 }

@@ -95,19 +95,6 @@ impl Keyspace {
         string_of(self.read(name))
     }
 
-    /// The quick way to change a short string without changing its length, as most changes to a counter do. `None`,
-    /// from `change` too, means that nothing was done, and the key must be looked up as usual.
-    #[inline(always)]
-    pub fn rewrite_in_place<T>(&mut self, name: &[u8], change: impl FnOnce(&mut [u8]) -> Option<T>) -> Option<T> {
-        let Keyspace { lookahead, held, recency, random, .. } = self;
-        let expected = lookahead.peek(name)?;
-        let shard = Some(held.get_mut(expected.shard.into())).filter(|shard| !shard.observed)?;
-        let restamp = |stamp| recency.touched(stamp, random);
-        let result = shard.store.rewrite((self.db, name, &expected.guess), self.now, change, restamp)?;
-        self.books.counters[Counter::Changes] += 1;
-        Some(result)
-    }
-
     #[inline(never)]
     fn read_by_search(&mut self, shard: usize, key: Key<'_>) -> Option<Entry<'_>> {
         let place = self.search(shard, self.db, key);
@@ -258,6 +245,20 @@ impl<'a> Slot<'a, '_> {
     #[inline(always)]
     pub fn set(&mut self, value: &[u8], expiry: Expiry) -> Outcome {
         if self.overwrite(value, expiry) { Ok(()) } else { self.rewrite(value, expiry) }
+    }
+
+    /// Gives the key a new value that is usually as long as the old, as a counter's is. It keeps its lifetime.
+    #[inline(always)]
+    pub fn update(mut self, value: &[u8]) -> Outcome {
+        #[inline(never)]
+        fn resize(slot: &mut Slot<'_, '_>, value: &[u8]) -> Outcome {
+            slot.rewrite(value, Expiry::Keep)
+        }
+        if self.overwrite(value, Expiry::Keep) {
+            return Ok(());
+        }
+        // Lending a copy lets the common case keep the slot in registers.
+        resize(&mut Slot { keys: &mut *self.keys, ..self }, value)
     }
 
     /// Makes a write that changes neither the key's size nor its lifetime, and so nothing in the accounts. False means

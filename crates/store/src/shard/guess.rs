@@ -1,9 +1,7 @@
 //! Looking a key up ahead of time, in steps that each touch only memory that has already been fetched.
 
 use super::{Place, Shard};
-use crate::entry;
 use crate::key::{Db, Hash, Key};
-use crate::recency::Stamp;
 use crate::table::Slot;
 use crate::time::UnixMillis;
 use crate::value::Entry;
@@ -86,31 +84,10 @@ impl Shard {
     /// The key's place, if it is alive and this shard's guess for its hash was right and still holds.
     #[inline(always)]
     pub fn confirm(&self, db: Db, key: Key<'_>, guess: &Guess, now: UnixMillis) -> Option<Place> {
-        let entry = if self.holds(db, guess) { self.entry(guess.place) } else { return None };
-        (pages::equal(key.bytes, entry.key()) && !entry.is_dead(now)).then_some(guess.place)
-    }
-
-    /// Confirms a guess and lets `change` rewrite the key's short string, all on one look at its entry. `None` means
-    /// that nothing was changed.
-    #[inline(always)]
-    pub fn rewrite<T>(
-        &mut self,
-        (db, key, guess): (Db, &[u8], &Guess),
-        now: UnixMillis,
-        change: impl FnOnce(&mut [u8]) -> Option<T>,
-        restamp: impl FnOnce(Stamp) -> Stamp,
-    ) -> Option<T> {
-        if !self.holds(db, guess) {
-            return None;
-        }
-        entry::rewrite(self.entries.heap.block_mut(guess.place.handle), key, now, change, restamp)
-    }
-
-    #[inline(always)]
-    fn holds(&self, db: Db, guess: &Guess) -> bool {
         let holds = guess.version == self.entries.heap.version && guess.db == db && guess.found;
         debug_assert!(!holds || self.revisit(guess.place).is_some() && self.db_of(guess.place) == db);
-        holds
+        let entry = if holds { self.entry(guess.place) } else { return None };
+        (pages::equal(key.bytes, entry.key()) && !entry.is_dead(now)).then_some(guess.place)
     }
 
     /// Whether this shard's guess was that there is no such key, and that still holds.

@@ -169,6 +169,7 @@ impl Sink for Owned<Sorted> {
     }
 
     fn add(&mut self, arena: &Arena, batch: &[Candidate<'_>], aggregate: Aggregate) {
+        self.expect(batch.len());
         let mut draft = self.draft(arena);
         for it in batch {
             draft
