@@ -218,6 +218,16 @@ impl Heap {
         self.chunks.iter().map(|(number, chunk)| (share(chunk), number)).max()
     }
 
+    /// If the most wasteful chunk has whole pages past its entries, gives those back, and says whether it did. Draining
+    /// it instead could go on for ever, as its entries may move to a reused chunk that has as many.
+    pub fn trim_worst(&mut self, least: usize) -> bool {
+        let Some((_, number)) = self.worst_chunk().filter(|&(share, _)| share >= least) else { return false };
+        let Chunk { span, top, .. } = &mut self.chunks[number];
+        let before = span.len();
+        span.trim_to(*top as usize);
+        span.len() < before
+    }
+
     /// Starts to drain the most wasteful chunk, unless less than `least`/1024 of it is waste. Returns whether a chunk
     /// is being drained.
     pub fn start_draining(&mut self, least: usize) -> bool {

@@ -150,6 +150,9 @@ impl Shard {
             self.collect();
             return true;
         }
+        if self.entries.heap.trim_worst(least) {
+            return true;
+        }
         if !self.entries.heap.start_draining(least) {
             return false;
         }
