@@ -15,6 +15,8 @@ use crate::locks::Apart;
 
 /// The share of the process bound that data may take, in percent.
 const CEILING_PERCENT: u64 = 85;
+/// About what is resident outside the keyspace: code, stacks and buffers.
+const PROGRAM_MEMORY: u64 = 8 << 20;
 /// Below this, as in Redis, `maxmemory-clients` would leave no room for the client that could raise it.
 const MIN_CLIENTS_LIMIT: u64 = 128 * 1024;
 
@@ -42,6 +44,9 @@ impl Limits {
         let ceiling = (bound / 100 * CEILING_PERCENT).min(shards * store::Shard::CAPACITY);
         let data = if settings.maxmemory == 0 { ceiling } else { settings.maxmemory.min(ceiling) };
         let spare = (bound - data) / 2;
+        // Compaction costs less the more slack there may be. It gets what the program's own memory leaves of 4% of the
+        // limit, or a little where that is nothing.
+        let slack = (data / 25).saturating_sub(PROGRAM_MEMORY).max((data / 32).min(PROGRAM_MEMORY / 3));
         let asked = match settings.maxmemory_clients {
             ClientsLimit::Bytes(bytes) => bytes,
             ClientsLimit::Percent(percent) => data * u64::from(percent) / 100,
@@ -51,7 +56,7 @@ impl Limits {
             overdraft: (ceiling + bound / 50) as i64,
             leases: data as i64 / 10,
             // Each shard has a page that is partly filled.
-            resident: (data + data / 100 + shards * 4096) as i64,
+            resident: (data + slack + shards * 4096) as i64,
             clients: if asked == 0 { spare } else { asked.max(MIN_CLIENTS_LIMIT).min(spare) } as usize,
             spare: spare as usize,
             spare_buffers: (spare as usize / 16 / settings.threads).min(2 << 20),
