@@ -9,6 +9,7 @@ use pages::Pool;
 use parking_lot::Mutex;
 use store::{Hasher, MAX_SHARDS, UnixMillis};
 
+use crate::acl::Acl;
 use crate::blocking::Blocking;
 use crate::client::Clients;
 use crate::clock::Clock;
@@ -16,7 +17,10 @@ use crate::error::Outcome;
 use crate::keyspace::{Journal, Shard};
 use crate::locks::Apart;
 use crate::memory::Accounts;
+use crate::monitor::Monitors;
+use crate::pubsub::PubSub;
 use crate::stats::{Counter, Stats};
+use crate::tracking::Tracking;
 
 /// Enough that two workers seldom want the same one.
 const SHARDS_PER_WORKER: usize = 16;
@@ -68,6 +72,10 @@ pub struct Engine {
     pub(crate) clock: Clock,
     pub(crate) clients: Clients,
     pub(crate) blocking: Apart<Blocking>,
+    pub(crate) acl: Acl,
+    pub(crate) pubsub: PubSub,
+    pub(crate) monitors: Monitors,
+    pub(crate) tracking: Tracking,
     pub(crate) stats: Stats,
     pub(crate) journal: Option<Box<dyn Journal>>,
     /// The number of the next commit to the journal.
@@ -82,19 +90,19 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// The engine lasts as long as the process.
+    /// The engine lasts as long as the process. An error says what is wrong with the users.
     pub fn start(
         settings: Settings,
         machine: Machine,
         host: Arc<dyn Host>,
         journal: Option<Box<dyn Journal>>,
-    ) -> &'static Engine {
+    ) -> Result<&'static Engine, String> {
         let for_memory = machine.process_bound.div_ceil(store::Shard::CAPACITY) as usize;
         let count = (settings.threads * SHARDS_PER_WORKER).max(for_memory).next_power_of_two().min(MAX_SHARDS);
         let (pool, hasher, started) = (Arc::new(Pool::default()), Hasher::default(), host.now());
         let shard =
             |_| Apart(Mutex::new(Shard::new(store::Shard::new(pool.clone(), hasher.clone()), journal.is_some())));
-        Box::leak(Box::new(Engine {
+        Ok(Box::leak(Box::new(Engine {
             shards: (0..count).map(shard).collect(),
             token: Apart::default(),
             last_worker: Apart::default(),
@@ -105,6 +113,10 @@ impl Engine {
             clock: Clock::new(started),
             clients: Clients::default(),
             blocking: Apart::default(),
+            acl: Acl::new(&settings)?,
+            pubsub: PubSub::default(),
+            monitors: Monitors::default(),
+            tracking: Tracking::default(),
             stats: Stats::new(settings.threads, started),
             journal,
             commits: Apart::default(),
@@ -114,7 +126,7 @@ impl Engine {
             machine,
             started,
             run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
-        }))
+        })))
     }
 
     pub fn count_rejected_connection(&self) {
@@ -134,9 +146,14 @@ impl Engine {
     pub(crate) fn change_settings(&self, change: impl FnOnce(&Settings) -> Outcome<Settings>) -> Outcome {
         let mut settings = self.settings.lock();
         *settings = Arc::new(change(&settings)?);
+        self.announce_change();
+        Ok(())
+    }
+
+    /// Makes every worker take up the settings afresh, and whatever else it keeps a copy of.
+    pub(crate) fn announce_change(&self) {
         self.settings_version.fetch_add(1, Release);
         self.host.wake_workers();
-        Ok(())
     }
 
     #[inline]

@@ -4,7 +4,9 @@
 //! that have input.
 
 #![forbid(unsafe_code)]
+#![allow(dead_code, unused_imports)]
 
+mod acl;
 mod blocking;
 mod client;
 mod clock;
@@ -13,13 +15,18 @@ mod commands;
 mod context;
 mod engine;
 mod error;
+mod events;
 mod executor;
 mod keyspace;
 mod locks;
 mod memory;
+mod monitor;
+mod post;
+mod pubsub;
 mod stats;
 #[cfg(test)]
 mod testing;
+mod tracking;
 
 pub use client::{Connection, Peer, Status};
 pub use engine::{Engine, Host, Machine};
@@ -29,5 +36,5 @@ pub use keyspace::{Cause, Effect, Journal};
 pub use store::UnixMillis;
 
 /// The version of Redis whose commands clients may count on.
-pub const REDIS_VERSION: &str = "7.4.0";
+pub const REDIS_VERSION: &str = "8.8.0";
 pub const PLIMSOLL_VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -52,7 +52,8 @@ impl Rig {
         let words: Vec<_> = format!("--threads 2 {flags}").split_whitespace().map(Into::into).collect();
         let machine = Machine { memory: 1 << 30, process_bound, startup_memory: 0, io_backend: "none" };
         let host = Arc::new(TestHost(1_800_000_000_000.into()));
-        let engine = Engine::start(config::load(&words).expect("valid flags"), machine, host.clone(), journal);
+        let engine = Engine::start(config::load(&words).expect("valid flags"), machine, host.clone(), journal)
+            .expect("valid users");
         let (mut executor, mut connections) = (Executor::new(engine, 0), Slab::new());
         for _ in 0..2 {
             connections.insert(executor.connect(Peer { is_local: true, ..Peer::default() }));

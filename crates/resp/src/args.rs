@@ -101,6 +101,19 @@ impl OwnedArgs {
         Args { bytes: &self.bytes, spans: &self.spans, large: &self.large }
     }
 
+    #[inline]
+    pub fn push(&mut self, word: &[u8]) {
+        append(&mut self.bytes, &mut self.spans, word);
+    }
+
+    /// Forgets the words, and keeps their room.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
+        self.large.0.clear();
+    }
+
     /// The part of [`Self::memory`] that is large arguments, which are shared rather than copied.
     pub fn large_bytes(&self) -> usize {
         self.large.bytes()
@@ -131,7 +144,7 @@ impl From<Args<'_>> for OwnedArgs {
 impl<W: AsRef<[u8]>> FromIterator<W> for OwnedArgs {
     fn from_iter<I: IntoIterator<Item = W>>(words: I) -> Self {
         let mut owned = OwnedArgs::default();
-        words.into_iter().for_each(|word| append(&mut owned.bytes, &mut owned.spans, word.as_ref()));
+        words.into_iter().for_each(|word| owned.push(word.as_ref()));
         owned
     }
 }

@@ -42,6 +42,8 @@ pub enum StartError {
     SavedData(PathBuf),
     #[error("the open-file limit of {0} leaves no room for clients")]
     TooFewFiles(u64),
+    #[error("{0}")]
+    Users(String),
     #[error(transparent)]
     System(#[from] io::Error),
 }
@@ -75,7 +77,7 @@ impl Server {
             machine.process_bound
         );
         let process = Arc::new(Process::new(&settings, hooks)?);
-        let engine = Engine::start(settings, machine, process.clone(), None);
+        let engine = Engine::start(settings, machine, process.clone(), None).map_err(StartError::Users)?;
         if uses_uring { spawn_workers::<Uring>(engine, &process) } else { spawn_workers::<Epoll>(engine, &process) }?;
         Ok(Server(Acceptor::new(listeners, engine, process)?))
     }

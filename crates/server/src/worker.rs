@@ -201,7 +201,9 @@ impl<D: Driver> Worker<D> {
         if !self.connections.contains(token) || !link.leaving || link.broken {
             return;
         }
-        let Some(socket) = link.paused.then(|| self.driver.release(token)).flatten() else {
+        let Some(socket) =
+            (link.paused && self.connections[token].is_movable()).then(|| self.driver.release(token)).flatten()
+        else {
             return self.leaving.push(token);
         };
         self.executor.release(&self.connections[token]);

@@ -7,6 +7,7 @@ use store::UnixMillis;
 use tracing::warn;
 
 use super::{Client, Connection, Input, Peer, REPLY_FLOOR, Session, Status};
+use crate::acl::Identity;
 use crate::executor::Executor;
 use crate::memory::{Limits, Trouble};
 use crate::stats::Counter;
@@ -64,7 +65,7 @@ impl Executor {
         self.count(Counter::Connections, 1);
         let client = self.engine.clients.register(peer, self.keys.now);
         client.gauges.active_at.set(self.keys.now.0 as usize);
-        let session = Session { authenticated: self.keys.settings.requirepass.is_none(), ..Session::new(client) };
+        let session = Session { identity: Identity::on_connecting(&self.keys, &client), ..Session::new(client) };
         let (input, reply, tenancy) = (Input::default(), Reply::default(), Tenancy::default());
         let mut connection =
             Connection { input, reply, session, status: Status::Idle, ended: false, tenancy, booked: 0 };
@@ -75,6 +76,7 @@ impl Executor {
 
     pub fn disconnect(&mut self, mut connection: Connection) {
         self.abandon_wait(&mut connection);
+        connection.session.stop_listening(self.engine);
         self.engine.clients.unregister(&connection.session.client);
         self.client_memory -= connection.booked as i64;
         if let Some(watches) = connection.session.watches {
@@ -146,6 +148,10 @@ impl Executor {
 
         if session.client.killed.load(Relaxed) || connection.status == Status::Closing && reply.is_empty() {
             connection.status = Status::Closed;
+        }
+        if session.is_pinned && connection.status == Status::Closed {
+            session.client.killed.store(true, Relaxed);
+            connection.status = Status::Runnable;
         }
     }
 
@@ -226,7 +232,7 @@ impl Executor {
 
     fn input_limit(&self, connection: &Connection) -> usize {
         let limit = (self.keys.settings.client_query_buffer_limit as usize).min(MAX_INPUT);
-        if self.keys.is_authenticated(&connection.session) { limit } else { MAX_GUEST_INPUT }
+        if connection.session.identity.is_authenticated() { limit } else { MAX_GUEST_INPUT }
     }
 
     fn expel_for_input(&mut self, connection: &mut Connection) {

@@ -16,10 +16,14 @@ pub(crate) use self::limits::Spares;
 use self::limits::Tenancy;
 pub use self::registry::Peer;
 pub(crate) use self::registry::{Client, Clients, Pause};
+use crate::acl::Identity;
 use crate::blocking::{Ending, Sleeper};
 use crate::command::{Command, Flags};
 use crate::context::Job;
+use crate::engine::Engine;
 use crate::keyspace::{Claim, Watches};
+use crate::pubsub::Subscriptions;
+use crate::tracking::Tracker;
 
 /// A connection's commands are not executed while it has this many bytes of replies unsent.
 pub(crate) const REPLY_FLOOR: usize = 64 * 1024;
@@ -82,7 +86,14 @@ pub(crate) struct Unfinished {
 pub(crate) struct Session {
     pub client: Arc<Client>,
     pub db: Db,
-    pub authenticated: bool,
+    pub identity: Identity,
+    pub subscriptions: Subscriptions,
+    pub tracker: Tracker,
+    pub is_monitor: bool,
+    /// Its commands need no checking but for their arity, and nobody watches them. The executor keeps this true.
+    pub is_plain: bool,
+    /// Its job is a script that holds shards, so it must stay with its worker and have turns until that ends.
+    pub is_pinned: bool,
     pub replies: Replies,
     /// Set by a command to close the connection once its reply is sent.
     pub quitting: bool,
@@ -105,7 +116,12 @@ impl Session {
         Session {
             client,
             db: 0,
-            authenticated: false,
+            identity: Identity::default(),
+            subscriptions: Subscriptions::default(),
+            tracker: Tracker::default(),
+            is_monitor: false,
+            is_plain: false,
+            is_pinned: false,
             replies: Replies::On,
             quitting: false,
             transaction: None,
@@ -119,6 +135,13 @@ impl Session {
             last_command: None,
             commands: 0,
         }
+    }
+
+    /// Ends all that would send it messages.
+    pub fn stop_listening(&mut self, engine: &Engine) {
+        engine.pubsub.leave(self);
+        engine.monitors.leave(self);
+        engine.tracking.leave(self);
     }
 
     pub fn no_touch(&self) -> bool {
@@ -172,7 +195,12 @@ impl Connection {
     /// Whether giving it a turn now can get anything done.
     #[inline]
     pub fn wants_turn(&self) -> bool {
-        self.status == Status::Runnable && self.reply.is_below(REPLY_FLOOR)
+        self.status == Status::Runnable && (self.reply.is_below(REPLY_FLOOR) || self.session.is_pinned)
+    }
+
+    /// Whether it may go to another worker now.
+    pub fn is_movable(&self) -> bool {
+        !self.session.is_pinned
     }
 
     #[inline]

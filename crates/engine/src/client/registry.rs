@@ -9,8 +9,11 @@ use parking_lot::Mutex;
 use resp::Reply;
 use store::UnixMillis;
 
+use crate::acl::Login;
 use crate::blocking::Wait;
 use crate::engine::Engine;
+use crate::post::Inbox;
+use crate::tracking::Tracked;
 
 /// Who is at the other end of a connection.
 #[derive(Clone, Debug, Default)]
@@ -93,6 +96,9 @@ pub(crate) struct Client {
     pub no_touch: AtomicBool,
     pub killed: AtomicBool,
     pub wait: Mutex<Wait>,
+    pub inbox: Inbox,
+    pub login: Login,
+    pub tracked: Tracked,
 }
 
 impl Client {

@@ -22,25 +22,29 @@ bitflags! {
         const READONLY = 1 << 1;
         const DENYOOM = 1 << 2;
         const ADMIN = 1 << 3;
-        const NOSCRIPT = 1 << 4;
-        const BLOCKING = 1 << 5;
-        const LOADING = 1 << 6;
-        const STALE = 1 << 7;
-        const SKIP_MONITOR = 1 << 8;
-        const SKIP_SLOWLOG = 1 << 9;
-        const FAST = 1 << 10;
-        const NO_AUTH = 1 << 11;
-        const NO_MULTI = 1 << 12;
-        const MOVABLEKEYS = 1 << 13;
-        const ALLOW_BUSY = 1 << 14;
+        const PUBSUB = 1 << 4;
+        const NOSCRIPT = 1 << 5;
+        const BLOCKING = 1 << 6;
+        const LOADING = 1 << 7;
+        const STALE = 1 << 8;
+        const SKIP_MONITOR = 1 << 9;
+        const SKIP_SLOWLOG = 1 << 10;
+        const FAST = 1 << 11;
+        const NO_AUTH = 1 << 12;
+        const NO_MANDATORY_KEYS = 1 << 13;
+        const NO_MULTI = 1 << 14;
+        const MOVABLEKEYS = 1 << 15;
+        const ALLOW_BUSY = 1 << 16;
 
         /// Its time is short, or depends only on the size of its arguments, and it starts no job. So
         /// a run of such calls can be timed as one.
-        const STEADY = 1 << 16;
+        const STEADY = 1 << 24;
         /// It runs at once inside `MULTI`.
-        const UNQUEUED = 1 << 17;
+        const UNQUEUED = 1 << 25;
         /// Its arguments may hold a password, and are kept out of the slow log.
-        const SECRET = 1 << 18;
+        const SECRET = 1 << 26;
+        /// It writes no key itself, but `CLIENT PAUSE WRITE` holds it back and a read-only script may not call it.
+        const MAY_REPLICATE = 1 << 27;
     }
 
     /// ACL categories, in the order in which `COMMAND` lists them. Those that follow from flags need no declaring.
@@ -54,17 +58,20 @@ bitflags! {
         const LIST = 1 << 5;
         const HASH = 1 << 6;
         const STRING = 1 << 7;
-        const BITMAP = 1 << 8;
-        const HYPERLOGLOG = 1 << 9;
-        const GEO = 1 << 10;
-        const STREAM = 1 << 11;
-        const ADMIN = 1 << 12;
-        const FAST = 1 << 13;
-        const SLOW = 1 << 14;
-        const BLOCKING = 1 << 15;
-        const DANGEROUS = 1 << 16;
-        const CONNECTION = 1 << 17;
-        const TRANSACTION = 1 << 18;
+        const ARRAY = 1 << 8;
+        const BITMAP = 1 << 9;
+        const HYPERLOGLOG = 1 << 10;
+        const GEO = 1 << 11;
+        const STREAM = 1 << 12;
+        const PUBSUB = 1 << 13;
+        const ADMIN = 1 << 14;
+        const FAST = 1 << 15;
+        const SLOW = 1 << 16;
+        const BLOCKING = 1 << 17;
+        const DANGEROUS = 1 << 18;
+        const CONNECTION = 1 << 19;
+        const TRANSACTION = 1 << 20;
+        const SCRIPTING = 1 << 21;
     }
 
     /// What a command does with a key, in the terms and order of Redis's key specifications.
@@ -78,7 +85,8 @@ bitflags! {
         const UPDATE = 1 << 5;
         const INSERT = 1 << 6;
         const DELETE = 1 << 7;
-        const VARIABLE_FLAGS = 1 << 8;
+        const NOT_KEY = 1 << 8;
+        const VARIABLE_FLAGS = 1 << 9;
     }
 }
 
@@ -90,7 +98,7 @@ impl Flags {
 }
 
 impl Categories {
-    pub const COLLECTIONS: Categories = flags!(Categories: SET SORTEDSET LIST HASH GEO STREAM);
+    pub const COLLECTIONS: Categories = flags!(Categories: SET SORTEDSET LIST HASH ARRAY GEO STREAM);
 }
 
 /// Lists of tips that several commands have.
@@ -119,6 +127,8 @@ pub(crate) enum Scope {
     Everything,
     /// Nothing, as its job visits one shard at a time. Inside a transaction, every shard.
     Roaming,
+    /// The token and the shards of its keys, and then any other shard that it turns out to need.
+    Script,
     /// Whatever the queued commands and the watches need.
     Transaction,
 }
@@ -220,7 +230,7 @@ impl Command {
     }
 
     pub fn keys_in<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        self.keys.iter().flat_map(move |spec| spec.keys(args))
+        self.keys.iter().filter(|spec| !spec.usage.contains(KeyUse::NOT_KEY)).flat_map(move |spec| spec.keys(args))
     }
 
     /// How it is called, as in `CONFIG GET pattern [pattern ...]`.

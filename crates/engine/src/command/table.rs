@@ -51,10 +51,15 @@ fn complete(declared: &Command, group: &'static str, next_id: &mut usize) -> Com
         (Flags::WRITE, Categories::WRITE),
         (Flags::READONLY, Categories::READ),
         (Flags::ADMIN, Categories::ADMIN | Categories::DANGEROUS),
+        (Flags::PUBSUB, Categories::PUBSUB),
         (Flags::FAST, Categories::FAST),
         (Flags::BLOCKING, Categories::BLOCKING),
     ] {
         categories |= if declared.is(flag) { implied } else { Categories::empty() };
+    }
+    // What a script reads is checked call by call.
+    if categories.contains(Categories::SCRIPTING) {
+        categories -= Categories::READ;
     }
     categories.set(Categories::SLOW, !declared.is(Flags::FAST));
     let subcommands = declared.subcommands.iter().map(|sub| complete(sub, group, next_id)).collect::<Vec<_>>().leak();

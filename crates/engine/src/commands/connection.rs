@@ -47,6 +47,11 @@ const FOR_CLUSTERS: &str = "Fails, as on any server that is not part of a cluste
 
 fn ping(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     match args.len() {
+        1 | 2 if !cx.session.subscriptions.is_empty() && cx.reply.protocol == Protocol::Resp2 => {
+            cx.reply.array(2);
+            cx.reply.bulk(b"pong");
+            cx.reply.bulk(args.get(1).unwrap_or_default());
+        }
         1 => cx.reply.status("PONG"),
         2 => return echo(cx, args),
         _ => return Err(Error::Arity("ping")),
@@ -82,7 +87,7 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     if let Some((user, password)) = credentials {
         log_in(cx, user, password)?;
-    } else if !cx.keys.is_authenticated(cx.session) {
+    } else if !cx.session.identity.is_authenticated() {
         return Err(Error::Said(
             "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH \
              <user> <pass> option can be used to authenticate the client and select the RESP protocol version at the \
@@ -127,7 +132,7 @@ fn log_in(cx: &mut Context<'_>, user: &[u8], guess: &[u8]) -> Outcome {
     if !is_right || user != USER.as_bytes() {
         return Err(Error::Said("WRONGPASS invalid username-password pair or user is disabled."));
     }
-    cx.session.authenticated = true;
+    cx.session.identity.authenticated = true;
     Ok(())
 }
 
@@ -143,7 +148,8 @@ fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let session = &mut *cx.session;
     session.db = 0;
     session.replies = Replies::On;
-    session.authenticated = cx.keys.settings.requirepass.is_none();
+    session.identity = crate::acl::Identity::on_connecting(cx.keys, &session.client);
+    session.stop_listening(cx.engine);
     session.client.labels.lock().name = Vec::new();
     session.client.no_evict.store(false, Relaxed);
     session.client.no_touch.store(false, Relaxed);

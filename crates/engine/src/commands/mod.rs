@@ -1,7 +1,10 @@
 //! The handlers, by family. Each file declares its commands beside them.
 
+mod absent;
+mod acl;
 mod algebra;
 mod arguments;
+mod arrays;
 mod bitfield;
 mod bitmaps;
 mod client;
@@ -23,9 +26,11 @@ mod latency;
 mod lcs;
 mod lists;
 mod memory;
+mod monitor;
 mod named;
 mod object;
 mod process;
+mod pubsub;
 mod scan;
 mod sets;
 mod sort;
@@ -64,6 +69,7 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("stream", streams::groups::COMMANDS),
     ("stream", streams::pending::COMMANDS),
     ("stream", streams::info::COMMANDS),
+    ("array", arrays::COMMANDS),
     ("generic", keys::COMMANDS),
     ("generic", expire::COMMANDS),
     ("generic", scan::COMMANDS),
@@ -72,8 +78,12 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("generic", dump::COMMANDS),
     ("server", databases::COMMANDS),
     ("transactions", transactions::COMMANDS),
+    ("pubsub", pubsub::COMMANDS),
     ("connection", connection::COMMANDS),
     ("connection", client::COMMANDS),
+    ("server", acl::COMMANDS),
+    ("server", monitor::COMMANDS),
+    ("server", absent::COMMANDS),
     ("server", configure::COMMANDS),
     ("server", introspect::COMMANDS),
     ("server", info::COMMANDS),

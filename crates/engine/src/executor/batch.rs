@@ -110,7 +110,7 @@ impl Batch {
                     keys.expect(db, args.get(position).unwrap_or_default());
                     any_aims |= command.aim.is_some();
                 }
-                Some((command, Scope::Keys)) => expect_several(command, args, db, keys),
+                Some((command, Scope::Keys | Scope::Script)) => expect_several(command, args, db, keys),
                 _ => {}
             }
             parsed.keys = (first as u32, keys.expected() as u32);
@@ -173,6 +173,9 @@ impl Executor {
             if connection.status == Status::Blocked {
                 self.look_in_on(token, connection);
             }
+            if connection.session.client.inbox.has_mail() {
+                self.deliver_between_turns(connection);
+            }
             connection.reply.set_part(part);
             connection.reply.refill();
             if connection.reply.overflowed() {
@@ -194,12 +197,24 @@ impl Executor {
         self.publish();
     }
 
+    #[inline(never)]
+    fn deliver_between_turns(&mut self, connection: &mut Connection) {
+        if connection.session.job.is_none() {
+            self.lend_reply_buffer(connection);
+            self.limit_replies(connection);
+            let Connection { reply, session, .. } = connection;
+            Context { engine: self.engine, keys: &mut self.keys, reply, session, meter: &mut self.meter }.deliver();
+        }
+        self.check_output(connection);
+    }
+
     /// Goes on with the connection's job, if it has one. Returns whether its next command may run.
     #[inline]
     fn begin_turn(&mut self, connection: &mut Connection) -> bool {
         connection.session.client.gauges.active_at.set(self.keys.now.0 as usize);
         self.lend_reply_buffer(connection);
-        if connection.session.client.killed.load(Relaxed) {
+        connection.session.identity.refresh(&self.keys, &connection.session.client);
+        if connection.session.client.killed.load(Relaxed) && !connection.session.is_pinned {
             connection.status = Status::Closed;
             return false;
         }
@@ -235,7 +250,7 @@ impl Executor {
         connection.input.refill();
         let limits = Limits {
             max_bulk: self.keys.settings.proto_max_bulk_len as usize,
-            authenticated: self.keys.is_authenticated(&connection.session),
+            authenticated: connection.session.identity.is_authenticated(),
             large_args: connection.input.large.0.len(),
         };
         let first = self.batch.parsed.len();
@@ -311,6 +326,7 @@ impl Executor {
         let turn_began = self.meter.mark();
         let mut cx = Context { engine: self.engine, keys: &mut self.keys, reply, session, meter: &mut self.meter };
 
+        cx.review_plainness();
         let mut large_bytes = input.large.bytes();
         for parsed in commands {
             if !cx.reply.is_below(REPLY_FLOOR) {

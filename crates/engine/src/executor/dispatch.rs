@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use resp::{Arena, Args, OwnedArgs};
 
 use super::batch::Parsed;
+use crate::acl::Place;
 use crate::client::{Input, Pause, Replies, Session, Unfinished};
 use crate::command::{Categories, Command, Flags, Scope, TABLE};
 use crate::context::{Context, Step};
@@ -51,14 +52,57 @@ pub(super) enum Halt {
 impl Context<'_> {
     #[inline(always)]
     pub(super) fn dispatch(&mut self, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
-        let is_plain = self.session.replies == Replies::On
-            && self.session.transaction.is_none()
-            && self.keys.is_authenticated(self.session)
-            && self.keys.pause == Pause::Nothing;
         match call.parsed.command {
-            Some(command) if is_plain && command.accepts(call.args().len()) => self.call(command, call, turn_began),
-            _ if self.session.replies == Replies::On => self.screen(call, turn_began),
-            _ => self.muted(call, turn_began),
+            Some(command) if self.session.is_plain && command.accepts(call.args().len()) => {
+                self.call::<false>(command, call, turn_began)
+            }
+            _ => self.dispatch_with_care(call, turn_began),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn review_plainness(&mut self) {
+        let session = &*self.session;
+        self.session.is_plain = (session.replies == Replies::On)
+            & session.transaction.is_none()
+            & session.subscriptions.is_empty()
+            & (self.keys.pause == Pause::Nothing)
+            & !self.is_overseen();
+    }
+
+    /// Whether each call must be checked against its user's rights, or shown to somebody.
+    #[inline(always)]
+    fn is_overseen(&self) -> bool {
+        !self.session.identity.is_unrestricted() | self.session.tracker.is_on() | self.engine.monitors.any()
+    }
+
+    #[inline(never)]
+    fn dispatch_with_care(&mut self, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
+        let halt = if self.session.replies == Replies::On {
+            self.screen(call, turn_began)
+        } else {
+            self.muted(call, turn_began)
+        };
+        self.deliver_after_reply();
+        self.review_plainness();
+        halt
+    }
+
+    #[inline(always)]
+    fn deliver_after_reply(&mut self) {
+        if self.session.client.inbox.has_mail() && self.session.job.is_none() {
+            self.deliver();
+        }
+    }
+
+    /// Shows a call that has just been handled to those who want to know. Its shards are still locked.
+    #[inline]
+    fn witness(&mut self, command: &Command, args: Args<'_>, is_scripted: bool) {
+        if self.session.tracker.is_on() {
+            self.track(command, args);
+        }
+        if self.engine.monitors.any() && !command.is(Flags::SKIP_MONITOR) {
+            self.show_to_monitors(command, args, is_scripted);
         }
     }
 
@@ -75,9 +119,16 @@ impl Context<'_> {
         }
         self.reply.protocol = draft.protocol;
         let skips_again = call.parsed.command.is_some_and(|command| command.name == "client|reply");
-        if self.session.replies == Replies::On {
+        // A subscription is confirmed by messages rather than by a reply.
+        let is_pushed = |command: &Command| command.name.ends_with("subscribe") && self.session.transaction.is_none();
+        if self.session.replies == Replies::On || call.parsed.command.is_some_and(is_pushed) {
             self.reply.append(draft);
-        } else if mode == Replies::Skip && !skips_again && !matches!(halt, Some(Halt::Retry | Halt::Park)) {
+        }
+        if self.session.replies == Replies::Skip
+            && mode == Replies::Skip
+            && !skips_again
+            && !matches!(halt, Some(Halt::Retry | Halt::Park))
+        {
             self.session.replies = Replies::On;
         }
         halt
@@ -102,11 +153,12 @@ impl Context<'_> {
         if !command.accepts(call.args().len()) {
             return self.reject(Some(command), Error::Arity(command.name));
         }
-        if !self.keys.is_authenticated(self.session) && !command.is(Flags::NO_AUTH) {
-            return self.reject(Some(command), Error::NoAuth);
+        if let Err(error) = self.check_rights(command, call.args()) {
+            return self.reject(Some(command), error);
         }
         let runs_queue = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
-        let writes = || command.is(Flags::WRITE) || runs_queue.is_some_and(|queued| queued.has(Flags::WRITE));
+        const WRITES: Flags = Flags::WRITE.union(Flags::MAY_REPLICATE);
+        let writes = || command.is(WRITES) || runs_queue.is_some_and(|queued| queued.has(WRITES));
         if self.keys.pause == Pause::All || self.keys.pause == Pause::Writes && writes() {
             return Some(Halt::Park);
         }
@@ -118,7 +170,15 @@ impl Context<'_> {
             }
         }
         if self.session.transaction.is_none() || command.is(Flags::UNQUEUED) {
-            return self.call(command, call, turn_began);
+            let is_tracked = self.session.tracker.is_on();
+            if is_tracked {
+                self.begin_tracked();
+            }
+            let halt = self.call::<true>(command, call, turn_began);
+            if is_tracked {
+                self.end_tracked(command, !matches!(halt, Some(Halt::Retry | Halt::Park)));
+            }
+            return halt;
         }
         if command.is(Flags::NO_MULTI) {
             return self.reject(Some(command), Error::Said("ERR Command not allowed inside a transaction"));
@@ -133,6 +193,24 @@ impl Context<'_> {
         transaction.queue.push((command, args));
         self.reply.status("QUEUED");
         None
+    }
+
+    fn check_rights(&mut self, command: &Command, args: Args<'_>) -> Outcome {
+        let identity = &self.session.identity;
+        if !identity.is_unrestricted() && !command.is(Flags::NO_AUTH) {
+            if !identity.is_authenticated() {
+                return Err(Error::NoAuth);
+            }
+            self.authorize(
+                command,
+                args,
+                if self.session.transaction.is_some() { Place::Queue } else { Place::TopLevel },
+            )?;
+        }
+        if self.session.is_monitor || !self.session.subscriptions.is_empty() {
+            self.check_listener(command)?;
+        }
+        Ok(())
     }
 
     #[cold]
@@ -160,7 +238,12 @@ impl Context<'_> {
     }
 
     #[inline(always)]
-    fn call(&mut self, command: &'static Command, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
+    fn call<const WITNESSED: bool>(
+        &mut self,
+        command: &'static Command,
+        call: Call<'_>,
+        turn_began: Instant,
+    ) -> Option<Halt> {
         self.session.last_command = Some(command);
         if command.is(Flags::DENYOOM) || self.session.claim.is_some() {
             let room = self.keys.admit(call.bytes, self.session.claim.as_ref());
@@ -181,6 +264,9 @@ impl Context<'_> {
         self.keys.begin_command(call.parsed.keys.0 as usize..call.parsed.keys.1 as usize);
         let outcome =
             if in_run { (command.handler)(self, call.args()) } else { self.handle(command, call.args(), call.bytes) };
+        if WITNESSED && !matches!(outcome, Err(Error::NeedsRoom(_) | Error::NotYet)) {
+            self.witness(command, call.args(), false);
+        }
         self.keys.unlock();
         if let Err(error) = outcome {
             if let Error::NeedsRoom(_) | Error::NotYet = error {
@@ -237,6 +323,7 @@ impl Context<'_> {
             self.after_administration();
             self.meter.adopt_settings(self.keys);
         }
+        self.review_plainness();
         if self.session.quitting {
             return Some(Halt::Quit);
         }
@@ -246,6 +333,7 @@ impl Context<'_> {
     /// Takes up whatever a command has changed of the settings or the session.
     fn after_administration(&mut self) {
         self.keys.refresh_settings();
+        self.session.identity.refresh(self.keys, &self.session.client);
         self.keys.act_for(self.session.db, self.session.no_touch());
     }
 
@@ -261,6 +349,7 @@ impl Context<'_> {
         if step == Step::Done {
             let Unfinished { command, args, took, .. } = *unfinished;
             self.meter.record(command, args.args(), took, self.keys, &self.session.client);
+            self.deliver_after_reply();
             return None;
         }
         self.session.unfinished = Some(unfinished);
@@ -316,10 +405,18 @@ pub(crate) fn call_queued(cx: &mut Context<'_>, queue: &[(&'static Command, Owne
     let outer = cx.meter.mark();
     let was_in_transaction = mem::replace(&mut cx.keys.in_transaction, true);
     for (command, args) in queue {
+        let is_overseen = cx.is_overseen();
+        if is_overseen && let Err(error) = cx.authorize(command, args.args(), Place::Transaction) {
+            cx.meter.fail(Some(command), false, error, cx.reply);
+            continue;
+        }
         let in_run = cx.meter.begin(command, args.memory());
         let admitted = if command.is(Flags::DENYOOM) { cx.keys.admit_overdraft() } else { Ok(()) };
         if let Err(error) = admitted.and_then(|()| cx.handle(command, args.args(), args.memory())) {
             cx.meter.fail(Some(command), true, error, cx.reply);
+        }
+        if is_overseen {
+            cx.witness(command, args.args(), false);
         }
         cx.keys.end_grant();
         cx.session.commands += 1;

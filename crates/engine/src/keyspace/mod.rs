@@ -9,6 +9,7 @@ mod effect;
 mod eviction;
 mod lookahead;
 mod room;
+mod scripted;
 mod shard;
 mod slot;
 #[cfg(test)]
@@ -34,7 +35,7 @@ pub(crate) use self::shard::Shard;
 pub(crate) use self::slot::{Expiry, Slot, string_of};
 pub(crate) use self::watch::Watches;
 use crate::blocking::{Errands, Lines};
-use crate::client::{Pause, Session};
+use crate::client::Pause;
 use crate::context::Step;
 use crate::engine::Engine;
 use crate::executor::SLICE;
@@ -91,7 +92,7 @@ impl Keyspace {
             arena: Arena::new(&engine.pool, worker % limits.arenas),
             scratch: Vec::new(),
             held: Held::new(&engine.shards, &engine.token, settings.threads == 1),
-            books: Books::new(engine),
+            books: Books::new(engine, worker),
             db: 0,
             now,
             refreshed: Instant::now(),
@@ -151,11 +152,6 @@ impl Keyspace {
         let by_writes =
             matches!(self.settings.maxmemory_policy, EvictionPolicy::AllKeysLrm | EvictionPolicy::VolatileLrm);
         (self.db, self.reads_touch) = (db, !no_touch && !by_writes);
-    }
-
-    #[inline(always)]
-    pub fn is_authenticated(&self, session: &Session) -> bool {
-        session.authenticated || self.settings.requirepass.is_none()
     }
 
     /// The accounts, with this worker's unpublished changes.

@@ -9,6 +9,7 @@ use super::effect::{Cause, Effect};
 use super::watch::Watchers;
 use crate::blocking::{Lines, Notes};
 use crate::engine::Engine;
+use crate::post::Post;
 use crate::stats::{Counter, Counters};
 
 pub(crate) struct Shard {
@@ -102,13 +103,14 @@ pub(crate) struct Books {
     effects: Vec<Effect<'static>>,
     /// The keys that it has changed and that clients wait for.
     pub notes: Notes,
+    pub post: Post,
 }
 
 impl Books {
     /// How far a worker's view of the data account may run ahead of the others'.
     const MAX_UNPUBLISHED: u64 = 8 * 1024;
 
-    pub(super) fn new(engine: &'static Engine) -> Books {
+    pub(super) fn new(engine: &'static Engine, worker: usize) -> Books {
         Books {
             engine,
             counters: Counters::default(),
@@ -116,6 +118,7 @@ impl Books {
             grown: 0,
             effects: Vec::new(),
             notes: Notes::new(),
+            post: Post::new(engine, worker),
         }
     }
 

@@ -1,10 +1,15 @@
 //! Tests that talk to a running server. They share one binary, so that they are linked once and run in parallel.
 
+mod acl;
 mod blocking;
 mod clients;
 mod connections;
 mod differential;
+mod events;
 mod incidents;
+mod pubsub;
 mod start_up;
 mod support;
 mod threads;
+mod tls;
+mod tracking;

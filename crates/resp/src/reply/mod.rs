@@ -189,13 +189,33 @@ impl Reply {
 
     /// Text for people to read, which RESP3 marks as such.
     pub fn text(&mut self, text: &[u8]) {
+        self.verbatim(*b"txt", text);
+    }
+
+    pub fn verbatim(&mut self, format: [u8; 3], text: &[u8]) {
         if self.protocol == Protocol::Resp2 {
             return self.bulk(text);
         }
         self.header(b'=', text.len() + 4);
-        self.tail.extend_from_slice(b"txt:");
+        self.tail.extend(format.into_iter().chain([b':']));
         self.spill(text);
         self.tail.extend_from_slice(b"\r\n");
+    }
+
+    pub fn boolean(&mut self, value: bool) {
+        let (resp2, resp3) = if value { (b":1\r\n", b"#t\r\n") } else { (b":0\r\n", b"#f\r\n") };
+        self.tail.extend_from_slice(self.either(resp2, resp3));
+    }
+
+    /// Announces a message that answers no command; its `len` elements follow.
+    pub fn push_message(&mut self, len: usize) {
+        self.header(self.either(b'*', b'>'), len);
+    }
+
+    /// Frames that are in this reply's protocol already.
+    #[inline]
+    pub fn encoded(&mut self, frames: &[u8]) {
+        self.spill(frames);
     }
 
     #[inline]
@@ -287,7 +307,7 @@ impl Reply {
     }
 
     /// A line may quote what a client sent, so line breaks in it become spaces.
-    fn line(&mut self, marker: u8, text: &[u8]) {
+    pub fn line(&mut self, marker: u8, text: &[u8]) {
         self.tail.push(marker);
         self.tail.extend(text.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }));
         self.tail.extend_from_slice(b"\r\n");

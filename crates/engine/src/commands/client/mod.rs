@@ -1,6 +1,7 @@
 //! `CLIENT`: its declarations, and what it changes of one connection or of all.
 
 mod roster;
+mod tracking;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -62,7 +63,14 @@ const SUBCOMMANDS: &[Command] = &[
         .docs("<ON|OFF>", "Keeps this connection's reads from counting as uses of their keys."),
     for_operators("client|unblock", -3, unblock)
         .docs("id [TIMEOUT|ERROR]", "Ends a connection's wait for a key, as its timeout would or with an error."),
-    for_anybody("client|getredir", 2, getredir).docs("", "Gives -1, as no connection tracks keys."),
+    for_anybody("client|tracking", -3, tracking::tracking).docs(
+        "<ON|OFF> [REDIRECT id] [PREFIX prefix [PREFIX prefix ...]] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
+        "Has this connection told when keys that it may have cached change.",
+    ),
+    for_anybody("client|caching", 3, tracking::caching)
+        .docs("<YES|NO>", "Says whether the next command's keys are tracked, under OPTIN or OPTOUT."),
+    for_anybody("client|trackinginfo", 2, tracking::info).docs("", "Describes this connection's tracking."),
+    for_anybody("client|getredir", 2, getredir).docs("", "Gives the connection that gets this one's invalidations."),
     help_for("client|help", |cx, _| reply_help(cx, "client")).categories(flags!(Categories: CONNECTION)),
 ];
 
@@ -175,7 +183,7 @@ fn unblock(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn getredir(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.reply.integer(-1);
+    cx.reply.integer(cx.session.client.tracked.redirection());
     Ok(())
 }
 

@@ -1,0 +1,5 @@
+//! Commands of features that Plimsoll lacks.
+
+use crate::command::Command;
+
+pub(super) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! `ACL`.
+
+use crate::command::Command;
+
+pub(super) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! Arrays.
+
+use crate::command::Command;
+
+pub(super) const COMMANDS: &[Command] = &[];

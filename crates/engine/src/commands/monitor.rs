@@ -1,0 +1,5 @@
+//! `MONITOR`.
+
+use crate::command::Command;
+
+pub(super) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! Publishing and subscribing.
+
+use crate::command::Command;
+
+pub(super) const COMMANDS: &[Command] = &[];

@@ -1,0 +1,1 @@
+//! Locking for scripts, which find out as they run which keys they need.
