@@ -30,6 +30,7 @@ use self::eviction::Victims;
 use self::lookahead::Lookahead;
 pub(crate) use self::lookahead::Targets;
 pub(crate) use self::room::{Claim, Room};
+pub(crate) use self::scripted::*;
 use self::shard::Books;
 pub(crate) use self::shard::Shard;
 pub(crate) use self::slot::{Expiry, Slot, string_of};
@@ -80,6 +81,8 @@ pub(crate) struct Keyspace {
     hand: usize,
     unwatched: Vec<Watches>,
     pub errands: Errands,
+    /// What a long script holds while this worker serves others.
+    pub suspended: Option<Box<scripted::Suspended>>,
 }
 
 impl Keyspace {
@@ -114,6 +117,7 @@ impl Keyspace {
             hand: fastrand::usize(..engine.shards.len()),
             unwatched: Vec::new(),
             errands: Errands::default(),
+            suspended: None,
         }
     }
 

@@ -137,6 +137,16 @@ impl Books {
         }
     }
 
+    /// Sets aside the effects that have no number yet, while a long script is suspended.
+    pub(super) fn take_effects(&mut self) -> Vec<Effect<'static>> {
+        mem::take(&mut self.effects)
+    }
+
+    pub(super) fn restore_effects(&mut self, effects: Vec<Effect<'static>>) {
+        debug_assert!(self.effects.is_empty());
+        self.effects = effects;
+    }
+
     /// Numbers the effects so far. Their shards must still be locked.
     #[inline(always)]
     pub(super) fn commit(&mut self) {
