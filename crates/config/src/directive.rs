@@ -4,7 +4,7 @@ use std::iter;
 
 use crate::field::Field;
 use crate::syntax::{self, Syntax};
-use crate::{Refusal, Settings, ValueError};
+use crate::{Declaration, Refusal, Settings, ValueError};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Directive {
@@ -38,6 +38,8 @@ pub(crate) enum Class {
         field: fn(&Settings) -> &dyn Field,
         field_mut: fn(&mut Settings) -> &mut dyn Field,
     },
+    /// Each use adds to a list.
+    Listed(fn(&mut Settings) -> &mut Vec<Declaration>),
     NoEffect,
     /// Accepted only with the canonical values for which `is_off` holds.
     Refused {

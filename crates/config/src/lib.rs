@@ -8,6 +8,7 @@
 mod arguments;
 mod directive;
 mod error;
+mod events;
 mod field;
 mod load;
 mod rewrite;
@@ -17,8 +18,10 @@ mod table;
 mod types;
 
 pub use error::{LoadError, Place, Refusal, RewriteError, SetError, ValueError};
+pub use events::EventClasses;
 pub use load::load;
 pub use table::live::Settings;
 pub use types::{
-    Access, BindAddress, ClientsLimit, EvictionPolicy, IoBackend, LogLevel, OutputLimit, OutputLimits, Supervised,
+    Access, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration,
+    EvictionPolicy, IoBackend, LogLevel, OutputLimit, OutputLimits, Supervised,
 };

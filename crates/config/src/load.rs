@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::arguments::{Arguments, Statement};
-use crate::directive::{Directive, Mutability};
+use crate::directive::{Class, Directive, Mutability};
 use crate::table::{self, INCLUDE};
-use crate::{LoadError, Place, Settings, ValueError};
+use crate::{Declaration, LoadError, Place, Settings, ValueError};
 
 /// Real configurations nest two or three deep.
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -105,6 +105,10 @@ impl Loader {
             return self.include(Path::new(OsStr::from_bytes(pattern)), place);
         }
         let Some(directive) = table::find(&name) else { return Err(unknown(&name, place)) };
+        if let Class::Listed(list) = directive.class {
+            list(&mut self.settings).push(Declaration { place, words: values });
+            return Ok(());
+        }
         let value = match (&values[..], directive.syntax.is_list()) {
             ([value], false) => value.clone(),
             (_, false) => return Err(invalid(directive.name, ValueError::Arity)),

@@ -12,7 +12,6 @@ const UNITS: [(&str, u64); 8] = [
     ("g", 1_000_000_000),
     ("gb", 1 << 30),
 ];
-const EVENT_CLASSES: &[u8] = b"Ag$lshzxeKEtmdnocaSTIV";
 /// The last two are Valkey's.
 const SHUTDOWN_FLAGS: &[&str] = &["default", "save", "nosave", "now", "force", "safe", "failover"];
 
@@ -39,7 +38,6 @@ pub(crate) enum Syntax {
     Words,
     SavePoints,
     OomScores,
-    EventClasses,
     ShutdownFlags,
     /// A host and a port, or `no one`.
     Primary,
@@ -95,9 +93,6 @@ impl Syntax {
             Self::OomScores if words.len() != 3 => Err(ValueError::Arity),
             Self::OomScores if words.iter().any(|word| integer(word, -2000, 2000).is_err()) => {
                 Err(ValueError::OomScores)
-            }
-            Self::EventClasses if !text.iter().all(|class| EVENT_CLASSES.contains(class)) => {
-                Err(ValueError::EventClass)
             }
             Self::Primary => match words[..] {
                 [] => Ok(()),

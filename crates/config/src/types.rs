@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use crate::ValueError;
 use crate::field::Field;
 use crate::syntax::choose;
+use crate::{Place, ValueError};
 
 /// Declares an enum together with its spellings, in the order in which Redis lists them in an error.
 macro_rules! choice {
@@ -103,6 +103,44 @@ impl Access {
     pub fn allows(self, local: bool) -> bool {
         self == Self::Yes || (self == Self::Local && local)
     }
+}
+
+choice! {
+    /// The channels that a new user may use.
+    ChannelsDefault {
+        All = "allchannels",
+        #[default]
+        None = "resetchannels",
+    }
+}
+
+choice! {
+    /// Whether a TLS client has to show a certificate.
+    ClientCertificates {
+        No = "no",
+        #[default]
+        Yes = "yes",
+        Optional = "optional",
+    }
+}
+
+choice! {
+    /// The part of a client's certificate that names its user.
+    CertificateUser {
+        CommonName = "CN",
+        /// Valkey's: a URI among the alternative names.
+        Uri = "URI",
+        #[default]
+        Off = "off",
+    }
+}
+
+/// One use of a directive that adds to a list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Declaration {
+    pub place: Place,
+    /// Those after the directive's name.
+    pub words: Vec<Vec<u8>>,
 }
 
 /// An address to listen on.

@@ -7,8 +7,13 @@ use std::{env, thread};
 
 use super::{BYTES, COUNT, LONG_COUNT, LONG_MAX, PORT};
 use crate::directive::{Class, Directive, directive, host_dependent};
-use crate::syntax::Syntax::{FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, Switch, Text, Words};
-use crate::{Access, BindAddress, ClientsLimit, EvictionPolicy, IoBackend, LogLevel, OutputLimits, Supervised};
+use crate::syntax::Syntax::{
+    FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, PowerOfTwo, Switch, Text, Words,
+};
+use crate::{
+    Access, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration, EventClasses,
+    EvictionPolicy, IoBackend, LogLevel, OutputLimits, Supervised,
+};
 
 /// A database's number fits in 16 bits.
 const MAX_DATABASES: i64 = 1 << 16;
@@ -25,6 +30,8 @@ macro_rules! settings {
         #[derive(Clone, Debug)]
         pub struct Settings {
             $($(#[$doc])* pub $field: $type,)+
+            /// The `user` directives, in order. The engine gives their rules a meaning.
+            pub users: Vec<Declaration>,
             /// The absolute path of the configuration file.
             pub file: Option<PathBuf>,
             /// The values given to directives that are not live, by canonical name.
@@ -41,10 +48,12 @@ macro_rules! settings {
                 },
                 ..$directive
             },
-        )+];
+        )+
+            Directive { class: Class::Listed(|settings| &mut settings.users), ..directive("user", Words, "").action() },
+        ];
 
         fn blank(started_in: PathBuf) -> Settings {
-            Settings { $($field: Default::default(),)+ file: None, inert: BTreeMap::new(), started_in }
+            Settings { $($field: Default::default(),)+ users: Vec::new(), file: None, inert: BTreeMap::new(), started_in }
         }
     };
 }
@@ -66,6 +75,27 @@ settings! {
     /// Seconds after which an idle client is closed; zero means never.
     timeout: u32 = directive("timeout", COUNT, "0");
     maxclients: u32 = directive("maxclients", Integer(1, u32::MAX as i64), "10000");
+
+    aclfile: Option<PathBuf> = directive("aclfile", Text, "").immutable();
+    acllog_max_len: u64 = directive("acllog-max-len", LONG_COUNT, "128");
+    acl_pubsub_default: ChannelsDefault =
+        directive("acl-pubsub-default", OneOf(ChannelsDefault::NAMES), "resetchannels");
+
+    /// Zero means no TLS listener.
+    tls_port: u16 = directive("tls-port", PORT, "0").fixed();
+    tls_cert_file: Option<PathBuf> = directive("tls-cert-file", Text, "");
+    tls_key_file: Option<PathBuf> = directive("tls-key-file", Text, "");
+    tls_key_file_pass: Option<Vec<u8>> = directive("tls-key-file-pass", Text, "");
+    tls_ca_cert_file: Option<PathBuf> = directive("tls-ca-cert-file", Text, "");
+    tls_ca_cert_dir: Option<PathBuf> = directive("tls-ca-cert-dir", Text, "");
+    tls_auth_clients: ClientCertificates = directive("tls-auth-clients", OneOf(ClientCertificates::NAMES), "yes");
+    tls_auth_clients_user: CertificateUser = directive("tls-auth-clients-user", OneOf(CertificateUser::NAMES), "off");
+    tls_protocols: String = directive("tls-protocols", Text, "");
+    tls_ciphers: String = directive("tls-ciphers", Text, "");
+    tls_ciphersuites: String = directive("tls-ciphersuites", Text, "");
+    tls_prefer_server_ciphers: bool = directive("tls-prefer-server-ciphers", Switch, "no");
+    tls_session_caching: bool = directive("tls-session-caching", Switch, "yes");
+    tls_session_cache_size: u32 = directive("tls-session-cache-size", COUNT, "20480");
 
     daemonize: bool = directive("daemonize", Switch, "no").immutable();
     supervised: Supervised = directive("supervised", OneOf(Supervised::NAMES), "no").immutable();
@@ -97,6 +127,18 @@ settings! {
     client_query_buffer_limit: u64 = directive("client-query-buffer-limit", Memory(1 << 20, LONG_MAX), "1073741824");
     proto_max_bulk_len: u64 = directive("proto-max-bulk-len", Memory(1 << 20, LONG_MAX), "536870912");
     hll_sparse_max_bytes: u64 = directive("hll-sparse-max-bytes", BYTES, "3000");
+    array_slice_size: u32 = directive("array-slice-size", PowerOfTwo(256, 65536), "4096");
+    /// Seconds.
+    stream_idmp_duration: u32 = directive("stream-idmp-duration", Integer(1, 86400), "100");
+    stream_idmp_maxsize: u32 = directive("stream-idmp-maxsize", Integer(1, 10000), "100");
+
+    notify_keyspace_events: EventClasses = directive("notify-keyspace-events", Text, "");
+    /// Zero means no limit.
+    tracking_table_max_keys: u64 = directive("tracking-table-max-keys", LONG_COUNT, "1000000");
+    /// Milliseconds that a script may run before other clients are told that the server is busy.
+    busy_reply_threshold: u64 = directive("busy-reply-threshold", LONG_COUNT, "5000").alias(&["lua-time-limit"]);
+    lua_enable_deprecated_api: bool =
+        directive("lua-enable-deprecated-api", Switch, "no").alias(&["lua-enable-insecure-api"]).immutable().hidden();
 
     /// Microseconds; -1 turns the slow log off.
     slowlog_log_slower_than: i64 = directive("slowlog-log-slower-than", Integer(-1, i64::MAX), "10000")

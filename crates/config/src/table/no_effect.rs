@@ -5,7 +5,7 @@ use super::{BYTES, COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT};
 use crate::Access;
 use crate::directive::{Directive, directive};
 use crate::syntax::Syntax::{
-    Clamped, FileName, Integer, Memory, MemoryOrUnlimited, OneOf, OomScores, PowerOfTwo, SomeOf, Switch, Text, Words,
+    Clamped, FileName, Integer, Memory, MemoryOrUnlimited, OneOf, OomScores, SomeOf, Switch, Text, Words,
 };
 
 const DISKLESS_LOADS: &[&str] = &["disabled", "on-empty-db", "swapdb", "flushdb", "flush-before-load"];
@@ -14,7 +14,6 @@ const SYSLOG_FACILITIES: &[&str] =
 
 pub(super) static DIRECTIVES: &[Directive] = &[
     // Redis's encodings of values.
-    directive("array-slice-size", PowerOfTwo(256, 65536), "4096"),
     directive("array-sparse-kmax", Integer(0, 256), "10"),
     directive("array-sparse-kmin", Integer(0, 256), "5"),
     directive("hash-max-listpack-entries", LONG_COUNT, "512").alias(&["hash-max-ziplist-entries"]),
@@ -26,8 +25,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     directive("set-max-intset-entries", LONG_COUNT, "512"),
     directive("set-max-listpack-entries", LONG_COUNT, "128"),
     directive("set-max-listpack-value", LONG_COUNT, "64"),
-    directive("stream-idmp-duration", Integer(1, 86400), "100"),
-    directive("stream-idmp-maxsize", Integer(1, 10000), "100"),
     directive("stream-node-max-bytes", BYTES, "4096"),
     directive("stream-node-max-entries", LONG_COUNT, "100"),
     directive("vset-force-single-threaded-execution", Switch, "no"),
@@ -163,39 +160,21 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     directive("rdbcompression", Switch, "yes"),
     directive("sanitize-dump-payload", OneOf(&["no", "yes", "clients"]), "no"),
     directive("stop-writes-on-bgsave-error", Switch, "yes"),
-    // TLS and RDMA, which cannot be turned on.
+    // RDMA, which cannot be turned on, and what TLS needs only between servers or with OpenSSL.
     directive("rdma-bind", Words, ""),
     directive("rdma-completion-vector", Integer(-1, 1024), "-1").immutable(),
     directive("rdma-rx-size", BYTES, "1048576").immutable(),
-    directive("tls-auth-clients", OneOf(&["no", "yes", "optional"]), "yes"),
-    directive("tls-auth-clients-user", OneOf(&["CN", "URI", "off"]), "off"),
     directive("tls-auto-reload-interval", COUNT, "0"),
-    directive("tls-ca-cert-dir", Text, ""),
-    directive("tls-ca-cert-file", Text, ""),
-    directive("tls-cert-file", Text, ""),
-    directive("tls-ciphers", Text, ""),
-    directive("tls-ciphersuites", Text, ""),
     directive("tls-client-cert-file", Text, ""),
     directive("tls-client-key-file", Text, ""),
     directive("tls-client-key-file-pass", Text, ""),
     directive("tls-cluster", Switch, "no"),
     directive("tls-dh-params-file", Text, ""),
-    directive("tls-key-file", Text, ""),
-    directive("tls-key-file-pass", Text, ""),
-    directive("tls-prefer-server-ciphers", Switch, "no"),
-    directive("tls-protocols", Text, ""),
     directive("tls-replication", Switch, "no"),
-    directive("tls-session-cache-size", COUNT, "20480"),
     directive("tls-session-cache-timeout", COUNT, "300"),
-    directive("tls-session-caching", Switch, "yes"),
-    // Scripts, modules, access control lists and client tracking.
-    directive("acl-pubsub-default", OneOf(&["allchannels", "resetchannels"]), "resetchannels"),
-    directive("acllog-max-len", LONG_COUNT, "128"),
-    directive("busy-reply-threshold", LONG_COUNT, "5000").alias(&["lua-time-limit"]),
+    // Scripts and modules.
     directive("enable-module-command", OneOf(Access::NAMES), "no").immutable(),
-    directive("lua-enable-deprecated-api", Switch, "no").alias(&["lua-enable-insecure-api"]).immutable().hidden(),
     directive("lua-replicate-commands", Switch, "yes").hidden(),
-    directive("tracking-table-max-keys", LONG_COUNT, "1000000"),
     // The process, its logs and debugging aids.
     directive("always-show-logo", Switch, "no").immutable(),
     directive("commandlog-large-reply-max-len", LONG_COUNT, "128"),

@@ -3,7 +3,7 @@
 
 use super::{COUNT, PORT};
 use crate::directive::{Directive, directive};
-use crate::syntax::Syntax::{EventClasses, Integer, Primary, SavePoints, ShutdownFlags, Switch, Text, Words};
+use crate::syntax::Syntax::{Integer, Primary, SavePoints, ShutdownFlags, Switch, Text, Words};
 use crate::syntax::words;
 
 #[rustfmt::skip]
@@ -28,14 +28,8 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     directive("sentinel", Words, "").action()
         .only_if(never, "Sentinel mode", "remove the directive"),
 
-    directive("aclfile", Text, "").immutable()
-        .only_if(empty, "access control lists", "set aclfile to \"\" and use requirepass"),
-    directive("user", Words, "").action()
-        .only_if(restricts_nobody, "access control lists", "remove the directive and use requirepass"),
     directive("rename-command", Words, "").action()
         .only_if(never, "renaming or hiding of commands", "remove the directive"),
-    directive("tls-port", PORT, "0")
-        .only_if(zero, "TLS", "set tls-port to 0 and use port"),
     directive("unixsocketgroup", Text, "").immutable()
         .only_if(empty, "choice of the socket's group", "set unixsocketgroup to \"\""),
     directive("socket-mark-id", Integer(0, u32::MAX as i64), "0").immutable()
@@ -45,8 +39,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
         .only_if(zero, "RDMA", "set rdma-port to 0"),
     directive("loadmodule", Words, "").action()
         .only_if(never, "modules", "remove the directive"),
-    directive("notify-keyspace-events", EventClasses, "")
-        .only_if(empty, "keyspace notifications", "set notify-keyspace-events to \"\""),
 ];
 
 fn empty(value: &[u8]) -> bool {
@@ -67,11 +59,4 @@ fn never(_: &[u8]) -> bool {
 
 fn saves_nothing(flags: &[u8]) -> bool {
     !words(flags).contains(&b"save".as_slice())
-}
-
-/// Redis's own `CONFIG REWRITE` adds a line for the all-powerful default user to every file that it touches.
-fn restricts_nobody(user: &[u8]) -> bool {
-    let mut rules = words(user);
-    rules.retain(|rule| !matches!(*rule, b"sanitize-payload" | b"skip-sanitize-payload" | b"alldbs"));
-    rules == words(b"default on nopass ~* &* +@all")
 }

@@ -32,6 +32,8 @@ fn values_come_back_in_canonical_form() {
         ("latency-tracking-info-percentiles", "", ""),
         ("client-output-buffer-limit", "pubsub 1k 2 3 replica 4 5 6", "normal 0 0 0 slave 4 5 6 pubsub 1000 2 3"),
         ("shutdown-on-sigint", "FORCE default now", "now force"),
+        ("notify-keyspace-events", "EKlg", "glKE"),
+        ("notify-keyspace-events", "Vnmg$lshzxetdaK", "AnKmV"),
         ("hz", "9999", "500"),
         ("lua-time-limit", "7", "7"),
         ("save", "", ""),

@@ -151,7 +151,6 @@ fn errors_never_show_a_password() {
         "requirepass \"hunter2",
         "requirepas hunter2",
         "requirepass=hunter2",
-        "user admin on >hunter2",
         "rename-command CONFIG hunter2",
     ] {
         let error = Site::with_conf(line).load(&[]).unwrap_err();
@@ -172,14 +171,9 @@ fn asking_for_missing_safety_stops_the_start() {
         "save \"\"\nsave 900 1",
         "slaveof 127.0.0.1 6379",
         "min-slaves-to-write 1",
-        "aclfile users.acl",
-        "user default off\nuser default on nopass ~* &* +@all",
-        "user default on nopass ~* &* +@all -flushall",
         "rename-command FLUSHALL \"\"",
-        "tls-port 6380",
         "cluster-enabled yes",
         "loadmodule json.so",
-        "notify-keyspace-events Ex",
         "shutdown-on-sigterm now save",
     ] {
         assert!(matches!(Site::with_conf(text).load(&[]), Err(LoadError::Refused { .. })), "{text}");
@@ -197,9 +191,10 @@ fn a_later_off_value_lifts_a_refusal() {
 }
 
 #[test]
-fn the_user_line_that_redis_writes_is_accepted_and_keeps_the_password() {
-    let site = Site::with_conf("requirepass x\nuser default on nopass sanitize-payload ~* &* +@all");
-    assert_eq!(site.load(&[]).unwrap().requirepass, Some(b"x".to_vec()));
+fn users_are_kept_in_order_with_their_places() {
+    let users = Site::with_conf("USER a on \">x y\"").load(&["--user", "b"]).unwrap().users;
+    assert_eq!(users[0].words, [&b"a"[..], b"on", b">x y"]);
+    assert_eq!(users[1].place.to_string(), "command line, argument 2");
 }
 
 #[test]
