@@ -17,6 +17,8 @@ pub(crate) enum Search {
     AllButLast,
     /// That word tells how many follow it.
     Counted,
+    /// That word tells how many pairs of a key and a value follow it.
+    CountedPairs,
     /// The first half of the words after `STREAMS`.
     Streams,
     /// Each word that follows this keyword.
@@ -27,6 +29,21 @@ pub(crate) enum Search {
     Patterns,
     /// The destination of a sort.
     SortStore,
+}
+
+impl Search {
+    /// How far apart the keys stand.
+    pub fn step(self) -> usize {
+        match self {
+            Search::Every(step) => step,
+            Search::CountedPairs => 2,
+            _ => 1,
+        }
+    }
+
+    pub fn is_counted(self) -> bool {
+        matches!(self, Search::Counted | Search::CountedPairs)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,9 +76,10 @@ impl KeySpec {
             Search::Patterns => 0..0,
             Search::SortStore => sort_values(args, first, &["STORE"]).last().map_or(0..0, |at| at..at + 1),
             Search::AllButLast => first..args.len() - 1,
-            Search::Counted => {
+            Search::Counted | Search::CountedPairs => {
                 let count = args.get(first).and_then(parse_i64).and_then(|count| usize::try_from(count).ok());
-                first + 1..first + 1 + count.filter(|&count| count < args.len() - first).unwrap_or(0)
+                let words = count.map(|count| count.saturating_mul(self.search.step()));
+                first + 1..first + 1 + words.filter(|&words| words < args.len() - first).unwrap_or(0)
             }
             Search::Streams => {
                 // A group or a consumer may be called `STREAMS`.
@@ -81,11 +99,11 @@ impl KeySpec {
     }
 
     pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let (step, keyword) = match self.search {
-            Search::Every(step) => (step, None),
-            Search::After(keyword) | Search::Undisclosed(keyword) => (1, Some(keyword.as_bytes())),
-            _ => (1, None),
+        let keyword = match self.search {
+            Search::After(keyword) | Search::Undisclosed(keyword) => Some(keyword.as_bytes()),
+            _ => None,
         };
+        let step = self.search.step();
         let follows = move |at: usize| {
             keyword.is_none_or(|it| args.get(at - 1).is_some_and(|word| word.eq_ignore_ascii_case(it)))
         };

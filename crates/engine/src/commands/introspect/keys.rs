@@ -60,7 +60,7 @@ impl Range {
             Search::Every(step) => [-1, step as i64, 0],
             Search::AllButLast => [-2, 1, 0],
             Search::Streams => [-1, 1, 2],
-            _ => [self.more as i64, 1, 0],
+            _ => [self.more as i64, self.spec.search.step() as i64, 0],
         }
     }
 
@@ -80,8 +80,8 @@ impl Range {
             }
             _ => reply_search(reply, "begin_search", "index", None, &[("index", first as i64)]),
         }
-        if search == Search::Counted {
-            reply_search(reply, "find_keys", "keynum", None, &[("keynumidx", 0), ("firstkey", 1), ("keystep", 1)]);
+        if search.is_counted() {
+            reply_search(reply, "find_keys", "keynum", None, &[("keynumidx", 0), ("firstkey", 1), ("keystep", step)]);
         } else {
             reply_search(reply, "find_keys", "range", None, &[("lastkey", last), ("keystep", step), ("limit", limit)]);
         }

@@ -34,6 +34,10 @@ fn heading(group: &str) -> &str {
         "server" => "Server",
         "transactions" => "Transactions",
         "connection" => "Connections",
+        "array" => "Arrays",
+        "pubsub" => "Publish and subscribe",
+        "scripting" => "Scripts and functions",
+        "cluster" => "Cluster",
         _ => panic!("the group {group} needs a heading"),
     }
 }
