@@ -29,12 +29,14 @@ bitflags! {
         const STALE = 1 << 8;
         const SKIP_MONITOR = 1 << 9;
         const SKIP_SLOWLOG = 1 << 10;
-        const FAST = 1 << 11;
-        const NO_AUTH = 1 << 12;
-        const NO_MANDATORY_KEYS = 1 << 13;
-        const NO_MULTI = 1 << 14;
-        const MOVABLEKEYS = 1 << 15;
-        const ALLOW_BUSY = 1 << 16;
+        const ASKING = 1 << 11;
+        const FAST = 1 << 12;
+        const NO_AUTH = 1 << 13;
+        const NO_MANDATORY_KEYS = 1 << 14;
+        const NO_ASYNC_LOADING = 1 << 15;
+        const NO_MULTI = 1 << 16;
+        const MOVABLEKEYS = 1 << 17;
+        const ALLOW_BUSY = 1 << 18;
 
         /// Its time is short, or depends only on the size of its arguments, and it starts no job. So
         /// a run of such calls can be timed as one.
@@ -86,7 +88,8 @@ bitflags! {
         const INSERT = 1 << 6;
         const DELETE = 1 << 7;
         const NOT_KEY = 1 << 8;
-        const VARIABLE_FLAGS = 1 << 9;
+        const INCOMPLETE = 1 << 9;
+        const VARIABLE_FLAGS = 1 << 10;
     }
 }
 

@@ -64,8 +64,12 @@ fn complete(declared: &Command, group: &'static str, next_id: &mut usize) -> Com
     categories.set(Categories::SLOW, !declared.is(Flags::FAST));
     let subcommands = declared.subcommands.iter().map(|sub| complete(sub, group, next_id)).collect::<Vec<_>>().leak();
     *next_id += 1;
-    let moves =
-        |spec: &KeySpec| matches!(spec.search, Search::Counted | Search::Streams | Search::After(_) | Search::Patterns);
+    let moves = |spec: &KeySpec| {
+        matches!(
+            spec.search,
+            Search::Counted | Search::CountedPairs | Search::Streams | Search::After(_) | Search::Patterns
+        )
+    };
     let flags = declared.flags | if declared.keys.iter().any(moves) { Flags::MOVABLEKEYS } else { Flags::empty() };
     Command { flags, categories, subcommands, group, id: *next_id - 1, ..declared.clone() }
 }
