@@ -109,6 +109,10 @@ pub enum LoadError {
     Invalid { place: Place, name: &'static str, error: ValueError },
     #[error("{place}: '{name}': {refusal}")]
     Refused { place: Place, name: &'static str, refusal: Refusal },
+    #[error("{place}: a line of an ACL file must start with 'user'")]
+    NotUser { place: Place },
+    #[error("{place}: 'user' can't be used together with 'aclfile'; move this line to that file")]
+    UsersTwice { place: Place },
     #[error("{place}: 'dir': can't use {}: {error}", path.display())]
     Directory { place: Place, path: PathBuf, error: io::Error },
 }
@@ -138,6 +142,8 @@ pub enum RewriteError {
     /// The file, or one that it includes, was spoilt after the start.
     #[error("Rewriting config file: {0}")]
     Unloadable(#[from] LoadError),
+    #[error("Rewriting config file: {0}: this user has changed, and included files are not rewritten")]
+    IncludedUser(Place),
     #[error("Rewriting config file: {0}")]
     Io(#[from] io::Error),
 }

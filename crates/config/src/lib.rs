@@ -16,6 +16,7 @@ mod runtime;
 mod syntax;
 mod table;
 mod types;
+mod users;
 
 pub use error::{LoadError, Place, Refusal, RewriteError, SetError, ValueError};
 pub use events::EventClasses;
@@ -25,3 +26,4 @@ pub use types::{
     Access, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration,
     EvictionPolicy, IoBackend, LogLevel, OutputLimit, OutputLimits, Supervised,
 };
+pub use users::UserLines;

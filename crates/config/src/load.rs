@@ -47,15 +47,26 @@ pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
 
 fn read_bounded(source: impl Read) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
-    if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut text)? as u64 > MAX_FILE_BYTES {
+    check_size(source.take(MAX_FILE_BYTES + 1).read_to_end(&mut text)?)?;
+    Ok(text)
+}
+
+pub(crate) fn check_size(bytes: usize) -> io::Result<()> {
+    if bytes as u64 > MAX_FILE_BYTES {
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("larger than {} MB", MAX_FILE_BYTES >> 20)));
     }
-    Ok(text)
+    Ok(())
 }
 
 /// The lines of a file, each with its line ending. A lone CR is one, or a first comment would hide the whole file.
 pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.chunk_by(|&byte, &next| byte != b'\n' && (byte != b'\r' || next == b'\n'))
+}
+
+/// The lines that are neither blank nor comments, trimmed, with their numbers.
+pub(crate) fn statements(text: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
+    let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+    lines(text).map(<[u8]>::trim_ascii).zip(1..).filter(|(line, _)| !matches!(line, [] | [b'#', ..]))
 }
 
 /// A statement that has been applied.
@@ -87,11 +98,8 @@ impl Loader {
     }
 
     fn apply_text(&mut self, text: &[u8], place: impl Fn(usize) -> Place) -> Result<(), LoadError> {
-        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-        for (line, number) in lines(text).map(<[u8]>::trim_ascii).zip(1..) {
-            if !line.starts_with(b"#")
-                && let Some(statement) = Statement::parse(line, place(number))?
-            {
+        for (line, number) in statements(text) {
+            if let Some(statement) = Statement::parse(line, place(number))? {
                 self.apply(statement)?;
             }
         }

@@ -36,6 +36,7 @@ impl Settings {
         for (directive, (name, value)) in directives.into_iter().zip(pairs) {
             let name = || echo(name).to_ascii_lowercase();
             directive.assign(&mut changed, value).map_err(|error| SetError::Invalid(name(), error))?;
+            changed.tls_revision += u64::from(directive.name.starts_with("tls-"));
             if let Some(refusal) = directive.refusal(&changed) {
                 return Err(SetError::Refused(name(), refusal));
             }

@@ -10,6 +10,7 @@ use crate::directive::{Class, Directive, directive, host_dependent};
 use crate::syntax::Syntax::{
     FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, PowerOfTwo, Switch, Text, Words,
 };
+use crate::users::USER;
 use crate::{
     Access, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration, EventClasses,
     EvictionPolicy, IoBackend, LogLevel, OutputLimits, Supervised,
@@ -30,8 +31,10 @@ macro_rules! settings {
         #[derive(Clone, Debug)]
         pub struct Settings {
             $($(#[$doc])* pub $field: $type,)+
-            /// The `user` directives, in order. The engine gives their rules a meaning.
-            pub users: Vec<Declaration>,
+            /// The `user` directives, in order.
+            pub(crate) users: Vec<Declaration>,
+            /// Rises whenever a TLS directive is set, even to the value that it had: its file may have changed.
+            pub tls_revision: u64,
             /// The absolute path of the configuration file.
             pub file: Option<PathBuf>,
             /// The values given to directives that are not live, by canonical name.
@@ -49,11 +52,18 @@ macro_rules! settings {
                 ..$directive
             },
         )+
-            Directive { class: Class::Listed(|settings| &mut settings.users), ..directive("user", Words, "").action() },
+            Directive { class: Class::Listed(|settings| &mut settings.users), ..directive(USER, Words, "").action() },
         ];
 
         fn blank(started_in: PathBuf) -> Settings {
-            Settings { $($field: Default::default(),)+ users: Vec::new(), file: None, inert: BTreeMap::new(), started_in }
+            Settings {
+                $($field: Default::default(),)+
+                users: Vec::new(),
+                tls_revision: 0,
+                file: None,
+                inert: BTreeMap::new(),
+                started_in,
+            }
         }
     };
 }
@@ -96,6 +106,8 @@ settings! {
     tls_prefer_server_ciphers: bool = directive("tls-prefer-server-ciphers", Switch, "no");
     tls_session_caching: bool = directive("tls-session-caching", Switch, "yes");
     tls_session_cache_size: u32 = directive("tls-session-cache-size", COUNT, "20480");
+    /// Seconds.
+    tls_session_cache_timeout: u32 = directive("tls-session-cache-timeout", COUNT, "300");
 
     daemonize: bool = directive("daemonize", Switch, "no").immutable();
     supervised: Supervised = directive("supervised", OneOf(Supervised::NAMES), "no").immutable();

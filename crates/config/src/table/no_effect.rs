@@ -171,7 +171,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     directive("tls-cluster", Switch, "no"),
     directive("tls-dh-params-file", Text, ""),
     directive("tls-replication", Switch, "no"),
-    directive("tls-session-cache-timeout", COUNT, "300"),
     // Scripts and modules.
     directive("enable-module-command", OneOf(Access::NAMES), "no").immutable(),
     directive("lua-replicate-commands", Switch, "yes").hidden(),

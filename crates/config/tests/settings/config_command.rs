@@ -104,3 +104,9 @@ fn protected_directives_can_be_opened_to_local_clients_alone() {
     assert_eq!(settings.with(&[(b"dbfilename", b"x.rdb")], true).unwrap().dbfilename, "x.rdb");
     assert!(matches!(settings.with(&[(b"dbfilename", b"x.rdb")], false), Err(SetError::Protected(_))));
 }
+
+#[test]
+fn restating_a_tls_directive_counts_as_a_change() {
+    let revision = |name| set(&Settings::default(), &[(name, "")]).unwrap().tls_revision;
+    assert_eq!([revision("requirepass"), revision("TLS-cert-file")], [0, 1]);
+}

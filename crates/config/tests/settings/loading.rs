@@ -192,7 +192,7 @@ fn a_later_off_value_lifts_a_refusal() {
 
 #[test]
 fn users_are_kept_in_order_with_their_places() {
-    let users = Site::with_conf("USER a on \">x y\"").load(&["--user", "b"]).unwrap().users;
+    let users = Site::with_conf("USER a on \">x y\"").load(&["--user", "b"]).unwrap().declared_users().unwrap();
     assert_eq!(users[0].words, [&b"a"[..], b"on", b">x y"]);
     assert_eq!(users[1].place.to_string(), "command line, argument 2");
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use resp::{Args, parse_i64};
 
-use super::KeyUse;
+use super::{Command, KeyUse, flags};
 
 /// How some keys are found, starting from one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +98,30 @@ impl KeySpec {
             && sort_values(args, self.first, &["BY", "GET"]).any(|at| args[at].contains(&b'*'))
     }
 
+    /// The first of a sort's options that takes the right to read any key.
+    pub fn first_lookup(&self, args: Args<'_>) -> Option<&'static str> {
+        sort_values(args, self.first, &["BY", "GET"]).find_map(|at| {
+            if args[at - 1].eq_ignore_ascii_case(b"GET") {
+                Some("GET")
+            } else {
+                args[at].contains(&b'*').then_some("BY")
+            }
+        })
+    }
+
+    /// Whether what it finds are keys, of which `COMMAND` tells and to which a user needs a right.
+    #[inline]
+    pub fn is_of_disclosed_keys(&self) -> bool {
+        !self.usage.contains(KeyUse::NOT_KEY) && !matches!(self.search, Search::Undisclosed(_))
+    }
+
     pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.places(args).filter_map(move |at| args.get(at))
+    }
+
+    /// The numbers of the words that are keys.
+    #[inline]
+    pub fn places<'a>(&self, args: Args<'a>) -> impl Iterator<Item = usize> + use<'a> {
         let keyword = match self.search {
             Search::After(keyword) | Search::Undisclosed(keyword) => Some(keyword.as_bytes()),
             _ => None,
@@ -107,13 +130,50 @@ impl KeySpec {
         let follows = move |at: usize| {
             keyword.is_none_or(|it| args.get(at - 1).is_some_and(|word| word.eq_ignore_ascii_case(it)))
         };
-        self.positions(args).step_by(step).filter(move |&at| follows(at)).filter_map(move |at| args.get(at))
+        self.positions(args).step_by(step).filter(move |&at| at < args.len() && follows(at))
     }
+}
+
+impl Command {
+    /// What one call does with a key whose declaration has to allow for every option.
+    #[inline]
+    pub fn usage_in(&self, spec: &KeySpec, args: Args<'_>) -> KeyUse {
+        if !spec.usage.contains(KeyUse::VARIABLE_FLAGS) {
+            return spec.usage;
+        }
+        let has = |first: usize, options: &[&str]| args.skip(first).iter().any(|word| is_among(word, options));
+        match self.name {
+            "set" if has(3, &["GET"]) => flags!(KeyUse: RW ACCESS UPDATE),
+            "set" if has(3, CONDITIONS) => flags!(KeyUse: RW UPDATE),
+            "set" => flags!(KeyUse: OW UPDATE),
+            "delex" if !has(2, CONDITIONS) => flags!(KeyUse: RM DELETE),
+            "bitfield" if only_reads_fields(args.skip(2)) => flags!(KeyUse: RO ACCESS),
+            _ => spec.usage - KeyUse::VARIABLE_FLAGS,
+        }
+    }
+}
+
+/// The options that compare a key's value.
+const CONDITIONS: &[&str] = &["IFEQ", "IFNE", "IFDEQ", "IFDNE"];
+
+fn is_among(word: &[u8], names: &[&str]) -> bool {
+    names.iter().any(|name| word.eq_ignore_ascii_case(name.as_bytes()))
+}
+
+fn only_reads_fields(mut operations: Args<'_>) -> bool {
+    while let Some(name) = operations.get(0) {
+        operations = match operations.len() {
+            3.. if name.eq_ignore_ascii_case(b"GET") => operations.skip(3),
+            2.. if name.eq_ignore_ascii_case(b"OVERFLOW") => operations.skip(2),
+            _ => return false,
+        };
+    }
+    true
 }
 
 /// Where the values of some of a sort's options stand. A value may be spelt like an option.
 fn sort_values<'a>(args: Args<'a>, first: usize, options: &'static [&str]) -> impl Iterator<Item = usize> + use<'a> {
-    let is = move |at: usize, names: &[&str]| names.iter().any(|name| args[at].eq_ignore_ascii_case(name.as_bytes()));
+    let is = move |at: usize, names: &[&str]| is_among(&args[at], names);
     let has_value = move |at: &usize| at + 1 < args.len();
     let next = move |&at: &usize| {
         let values = if is(at, &["LIMIT"]) { 2 } else { is(at, &["BY", "GET", "STORE"]).into() };

@@ -52,6 +52,9 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.engine.change_settings(|old| {
         let new = old.with(&pairs, cx.session.client.peer.is_local).map_err(Error::other)?;
         cx.engine.host.apply(old, &new).map_err(|why| Error::other(format_args!("CONFIG SET failed - {why}")))?;
+        if new.requirepass != old.requirepass {
+            cx.set_default_password(new.requirepass.as_deref());
+        }
         Ok(new)
     })?;
     cx.keys.refresh_settings();
@@ -67,49 +70,62 @@ fn resetstat(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     Ok(())
 }
 
-/// Held while the configuration file is being rewritten.
-static FILE: Mutex<()> = Mutex::new(());
-
-/// The settings are read under the lock, so that an older set cannot be written over a newer one.
-fn rewrite_file(engine: &Engine) -> Outcome {
-    let _file = FILE.lock();
-    engine.settings().rewrite().map_err(Error::other)
+fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    if cx.keys.settings.file.is_none() {
+        return Err(Error::other(RewriteError::NoFile));
+    }
+    write_to_disk(cx, "config|rewrite", |engine| engine.acl.rewrite(&engine.settings()))
 }
 
-fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    // A transaction cannot be parked, and without a file there is no disk to wait for.
-    if cx.keys.in_transaction || cx.keys.settings.file.is_none() {
-        rewrite_file(cx.engine)?;
+/// Held while a file is written. What goes into it is read under the lock, so that older cannot overwrite newer.
+static FILE: Mutex<()> = Mutex::new(());
+
+type Write = fn(&Engine) -> Outcome;
+
+fn in_turn(write: Write, engine: &Engine) -> Outcome {
+    let _file = FILE.lock();
+    write(engine)
+}
+
+/// Answers the command of this name once `write` has ended, and keeps the worker from waiting for the disk.
+pub(super) fn write_to_disk(cx: &mut Context<'_>, command: &'static str, write: Write) -> Outcome {
+    // A transaction cannot be parked.
+    if cx.keys.in_transaction {
+        in_turn(write, cx.engine)?;
         cx.reply.ok();
     } else {
-        cx.defer(Rewrite(None));
+        cx.defer(Writing { command, write, thread: None });
     }
     Ok(())
 }
 
 /// Waits for a thread that waits for the disk.
-struct Rewrite(Option<JoinHandle<Outcome>>);
+struct Writing {
+    command: &'static str,
+    write: Write,
+    thread: Option<JoinHandle<Outcome>>,
+}
 
-impl Job for Rewrite {
+impl Job for Writing {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
-        let engine = cx.engine;
-        let outcome = if let Some(thread) = self.0.take_if(|thread| thread.is_finished()) {
-            thread.join().expect("a rewrite does not panic")
-        } else if self.0.is_some() || FILE.is_locked() {
-            // Rewrites wait here, not in threads, which a slow disk would let pile up.
+        let (engine, write) = (cx.engine, self.write);
+        let outcome = if let Some(thread) = self.thread.take_if(|thread| thread.is_finished()) {
+            thread.join().expect("writing a file does not panic")
+        } else if self.thread.is_some() || FILE.is_locked() {
+            // Writers wait here, not in threads, which a slow disk would let pile up.
             return Step::Blocked;
         } else {
-            match thread::Builder::new().name("rewrite".into()).spawn(move || rewrite_file(engine)) {
+            match thread::Builder::new().name("rewrite".into()).spawn(move || in_turn(write, engine)) {
                 Ok(thread) => {
-                    self.0 = Some(thread);
+                    self.thread = Some(thread);
                     return Step::Blocked;
                 }
-                Err(error) => Err(Error::other(RewriteError::Io(error))),
+                Err(error) => Err(Error::other(format_args!("can't start a thread to write the file: {error}"))),
             }
         };
         match outcome {
             Ok(()) => cx.reply.ok(),
-            Err(error) => cx.meter.fail(TABLE.find(b"config|rewrite"), true, error, cx.reply),
+            Err(error) => cx.meter.fail(TABLE.find(self.command.as_bytes()), true, error, cx.reply),
         }
         Step::Done
     }

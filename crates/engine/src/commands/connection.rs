@@ -4,19 +4,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use pages::Blob;
 use resp::{Args, LARGE_ARG, Protocol};
-use subtle::ConstantTimeEq;
 
 use super::arguments::is;
-use super::client::{USER, client_name};
+use super::client::client_name;
 use super::strings::frozen::reply_shared;
 use crate::REDIS_VERSION;
+use crate::acl::{DEFAULT_USER, Identity};
 use crate::client::Replies;
 use crate::command::{Command, Flags, Handler, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome, excerpt};
-
-/// The time that checking a password takes does not tell its length, unless it is longer than this.
-const CONCEALED_LENGTH: usize = 1024;
 
 /// What a connection may send before it has authenticated.
 const OPEN: Flags = flags!(Flags: NOSCRIPT LOADING STALE FAST NO_AUTH ALLOW_BUSY);
@@ -35,7 +32,7 @@ pub(super) const COMMANDS: &[Command] = &[
         "Chooses RESP2 or RESP3, and describes the server.",
     ),
     declare("auth", -2, auth, OPEN.union(Flags::SECRET))
-        .docs("[username] password", "Logs in as the default user, whose password is requirepass."),
+        .docs("[username] password", "Logs in as this user, or else as the default one."),
     declare("reset", 1, reset, OPEN.union(Flags::UNQUEUED)).docs("", "Makes this connection as good as a new one."),
     declare("quit", -1, quit, OPEN.union(Flags::UNQUEUED)).docs("", "Hangs up once all replies have been sent."),
     declare("readonly", 1, not_a_cluster, flags!(Flags: LOADING STALE FAST)).docs("", FOR_CLUSTERS),
@@ -86,7 +83,7 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
     }
     if let Some((user, password)) = credentials {
-        log_in(cx, user, password)?;
+        cx.log_in(&args[0], user, password)?;
     } else if !cx.session.identity.is_authenticated() {
         return Err(Error::Said(
             "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH \
@@ -112,34 +109,18 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn auth(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     match args.len() {
-        2 if cx.keys.settings.requirepass.is_none() => {
+        2 if cx.engine.is_open_to_all() => {
             return Err(Error::Said(
                 "ERR AUTH <password> called without any password configured for the default user. Are you sure your \
                  configuration is correct?",
             ));
         }
-        2 => log_in(cx, USER.as_bytes(), &args[1])?,
-        3 => log_in(cx, &args[1], &args[2])?,
+        2 => cx.log_in(&args[0], DEFAULT_USER, &args[1])?,
+        3 => cx.log_in(&args[0], &args[1], &args[2])?,
         _ => return Err(Error::Syntax),
     }
     cx.reply.ok();
     Ok(())
-}
-
-/// While no password is set, any will do.
-fn log_in(cx: &mut Context<'_>, user: &[u8], guess: &[u8]) -> Outcome {
-    let is_right = cx.keys.settings.requirepass.as_ref().is_none_or(|password| is_password(guess, password));
-    if !is_right || user != USER.as_bytes() {
-        return Err(Error::Said("WRONGPASS invalid username-password pair or user is disabled."));
-    }
-    cx.session.identity.authenticated = true;
-    Ok(())
-}
-
-/// Comparing the slices themselves would return early when their lengths differ.
-fn is_password(guess: &[u8], password: &[u8]) -> bool {
-    let pairs = guess.iter().zip(password.iter().cycle()).take(password.len().max(CONCEALED_LENGTH));
-    pairs.fold(guess.len().ct_eq(&password.len()), |same, (a, b)| same & a.ct_eq(b)).into()
 }
 
 /// The library's name and version stay, since they are still true.
@@ -148,7 +129,7 @@ fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let session = &mut *cx.session;
     session.db = 0;
     session.replies = Replies::On;
-    session.identity = crate::acl::Identity::on_connecting(cx.keys, &session.client);
+    session.identity = Identity::on_connecting(cx.keys, &session.client);
     session.stop_listening(cx.engine);
     session.client.labels.lock().name = Vec::new();
     session.client.no_evict.store(false, Relaxed);

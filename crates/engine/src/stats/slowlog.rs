@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use resp::Args;
+use resp::{Args, OwnedArgs};
 use store::UnixMillis;
 
+use crate::acl::redacted;
 use crate::client::Client;
-use crate::command::{Command, Flags};
+use crate::command::Command;
 
 /// As in Redis, an entry keeps this many words and this much of each.
 const MAX_WORDS: usize = 32;
@@ -31,11 +32,10 @@ pub(crate) struct SlowLog {
 
 impl SlowLog {
     pub fn push(&mut self, command: &Command, args: Args<'_>, took: Duration, at: UnixMillis, client: &Client) {
+        let redacted = redacted(command, args);
+        let args = redacted.as_ref().map_or(args, OwnedArgs::args);
         let shown = if args.len() > MAX_WORDS { MAX_WORDS - 1 } else { args.len() };
         let mut words: Vec<_> = args.iter().take(shown).map(shorten).collect();
-        if command.is(Flags::SECRET) {
-            redact(command, &mut words);
-        }
         if shown < args.len() {
             words.push(format!("... ({} more arguments)", args.len() - shown).into_bytes());
         }
@@ -49,23 +49,5 @@ fn shorten(word: &[u8]) -> Vec<u8> {
     match word.split_at_checked(MAX_WORD) {
         Some((start, rest @ [_, ..])) => [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat(),
         _ => word.to_vec(),
-    }
-}
-
-/// Hides what follows each word that announces a secret, whether or not the command made sense.
-fn redact(command: &Command, words: &mut [Vec<u8>]) {
-    let mut hidden = 0usize;
-    for word in words {
-        let announced = match word.to_ascii_lowercase().as_slice() {
-            b"auth" if command.name == "auth" => usize::MAX,
-            b"auth" => 2,
-            name if name.ends_with(b"pass") || name.ends_with(b"auth") || name.ends_with(b"user") => 1,
-            _ => 0,
-        };
-        if hidden > 0 {
-            *word = b"(redacted)".to_vec();
-        }
-        // A hidden word still announces, since the word that hid it may have been only a value that looks like a name.
-        hidden = announced.max(hidden.saturating_sub(1));
     }
 }

@@ -3,8 +3,7 @@
 use resp::{Args, Reply};
 
 use super::{reply_flags, reply_words};
-use crate::command::{Command, KeySpec, KeyUse, Search, TABLE, flags};
-use crate::commands::arguments::is;
+use crate::command::{Command, Flags, KeySpec, KeyUse, Search, TABLE};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -40,7 +39,7 @@ pub(super) fn range_of_each_key(command: &Command) -> impl Iterator<Item = usize
     let ranges = ranges(command);
     let holds = |range: &Range, spec: &KeySpec| range.spec.first <= spec.first && range.spec.search == spec.search;
     disclosed(command)
-        .filter(|spec| spec.search != Search::Patterns)
+        .filter(|spec| spec.search != Search::Patterns && spec.is_of_disclosed_keys())
         .filter_map(move |spec| ranges.iter().rposition(|range| holds(range, spec)))
 }
 
@@ -105,44 +104,28 @@ fn reply_usage(reply: &mut Reply, usage: KeyUse) {
     reply_flags(reply, usage.iter_names().map(|(name, _)| spell(name)));
 }
 
-/// What one call does with a key whose declaration has to allow for every option.
-fn usage_in(command: &Command, declared: KeyUse, args: Args<'_>) -> KeyUse {
-    match command.name {
-        "set" if !args.skip(3).iter().any(|word| is(word, "get")) => flags!(KeyUse: OW UPDATE),
-        "bitfield" if only_reads_fields(args.skip(2)) => flags!(KeyUse: RO ACCESS),
-        _ => declared - KeyUse::VARIABLE_FLAGS,
-    }
-}
-
-fn only_reads_fields(mut operations: Args<'_>) -> bool {
-    while let Some(name) = operations.get(0) {
-        operations = match operations.len() {
-            3.. if is(name, "get") => operations.skip(3),
-            2.. if is(name, "overflow") => operations.skip(2),
-            _ => return false,
-        };
-    }
-    true
-}
-
 fn keys_of(call: Args<'_>) -> Outcome<Vec<(&[u8], KeyUse)>> {
     let command = TABLE.resolve(call).ok_or(Error::Said("ERR Invalid command specified"))?;
-    if disclosed(command).next().is_none() {
+    let specs = || command.keys.iter().filter(|spec| spec.is_of_disclosed_keys());
+    if specs().next().is_none() {
         return Err(Error::Said("ERR The command has no key arguments"));
     }
     if !command.accepts(call.len()) {
         return Err(Error::Said("ERR Invalid number of arguments specified for command"));
     }
     let with_usage = |spec: &KeySpec| {
-        let usage = usage_in(command, spec.usage, call);
+        let usage = command.usage_in(spec, call);
         spec.keys(call).map(move |key| (key, usage))
     };
-    if disclosed(command)
-        .any(|spec| matches!(spec.search, Search::Counted | Search::Streams) && spec.positions(call).is_empty())
+    if specs()
+        .any(|spec| (spec.search.is_counted() || spec.search == Search::Streams) && spec.positions(call).is_empty())
     {
-        return loosely_counted(command, call).ok_or(Error::Said("ERR Invalid arguments specified for command"));
+        let none = command.is(Flags::NO_MANDATORY_KEYS).then(Vec::new);
+        return loosely_counted(command, call)
+            .or(none)
+            .ok_or(Error::Said("ERR Invalid arguments specified for command"));
     }
-    Ok(disclosed(command).flat_map(with_usage).collect())
+    Ok(specs().flat_map(with_usage).collect())
 }
 
 /// Redis reads a malformed count, such as `01` or `1.5`, by its first digits. It then lists the counted keys before any

@@ -8,6 +8,7 @@ mod syntax;
 use resp::{Args, Reply};
 
 use super::arguments::is;
+use crate::acl::category;
 use crate::command::{Categories, Command, Flags, Handler, TABLE, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome, excerpt};
@@ -153,8 +154,9 @@ fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         match (&args[3], &args[4]) {
             (filter, _) if is(filter, "module") => commands.clear(),
-            (filter, category) if is(filter, "aclcat") => {
-                commands.retain(|command| command.categories.iter_names().any(|(name, _)| is(category, name)));
+            (filter, name) if is(filter, "aclcat") => {
+                let wanted = category(name).unwrap_or(Categories::empty());
+                commands.retain(|command| command.categories.intersects(wanted));
             }
             (filter, pattern) if is(filter, "pattern") => {
                 commands.retain(|command| resp::glob_matches(pattern, command.name.as_bytes(), true));

@@ -19,11 +19,16 @@ fn commands_are_described_as_redis_describes_them() {
         assert!(names.items().contains(&Value::bulk("get")), "COMMAND LIST gives {names:?}");
         for name in names.items().iter().map(Value::text) {
             let Some(expected) = describe(&mut redis, name) else { continue };
+            // A module's commands are declared only to be refused.
+            if expected[2].items().contains(&Value::status("module")) {
+                continue;
+            }
             let actual = describe(&mut plimsoll, name).expect("a listed command is described");
             assert_eq!(actual.len(), expected.len(), "the number of fields for {name}");
             // The last field, the subcommands, is left out: those that Plimsoll has are listed in their own right.
             for ((field, expected), actual) in FIELDS.iter().zip(expected).zip(actual) {
-                if expected != actual {
+                // So is `MIGRATE`, whose further keys Redis looks for from the end.
+                if expected != actual && (name, *field) != ("migrate", "key specifications") {
                     differences
                         .push(format!("{name}, {field} ({hello})\n     Redis: {expected:?}\n  Plimsoll: {actual:?}"));
                 }
