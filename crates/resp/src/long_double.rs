@@ -5,8 +5,8 @@
 
 use std::fmt;
 
-use rustc_apfloat::Float;
-use rustc_apfloat::ieee::X87DoubleExtended;
+use rustc_apfloat::ieee::{Double, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert, Status};
 
 /// The longest text that Redis reads as a float.
 pub(crate) const MAX_TEXT_LEN: usize = 5119;
@@ -25,7 +25,7 @@ const MIN_SCALE: i32 = -16_445;
 const EXPONENT_FIELD_MAX: u128 = 0x7fff;
 
 /// An x87 extended-precision number. It may be infinite, and is never NaN.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct LongDouble(X87DoubleExtended);
 
 impl LongDouble {
@@ -53,8 +53,60 @@ impl LongDouble {
 
     /// The sum, unless it is infinite or NaN.
     pub fn checked_add(self, other: Self) -> Option<Self> {
+        self.plus(other).filter(|sum| sum.0.is_finite())
+    }
+
+    /// The sum, unless it is NaN.
+    pub fn plus(self, other: Self) -> Option<Self> {
         let sum = (self.0 + other.0).value;
-        sum.is_finite().then_some(Self(sum))
+        (!sum.is_nan()).then_some(Self(sum))
+    }
+
+    pub fn from_i64(integer: i64) -> Self {
+        Self(X87DoubleExtended::from_i128(integer.into()).value)
+    }
+
+    /// `None` for NaN.
+    pub fn from_f64(double: f64) -> Option<Self> {
+        (!double.is_nan()).then(|| Self(Double::from_bits(double.to_bits().into()).convert(&mut false).value))
+    }
+
+    /// Without its fraction, if that fits.
+    pub fn truncated(self) -> Option<i64> {
+        let whole = self.0.to_i128(64);
+        (!whole.status.contains(Status::INVALID_OP)).then_some(whole.value as i64)
+    }
+
+    /// A finite magnitude as `significand * 2^scale`.
+    fn parts(self) -> (u64, i32) {
+        let bits = self.0.to_bits();
+        (bits as u64, ((bits >> 64 & EXPONENT_FIELD_MAX) as i32 - 1).max(0) + MIN_SCALE)
+    }
+
+    /// As C's `%.17Lg` writes it: seventeen significant digits, and an exponent if it is very large or small.
+    pub fn to_general(self) -> String {
+        let sign = if self.0.is_negative() { "-" } else { "" };
+        if self.0.is_infinite() || self.0.is_zero() {
+            return format!("{sign}{}", if self.0.is_zero() { "0" } else { "inf" });
+        }
+        // Halving is multiplying by five and moving the point.
+        let ((significand, scale), mut exact) = (self.parts(), String::new());
+        _ = write_product(&mut exact, significand, if scale < 0 { 5 } else { 2 }, scale.unsigned_abs());
+        let exact = exact.trim_start_matches('0');
+        let kept = exact.bytes().chain([b'0'; DECIMALS]).take(DECIMALS);
+        let kept = kept.fold(0, |kept, digit| kept * 10 + u64::from(digit - b'0'));
+        let dropped = exact.get(DECIMALS..).unwrap_or("").trim_end_matches('0');
+        let digits = (kept + u64::from(dropped > "5" || dropped == "5" && kept % 2 == 1)).to_string();
+        let exponent = (exact.len() + digits.len() - DECIMALS) as i32 - 1 + scale.min(0);
+        let pointed = |whole: usize| {
+            let fraction = digits[whole..].trim_end_matches('0');
+            format!("{sign}{}{}{fraction}", &digits[..whole], if fraction.is_empty() { "" } else { "." })
+        };
+        match exponent {
+            -4..0 => format!("{sign}0.{}{}", "0".repeat((-1 - exponent) as usize), digits.trim_end_matches('0')),
+            0..17 => pointed(exponent as usize + 1),
+            _ => format!("{}e{exponent:+03}", pointed(1)),
+        }
     }
 }
 
@@ -179,12 +231,10 @@ impl fmt::Display for LongDouble {
         if self.0.is_infinite() {
             return write!(out, "{sign}inf");
         }
-        let bits = self.0.to_bits();
-        let significand = bits as u64;
-        let scale = ((bits >> 64 & EXPONENT_FIELD_MAX) as i32 - 1).max(0) + MIN_SCALE;
+        let (significand, scale) = self.parts();
         if scale >= 0 {
             out.write_str(sign)?;
-            return write_large_integer(out, significand, scale.unsigned_abs());
+            return write_product(out, significand, 2, scale.unsigned_abs());
         }
 
         let units = shift_right_rounding(u128::from(significand) * u128::from(DECIMAL_UNIT), scale.unsigned_abs());
@@ -205,18 +255,18 @@ impl fmt::Display for LongDouble {
     }
 }
 
-/// Writes every digit of `significand * 2^doublings`.
-fn write_large_integer(out: &mut fmt::Formatter<'_>, significand: u64, mut doublings: u32) -> fmt::Result {
+/// Writes every digit of `significand * base^power`.
+fn write_product(out: &mut impl fmt::Write, significand: u64, base: u128, mut power: u32) -> fmt::Result {
     const LIMB_DIGITS: usize = 18;
     const LIMB: u128 = 10u128.pow(LIMB_DIGITS as u32);
 
     let mut limbs = vec![u128::from(significand) % LIMB, u128::from(significand) / LIMB];
-    while doublings > 0 {
-        let step = doublings.min(64);
-        doublings -= step;
-        let mut carry = 0;
+    while power > 0 {
+        let step = power.min((1u128 << 64).ilog(base));
+        power -= step;
+        let (factor, mut carry) = (base.pow(step), 0);
         for limb in &mut limbs {
-            let wide = (*limb << step) + carry;
+            let wide = *limb * factor + carry;
             (*limb, carry) = (wide % LIMB, wide / LIMB);
         }
         while carry > 0 {
@@ -253,6 +303,28 @@ mod tests {
         assert_eq!(sum("6.25", "0.75").unwrap(), "7");
         assert_eq!(sum("5000", "5.6").unwrap(), "5005.60000000000000009");
         assert_eq!(sum("9223372036854775807", "1").unwrap(), "9223372036854775808");
+    }
+
+    #[test]
+    fn the_general_form_has_seventeen_significant_digits() {
+        let same = ["0", "-0", "-inf", "1.5", "1000", "0.0001", "1e-05", "1e+17", "1e+400", "-1e-4000"];
+        let rounded = [
+            ("123456789012345678", "1.2345678901234568e+17"),
+            ("99999999999999999.5", "1e+17"),
+            ("10000000000000000.5", "10000000000000000"),
+            ("10000000000000001.5", "10000000000000002"),
+        ];
+        for (text, general) in same.map(|text| (text, text)).into_iter().chain(rounded) {
+            assert_eq!(parse(text).unwrap().to_general(), general);
+        }
+        assert_eq!(LongDouble::from_f64(0.7).unwrap().to_general(), "0.69999999999999996");
+    }
+
+    #[test]
+    fn truncating_goes_towards_zero_and_stays_in_range() {
+        let truncated = ["-1.9", "9223372036854775808", "inf"].map(|text| parse(text).unwrap().truncated());
+        assert_eq!(truncated, [Some(-1), None, None]);
+        assert_eq!(LongDouble::from_i64(i64::MIN).truncated(), Some(i64::MIN));
     }
 
     #[test]

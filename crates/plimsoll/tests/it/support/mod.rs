@@ -12,7 +12,8 @@ mod wait;
 
 pub use client::Client;
 pub use keys::{Keys, MB, pattern};
-pub use program::{installed, output_of, run};
+pub use port::Port;
+pub use program::{installed, output_of, run, spawn};
 pub use real_redis::redis_program;
 pub use server::{PLIMSOLL, Server};
 pub use value::{Escaped, Value};

@@ -11,14 +11,14 @@ const PORTS: Range<u16> = 20_000..32_000;
 
 /// A claim on a port number.
 #[derive(Debug)]
-pub(super) struct Port {
-    pub(super) number: u16,
+pub struct Port {
+    pub number: u16,
     /// The UDP port of the same number serves as a machine-wide lock that dies with its holder.
     _lock: UdpSocket,
 }
 
 impl Port {
-    pub(super) fn claim() -> Self {
+    pub fn claim() -> Self {
         static TRIED: AtomicUsize = AtomicUsize::new(0);
         let _no_children = hold_off_spawning();
         let start = std::process::id() as usize * 211;

@@ -17,7 +17,7 @@ pub(super) fn hold_off_spawning() -> MutexGuard<'static, ()> {
 
 /// Starts a program with its standard output and standard error going to `output`.
 #[track_caller]
-pub(super) fn spawn(command: &mut Command, output: File) -> Child {
+pub fn spawn(command: &mut Command, output: File) -> Child {
     let _alone = hold_off_spawning();
     match command.stdout(output.try_clone().unwrap()).stderr(output).spawn() {
         Ok(child) => child,

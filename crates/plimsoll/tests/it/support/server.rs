@@ -7,10 +7,8 @@ use std::thread;
 
 use tempfile::TempDir;
 
-use super::port::Port;
-use super::program::spawn;
 use super::wait::{PATIENCE, poll};
-use super::{Client, redis_program, words};
+use super::{Client, Port, redis_program, spawn, words};
 
 pub const PLIMSOLL: &str = env!("CARGO_BIN_EXE_plimsoll");
 const LOG: &str = "output.log";

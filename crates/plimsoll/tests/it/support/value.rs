@@ -77,7 +77,7 @@ impl Value {
         }
     }
 
-    pub(super) fn read(input: &mut impl BufRead) -> io::Result<Self> {
+    pub fn read(input: &mut impl BufRead) -> io::Result<Self> {
         let mut line = Vec::new();
         if input.read_until(b'\n', &mut line)? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
