@@ -6,7 +6,7 @@ use pages::Arena;
 
 use crate::packed::Packed;
 use crate::view::Form;
-use crate::{Draft, End, Hash, List, Owned, Probe, Set, Sorted, Spot, Stream, View};
+use crate::{Array, Draft, End, Hash, List, Owned, Probe, Set, Sorted, Spot, Stream, View};
 
 /// What a command is about to look for in a collection.
 #[derive(Clone, Copy)]
@@ -23,6 +23,8 @@ pub enum Target<'a> {
     Score(f64),
     /// The place where a member with this score is to go.
     Insertion(f64),
+    /// An element of an array.
+    Index(u64),
 }
 
 /// The paged form of a type of collection. Cloning one shares its pages.
@@ -186,7 +188,7 @@ macro_rules! kinds {
     };
 }
 
-kinds!(Hash "hash", Set "set", Sorted "zset", List "list", Stream "stream");
+kinds!(Hash "hash", Set "set", Sorted "zset", List "list", Stream "stream", Array "array");
 
 impl Paged {
     /// What is left to fetch for a target, once its first probe has ended at a spot.
@@ -196,6 +198,7 @@ impl Paged {
             (Paged::Sorted(set), Target::Placed(member)) => set.probe_place(member, spot),
             (Paged::Hash(hash), Target::Deadline(name)) => hash.probe_past_deadline(name, spot, false),
             (Paged::Hash(hash), Target::PlacedDeadline(name)) => hash.probe_past_deadline(name, spot, true),
+            (Paged::Array(array), Target::Index(index)) => array.probe_elsewhere(index, spot),
             _ => None,
         }
     }

@@ -1,4 +1,4 @@
-//! Hashes, sets, sorted sets, lists and streams. Nothing here knows of keys, connections or the clock.
+//! Hashes, sets, sorted sets, lists, streams and arrays. Nothing here knows of keys, connections or the clock.
 //!
 //! A small collection is *packed* into bytes that lie in its key's entry. A large one is *paged*: it is made of trees
 //! of shared pages. Callers see neither form. They read through a [`View`], write through a [`Draft`], and keep a
@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod array;
 mod draft;
 mod hash;
 mod hashed;
@@ -21,6 +22,7 @@ mod testing;
 mod tree;
 mod view;
 
+pub use array::{Array, Relay};
 pub use draft::{Draft, Edit, Subject};
 pub use hash::Hash;
 pub use kinds::{Collection, Contents, Kind, Paged, Target, Type, Variant};

@@ -1,7 +1,7 @@
 //! The form of a small collection: rows of one to three short strings.
 //!
 //! ```text
-//! | rows | columns | a byte for the length of each string | the strings |
+//! | rows | columns | a byte for the length of each string | the strings | a trailer, in an array |
 //! ```
 //!
 //! No bytes at all are no rows.
@@ -80,6 +80,13 @@ impl<'a> Packed<'a> {
         None
     }
 
+    /// What follows the last string.
+    #[inline]
+    pub fn trailer(self) -> &'a [u8] {
+        let (lengths, strings) = self.parts();
+        &strings[sum(lengths)..]
+    }
+
     /// Where a string starts, given its number among all of them.
     #[inline(always)]
     fn offset(self, string: usize) -> usize {
@@ -146,6 +153,13 @@ pub(crate) fn replace(bytes: &mut Vec<u8>, index: usize, column: usize, string: 
     let (offset, old) =
         (Packed(bytes).offset(number), std::mem::replace(&mut bytes[HEAD + number], string.len() as u8));
     reshape(bytes, offset..offset + usize::from(old), string.len()).copy_from_slice(string);
+}
+
+/// There must be a row.
+#[inline]
+pub(crate) fn set_trailer(bytes: &mut Vec<u8>, trailer: &[u8]) {
+    bytes.truncate(bytes.len() - Packed(bytes).trailer().len());
+    bytes.extend_from_slice(trailer);
 }
 
 /// Gives each row one more string, an empty one.

@@ -30,18 +30,23 @@ pub struct Set {
     pub(crate) strings: Tree<1>,
 }
 
-/// A member's bytes.
+/// The bytes of a set's member, or of an array's value.
 #[derive(Clone, Copy)]
 pub enum Member<'a> {
     Stored(Cell<'a>),
-    /// An integer's, and how many of them there are.
+    /// A number's, and how many of them there are.
     Digits([u8; 20], u8),
 }
 
 impl Member<'_> {
     pub(crate) fn of_key(key: u64) -> Self {
+        Member::of_integer(integer_of(key))
+    }
+
+    #[inline]
+    pub(crate) fn of_integer(integer: i64) -> Self {
         let (mut buffer, mut digits) = (itoa::Buffer::new(), [0; 20]);
-        let text = buffer.format(integer_of(key));
+        let text = buffer.format(integer);
         digits[..text.len()].copy_from_slice(text.as_bytes());
         Member::Digits(digits, text.len() as u8)
     }

@@ -44,7 +44,12 @@ pub(crate) struct Trial {
 impl Trial {
     /// One of a fixed stock, so that names recur.
     pub fn name(&mut self) -> Vec<u8> {
-        text(&mut fastrand::Rng::with_seed(self.random.u64(..self.names)))
+        text(&mut fastrand::Rng::with_seed(self.number()))
+    }
+
+    /// The same for a number.
+    pub fn number(&mut self) -> u64 {
+        self.random.u64(..self.names)
     }
 
     /// Calls `step` on collections that stay small, and on ones that grow large. Versions that are frozen and copied

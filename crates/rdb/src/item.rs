@@ -8,6 +8,7 @@ pub enum Kind {
     SortedSet,
     Hash,
     Stream,
+    Array,
 }
 
 impl Kind {
@@ -20,6 +21,7 @@ impl Kind {
             Self::SortedSet => "zset",
             Self::Hash => "hash",
             Self::Stream => "stream",
+            Self::Array => "array",
         }
     }
 }
@@ -82,6 +84,18 @@ pub enum Item<B> {
         value: B,
         deadline: Option<u64>,
     },
+    /// An element of an array, in any order. The index is below `u64::MAX`.
+    Indexed {
+        index: u64,
+        value: B,
+    },
+    /// The same for one that Redis held as a double. It is only ever read.
+    IndexedDouble {
+        index: u64,
+        value: f64,
+    },
+    /// The index that an array is to write next, unless that is zero. It is read last, and written with the shape.
+    Cursor(u64),
     /// An entry of a stream, and how many fields follow.
     Entry {
         id: StreamId,
@@ -127,6 +141,9 @@ impl<B> Item<B> {
             Self::Element(element) => Item::Element(f(element)),
             Self::Scored { member, score } => Item::Scored { member: f(member), score },
             Self::Field { name, value, deadline } => Item::Field { name: f(name), value: f(value), deadline },
+            Self::Indexed { index, value } => Item::Indexed { index, value: f(value) },
+            Self::IndexedDouble { index, value } => Item::IndexedDouble { index, value },
+            Self::Cursor(cursor) => Item::Cursor(cursor),
             Self::Entry { id, fields } => Item::Entry { id, fields },
             Self::EntryField { name, value } => Item::EntryField { name: f(name), value: f(value) },
             Self::Meta(meta) => Item::Meta(meta),

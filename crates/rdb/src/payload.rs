@@ -15,8 +15,8 @@ use crate::{PayloadError, STEP_BYTES, types};
 pub(crate) const WRITTEN_VERSION: u16 = 11;
 /// Redis 7.4's version, the first with deadlines for the fields of a hash.
 pub(crate) const FIELD_TTL_VERSION: u16 = 12;
-/// Redis 8.8's version.
-const NEWEST_REDIS_VERSION: u16 = 14;
+/// Redis 8.8's version, the first with arrays.
+pub(crate) const NEWEST_REDIS_VERSION: u16 = 14;
 /// Valkey 9 numbers its formats from here, to stay clear of Redis's.
 pub(crate) const VALKEY_VERSION: u16 = 80;
 /// Summing is far quicker than decompressing.

@@ -41,3 +41,10 @@ pub(crate) const MODULE_KEY_DATA: u8 = 243;
 /// The flags of a stream's entry.
 pub(crate) const ENTRY_DELETED: i64 = 1;
 pub(crate) const ENTRY_SAME_FIELDS: i64 = 2;
+
+/// The forms of an array's value.
+pub(crate) const VALUE_STRING: u64 = 0;
+pub(crate) const VALUE_INTEGER: u64 = 1;
+pub(crate) const VALUE_DOUBLE: u64 = 2;
+pub(crate) const VALUE_SHORT_STRING: u64 = 3;
+pub(crate) const MAX_SHORT_STRING: usize = 7;

@@ -143,6 +143,16 @@ impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
         (spot.with(0, index), row)
     }
 
+    /// The same as [`Self::seek`] in a tree where no two rows have one key, and none the greatest.
+    #[inline(always)]
+    pub fn seek_key(&self, key: u64) -> (Spot, Option<Row<'_, N>>) {
+        let Some((spot, leaf)) = self.descend(|branch, _| branch.child_before(key.saturating_add(1))) else {
+            return (Spot::FIRST, None);
+        };
+        let index = leaf.lower_bound(key);
+        (spot.with(0, index), (index < leaf.rows() && leaf.key(index) == key).then(|| leaf.row(index)))
+    }
+
     /// Where the row of a rank is. The rank may be the tree's length.
     #[inline]
     pub fn at(&self, rank: usize) -> Spot {

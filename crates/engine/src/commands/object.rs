@@ -83,6 +83,7 @@ fn collection_encoding(contents: Contents<'_>, settings: &Settings) -> &'static 
         Kind::List if is_one_node(view(contents), setting("list-max-listpack-size").unwrap_or(0)) => "listpack",
         Kind::List => "quicklist",
         Kind::Stream => "stream",
+        Kind::Array => "sliced-array",
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reading a value an item at a time.
 
+mod array;
 mod collection;
 mod groups;
 mod input;
@@ -30,6 +31,7 @@ enum Body {
     String(string::Pieces),
     Collection(Collection),
     Stream(Box<stream::Stream>),
+    Array(array::Array),
     Ended(Result<()>),
 }
 
@@ -90,6 +92,7 @@ impl Decoder {
                 Body::String(pieces) => pieces.step(&mut input),
                 Body::Collection(collection) => collection.step(&mut input),
                 Body::Stream(stream) => stream.step(&mut input),
+                Body::Array(array) => array.step(&mut input),
                 Body::Ended(outcome) => return outcome.map(|()| None),
             };
             match step {
@@ -160,7 +163,7 @@ fn open(type_byte: u8, version: u16, reader: &mut Reader<'_>) -> Result<(Kind, B
         types::MODULE_1 | types::MODULE_2 | types::MODULE_KEY_DATA => {
             return Err(PayloadError::UnsupportedType("module"));
         }
-        types::ARRAY => return Err(PayloadError::UnsupportedType("array")),
+        types::ARRAY => return Ok((Kind::Array, Body::Array(array::Array::open(reader)?))),
         _ => return Err(PayloadError::BadFormat),
     };
     Ok((kind, Body::Collection(Collection::open(layout, row, reader)?)))

@@ -5,9 +5,9 @@ mod nodes;
 use crc_fast::Digest;
 use nodes::Nodes;
 
-use crate::encoding::Writer;
+use crate::encoding::{Writer, canonical_integer};
 use crate::lzf::Compressor;
-use crate::payload::{FIELD_TTL_VERSION, WRITTEN_VERSION, new_digest, write_footer};
+use crate::payload::{FIELD_TTL_VERSION, NEWEST_REDIS_VERSION, WRITTEN_VERSION, new_digest, write_footer};
 use crate::{Item, StreamId, types};
 
 /// How the format spells an absent count or time: -1.
@@ -37,6 +37,11 @@ pub enum Shape {
         len: u64,
         bytes: u64,
     },
+    /// `cursor` is the index that it is to write next. It takes Redis 8.8 or later to read it. Valkey cannot.
+    Array {
+        len: u64,
+        cursor: u64,
+    },
 }
 
 /// Writes a payload for any Redis from 7.2 on and any Valkey. It only appends, so the buffer may be drained or
@@ -61,6 +66,7 @@ impl Encoder {
             Shape::SortedSet { len } => (types::ZSET, Some(len)),
             Shape::Hash { len, deadlines } => (if deadlines { types::HASH_TTL } else { types::HASH }, Some(len)),
             Shape::Stream { len, bytes } => (types::STREAM_3, Some(nodes.plan(len, bytes))),
+            Shape::Array { len, .. } => (types::ARRAY, Some(len)),
         };
         let start = out.len();
         out.push(type_byte);
@@ -70,6 +76,11 @@ impl Encoder {
         }
         if let Some(count) = count {
             Writer::new(out).length(count);
+        }
+        if let Shape::Array { cursor, .. } = shape {
+            let mut writer = Writer::new(out);
+            writer.length((cursor > 0).into());
+            cursor.checked_sub(1).into_iter().for_each(|latest| writer.length(latest));
         }
         let mut digest = new_digest();
         digest.update(&out[start..]);
@@ -101,7 +112,12 @@ impl Encoder {
 
     /// Writes the footer.
     pub fn finish(&mut self, out: &mut Vec<u8>) {
-        write_footer(out, self.digest, if self.has_deadlines() { FIELD_TTL_VERSION } else { WRITTEN_VERSION });
+        let version = match self.shape {
+            Shape::Array { .. } => NEWEST_REDIS_VERSION,
+            Shape::Hash { deadlines: true, .. } => FIELD_TTL_VERSION,
+            _ => WRITTEN_VERSION,
+        };
+        write_footer(out, self.digest, version);
     }
 
     /// The bytes allocated for what it holds back.
@@ -134,6 +150,18 @@ impl Encoder {
                 writer.string(name, compressor);
                 writer.string(value, compressor);
             }
+            Item::Indexed { index, value } => {
+                writer.length(index);
+                if let Some(integer) = canonical_integer(value) {
+                    writer.length(types::VALUE_INTEGER);
+                    writer.raw(&integer.to_le_bytes());
+                } else {
+                    let is_short = value.len() <= types::MAX_SHORT_STRING;
+                    writer.length(if is_short { types::VALUE_SHORT_STRING } else { types::VALUE_STRING });
+                    writer.string(value, compressor);
+                }
+            }
+            Item::IndexedDouble { .. } => debug_assert!(false, "a value is written as its text"),
             Item::Meta(meta) => {
                 writer.length(meta.len);
                 [meta.last_id, meta.first_id, meta.max_deleted_id].into_iter().for_each(|id| write_id(writer, id));
@@ -160,7 +188,7 @@ impl Encoder {
             }
             Item::Owned(id) => writer.raw(&id.to_bytes()),
             Item::Unowned(_) => debug_assert!(false, "every pending entry needs an owner"),
-            Item::Pause | Item::Entry { .. } | Item::EntryField { .. } => {}
+            Item::Pause | Item::Cursor(_) | Item::Entry { .. } | Item::EntryField { .. } => {}
         }
     }
 }

@@ -79,9 +79,27 @@ fn a_stream_must_agree_with_itself() {
 }
 
 #[test]
-fn modules_and_arrays_are_refused_by_name() {
+fn modules_are_refused_by_name() {
     assert_eq!(decode(&built("07 00")), Err(PayloadError::UnsupportedType("module")));
-    assert_eq!(decode(&built("1c 00")), Err(PayloadError::UnsupportedType("array")));
+}
+
+#[test]
+fn an_unsound_array_is_refused() {
+    let sound = vec![Item::Indexed { index: 5, value: b"a".to_vec() }, Item::Cursor(3)];
+    assert_eq!(decode(&built("1c 01 01 02 05 03 01 61")).map(|(_, items)| items), Ok(sound));
+    let unsound = [
+        ("1c 00 00", "no elements"),
+        ("1c 02 00 05 03 01 61", "too few elements"),
+        ("1c 01 02 05 03 01 61", "flag of the cursor"),
+        ("1c 01 01 81 ff ff ff ff ff ff ff ff 05 03 01 61", "cursor"),
+        ("1c 01 00 81 ff ff ff ff ff ff ff ff 03 01 61", "index"),
+        ("1c 01 00 05 04 01 61", "form"),
+        ("1c 01 00 05 03 08 61 61 61 61 61 61 61 61", "length of a short string"),
+        ("1c 01 00 05 02 00 00", "length of a double"),
+    ];
+    for (body, fault) in unsound {
+        assert_eq!(decode(&built(body)), Err(PayloadError::BadFormat), "{fault}");
+    }
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! A value from the items of a payload. What the decoder cannot see to be wrong is refused here.
 
-use collections::{Consumer, End, Group, Hash, History, List, MAX_USUAL, Owned, Set, Sorted, Stream, StreamId, Type};
+use collections::{Array, Consumer, End, Group, Hash, History, List, MAX_USUAL, Owned, Set, Sorted, Stream, StreamId, Type};
 use pages::{Account, Arena, BlobDraft, MAX_UNSHARED};
 use rdb::{Item, Kind, PayloadError};
 
+use crate::commands::arrays::double_text;
 use crate::error::{Error, Outcome};
 use crate::keyspace::{Expiry, Keyspace};
 
@@ -20,6 +21,7 @@ pub(super) enum Builder {
     Sorted(Owned<Sorted>),
     List(Owned<List>),
     Stream(Box<StreamBuilder>),
+    Array(Owned<Array>),
 }
 
 fn ensure(is_sound: bool) -> Outcome {
@@ -52,6 +54,7 @@ impl Measure {
             Item::Field { deadline: Some(deadline), .. } if deadline < keys.now.0.cast_unsigned() => 0,
             // An integer is shorter than its digits.
             Item::Element(element) if element.len() <= 20 => element.len().min(1),
+            Item::Indexed { value, .. } if value.len() <= 20 => value.len().div_ceil(3),
             Item::EntryField { name, value } => self.growth_by_name(name) + value.len() + 1,
             item => item.size(),
         };
@@ -82,6 +85,7 @@ impl Builder {
             Kind::SortedSet => Builder::Sorted(Owned::default()),
             Kind::List => Builder::List(Owned::default()),
             Kind::Stream => Builder::Stream(Box::default()),
+            Kind::Array => Builder::Array(Owned::default()),
         }
     }
 
@@ -126,6 +130,11 @@ impl Builder {
             (Builder::Set(set), Item::Element(member)) => ensure(set.draft(arena).insert(member))?,
             (Builder::Sorted(set), Item::Scored { member, score }) => ensure(set.draft(arena).insert(member, score))?,
             (Builder::List(list), Item::Element(element)) => list.draft(arena).push(End::Back, element.into()),
+            (Builder::Array(array), Item::Indexed { index, value }) => ensure(array.draft(arena).set(index, value))?,
+            (Builder::Array(array), Item::IndexedDouble { index, value }) => {
+                ensure(array.draft(arena).set(index, &double_text(value)))?
+            }
+            (Builder::Array(array), Item::Cursor(cursor)) => ensure(array.draft(arena).seek(cursor))?,
             (Builder::Stream(stream), item) => stream.add(item, arena)?,
             _ => return Err(bad_format()),
         }
@@ -151,6 +160,7 @@ impl Builder {
             Builder::Sorted(set) => store(keys, key, set, expiry),
             Builder::List(list) => store(keys, key, list, expiry),
             Builder::Stream(stream) => store(keys, key, stream.stream, expiry),
+            Builder::Array(array) => store(keys, key, array, expiry),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `DUMP`. A reply begins with its length, so a long payload is made twice from a frozen version: a job measures it,
 //! and then it is written as the connection drains.
 
-use collections::{End, Hash, Kind, List, Owned, Set, Sorted, Stream, Type, View};
+use collections::{Array, End, Hash, Kind, List, Owned, Set, Sorted, Stream, Type, View};
 use pages::Text;
 use rdb::{Encoder, Item, Shape};
 use resp::{Args, Later, PART, Reply};
@@ -113,6 +113,18 @@ impl Pack for List {
 
     fn pack(view: View<'_, List>, rank: &mut usize, sink: &mut Sink) -> Option<()> {
         pack_each(view, rank, |element| sink.push(Item::Element(&element)))
+    }
+}
+
+impl Pack for Array {
+    type Place = usize;
+
+    fn shape(view: View<'_, Array>) -> Shape {
+        Shape::Array { len: view.len() as u64, cursor: view.cursor() }
+    }
+
+    fn pack(view: View<'_, Array>, rank: &mut usize, sink: &mut Sink) -> Option<()> {
+        pack_each(view, rank, |(index, value)| sink.push(Item::Indexed { index, value: &value }))
     }
 }
 
@@ -246,5 +258,6 @@ pub(super) fn dump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         Some(Kind::Sorted) => dump_collection::<Sorted>(cx, key),
         Some(Kind::List) => dump_collection::<List>(cx, key),
         Some(Kind::Stream) => dump_collection::<Stream>(cx, key),
+        Some(Kind::Array) => dump_collection::<Array>(cx, key),
     }
 }

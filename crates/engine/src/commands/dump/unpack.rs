@@ -162,6 +162,7 @@ impl Unpacker {
 fn add_large(value: &mut Builder, copy: &mut Option<BlobDraft>, item: Item<&[u8]>, keys: &Keyspace) -> Outcome<bool> {
     let long = match item {
         Item::Element(long) | Item::Scored { member: long, .. } | Item::Field { value: long, .. } => long,
+        Item::Indexed { value: long, .. } => long,
         _ => &[],
     };
     if long.len() <= BlobDraft::SLICE {
