@@ -36,6 +36,7 @@ mod encode;
 mod encoding;
 mod error;
 mod item;
+mod libraries;
 mod listpack;
 mod lzf;
 mod payload;
@@ -45,6 +46,7 @@ pub use decode::Decoder;
 pub use encode::{Encoder, Shape};
 pub use error::PayloadError;
 pub use item::{Item, Kind, StreamId, StreamMeta};
+pub use libraries::{dump_libraries, restore_libraries};
 pub use payload::{Verifier, dump_string};
 
 /// About the most bytes that one call copies, compresses or decompresses.

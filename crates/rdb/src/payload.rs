@@ -90,7 +90,7 @@ pub fn dump_string(value: &[u8]) -> Vec<u8> {
     seal(payload, WRITTEN_VERSION)
 }
 
-fn seal(mut contents: Vec<u8>, version: u16) -> Vec<u8> {
+pub(crate) fn seal(mut contents: Vec<u8>, version: u16) -> Vec<u8> {
     let mut digest = new_digest();
     digest.update(&contents);
     write_footer(&mut contents, digest, version);
