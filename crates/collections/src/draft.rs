@@ -88,7 +88,8 @@ impl<'a, T: Type> Draft<'a, T> {
     #[inline(always)]
     pub(crate) fn note(&mut self, count: usize, command: &'static [&'static str], args: impl FnOnce() -> Vec<Vec<u8>>) {
         self.changes += count;
-        self.has_changed_items |= count > 0 && !matches!(command, ["XGROUP", _] | ["XACK" | "XCLAIM" | "XSETID"]);
+        self.has_changed_items |= count > 0
+            && !matches!(command, ["XGROUP", _] | ["XACK" | "XNACK" | "XCFGSET" | "XIDMPRECORD" | "XCLAIM" | "XSETID"]);
         if let Some(log) = self.log.as_mut().filter(|_| count > 0) {
             log.push(Edit { command, args: args() });
         }

@@ -30,6 +30,6 @@ pub use list::List;
 pub use operand::{Candidate, Operand};
 pub use set::{Member, Set};
 pub use sorted::{Sorted, key_of as key_of_score};
-pub use stream::{Consumer, FieldMark, Fields, Group, History, MAX_USUAL, Pending, Stream, StreamEntry, StreamId};
+pub use stream::*;
 pub use tree::{Cell, End, Probe, Spot};
 pub use view::{Owned, View};

@@ -61,7 +61,7 @@ pub(super) fn with_stored<R>(value: Cell<'_>, arena: &Arena, store: impl FnOnce(
 fn is_coded(bytes: &[u8]) -> bool {
     match bytes {
         [INTEGER..=LAST_INTEGER | DECIMAL, ..] => bytes.len() <= MAX_NUMBER,
-        _ => bytes.first() == Some(&ESCAPE),
+        _ => bytes.first() == Some(&ESCAPE) && bytes.len() <= MAX_INLINE,
     }
 }
 

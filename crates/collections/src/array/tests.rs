@@ -50,7 +50,8 @@ fn odd_value(random: &mut fastrand::Rng) -> Vec<u8> {
 #[test]
 fn every_value_is_read_as_it_was_written() {
     let (arena, mut random) = (arena(), fastrand::Rng::with_seed(1));
-    let edges = ["-9223372036854775808", "9223372036854775807", "-0.00000", "999999999999999999.", "9.99999999999999999"];
+    let edges =
+        ["-9223372036854775808", "9223372036854775807", "-0.00000", "999999999999999999.", "9.99999999999999999"];
     for value in (0..50_000).map(|_| odd_value(&mut random)).chain(edges.map(Vec::from)) {
         with_stored(value[..].into(), &arena, |stored| assert_eq!(*value_of(stored), value));
     }

@@ -1,6 +1,8 @@
 //! A value from the items of a payload. What the decoder cannot see to be wrong is refused here.
 
-use collections::{Array, Consumer, End, Group, Hash, History, List, MAX_USUAL, Owned, Set, Sorted, Stream, StreamId, Type};
+use collections::{
+    Array, Consumer, End, Group, Hash, History, List, MAX_USUAL, Owned, Set, Sorted, Stream, StreamId, Type,
+};
 use pages::{Account, Arena, BlobDraft, MAX_UNSHARED};
 use rdb::{Item, Kind, PayloadError};
 
