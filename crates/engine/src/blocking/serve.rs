@@ -25,7 +25,7 @@ pub(crate) struct Errands {
     backlog: VecDeque<(Notes, Arc<()>)>,
     /// Those whose wait is over, and who still stand in the lines of a busy shard.
     departed: Vec<Arc<Waiter>>,
-    /// The tokens of this worker's own connections whose wait has ended.
+    /// The tokens of this worker's own connections whose wait has ended, or that have messages.
     pub(super) woken: Vec<usize>,
 }
 

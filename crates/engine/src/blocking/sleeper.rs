@@ -99,18 +99,19 @@ impl Executor {
         }
     }
 
-    /// Wakes the connections whose deadlines have passed. Returns the time until the next has.
+    /// Wakes the connections that have messages, or whose deadlines have passed. Returns how soon to do so again.
     pub(crate) fn ring_timers(&mut self) -> Duration {
+        let sleep = self.keys.books.post.end_round(&mut self.keys.errands.woken);
         while let Some(timer) = self.timers.first_entry() {
             match u64::try_from(timer.key().0.since(self.keys.now)) {
-                Ok(millis) => return Duration::from_millis(millis + 1),
+                Ok(millis) => return sleep.min(Duration::from_millis(millis + 1)),
                 Err(_) => self.keys.errands.woken.push(timer.remove()),
             }
         }
-        Duration::MAX
+        sleep
     }
 
-    /// The tokens of blocked connections that should be given a turn. Some may have been closed since.
+    /// The tokens of waiting connections that should be given a turn. Some may have been closed since.
     pub fn woken(&mut self) -> impl Iterator<Item = usize> {
         self.keys.errands.woken.drain(..)
     }

@@ -1,12 +1,12 @@
 //! A connection's life as its worker sees it, and the limits on what it may hold.
 
+use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
 use resp::Reply;
 use store::UnixMillis;
-use tracing::warn;
 
-use super::{Client, Connection, Input, Peer, REPLY_FLOOR, Session, Status};
+use super::{Client, Connection, Input, Peer, Session, Status};
 use crate::acl::Identity;
 use crate::executor::Executor;
 use crate::memory::{Limits, Trouble};
@@ -32,7 +32,9 @@ const SPARE_BUFFERS: usize = 128;
 #[derive(Default)]
 pub(crate) struct Tenancy {
     /// Since when its unsent replies have been over the soft limit.
-    over_soft_limit: Option<UnixMillis>,
+    pub(super) over_soft_limit: Option<UnixMillis>,
+    /// Its socket has taken something since it was last reviewed.
+    has_sent: bool,
     /// Large values that only its replies keep, when it was last patrolled.
     kept: usize,
 }
@@ -77,6 +79,7 @@ impl Executor {
     pub fn disconnect(&mut self, mut connection: Connection) {
         self.abandon_wait(&mut connection);
         connection.session.stop_listening(self.engine);
+        connection.session.client.inbox.close(self.engine);
         self.engine.clients.unregister(&connection.session.client);
         self.client_memory -= connection.booked as i64;
         if let Some(watches) = connection.session.watches {
@@ -123,6 +126,7 @@ impl Executor {
         gauges.sent.set(gauges.sent.get() + count);
         gauges.active_at.set(self.keys.now.0 as usize);
         connection.reply.consume(count);
+        connection.tenancy.has_sent = count > 0;
     }
 
     /// Brings a connection's status and account up to date, after its turn and the sending that follows.
@@ -140,12 +144,18 @@ impl Executor {
         let Connection { input, reply, session, tenancy, .. } = connection;
         let gauges = &session.client.gauges;
         gauges.set_reply(reply);
+        gauges.draining.set(if mem::take(&mut tenancy.has_sent) { reply.len() } else { 0 });
+        gauges.has_job.set(session.job.is_some().into());
         gauges.input_bytes.set(input.len() + input.large_len());
         gauges.input_capacity.set(input.memory() + input.large_len());
         let queued_large = session.transaction.as_ref().map_or(0, |transaction| transaction.large_bytes);
         let kept = tenancy.kept + session.job.as_ref().map_or(0, |job| job.kept());
         gauges.memory.set(memory + kept + input.large_len() + queued_large);
 
+        // A stream of messages would keep its replies from ever running out.
+        if connection.status == Status::Closing && !reply.is_empty() {
+            session.stop_listening(self.engine);
+        }
         if session.client.killed.load(Relaxed) || connection.status == Status::Closing && reply.is_empty() {
             connection.status = Status::Closed;
         }
@@ -156,7 +166,7 @@ impl Executor {
     }
 
     #[inline]
-    fn book(&mut self, connection: &mut Connection) -> usize {
+    pub(super) fn book(&mut self, connection: &mut Connection) -> usize {
         let memory = BASE_MEMORY + connection.input.memory() + connection.reply.memory() + connection.session.memory();
         self.client_memory += memory as i64 - connection.booked as i64;
         connection.booked = memory;
@@ -170,48 +180,6 @@ impl Executor {
         }
     }
 
-    /// Closes a connection whose replies have outgrown their limits.
-    #[inline]
-    pub(crate) fn check_output(&mut self, connection: &mut Connection) {
-        if connection.reply.memory() > 2 * REPLY_FLOOR {
-            self.book(connection);
-            self.publish_client_memory();
-        }
-        let (limit, unsent) = (self.keys.settings.client_output_buffer_limit.normal, connection.reply.len() as u64);
-        if limit.hard | limit.soft == 0 && !connection.reply.overflowed() {
-            return;
-        }
-        let since = &mut connection.tenancy.over_soft_limit;
-        *since = (limit.soft > 0 && unsent >= limit.soft).then(|| since.unwrap_or(self.keys.now));
-        let lasted = since
-            .is_some_and(|since| self.keys.now.since(since).max(0) as u64 > limit.soft_seconds.saturating_mul(1000));
-        let overflowed = connection.reply.overflowed();
-        if lasted
-            || limit.hard > 0 && (unsent >= limit.hard || overflowed && limit.hard <= self.keys.limits.clients as u64)
-        {
-            self.expel(connection, Counter::OutputLimitDisconnections, "its replies passed client-output-buffer-limit");
-        } else if overflowed {
-            self.expel(
-                connection,
-                Counter::EvictedClients,
-                "one reply passed the memory for clients (maxmemory-clients)",
-            );
-        }
-    }
-
-    /// Sets the most memory that a connection's replies may grow to, just before its commands run.
-    #[inline]
-    pub(crate) fn limit_replies(&self, connection: &mut Connection) {
-        let (limits, hard) = (&self.keys.limits, self.keys.settings.client_output_buffer_limit.normal.hard as usize);
-        let own = if connection.session.client.no_evict.load(Relaxed) { limits.spare } else { limits.clients };
-        // All replies together must leave the process within its bound, even before the largest can be closed.
-        let others = (self.engine.client_memory() as i64 + self.client_memory).max(0) as usize;
-        let left = (limits.spare + limits.spare / 2 + connection.booked).saturating_sub(others);
-        let limit = own.min(left.max(2 * REPLY_FLOOR));
-        // A piece is allocated whole, so the ceiling on memory leaves room above the limit on bytes.
-        connection.reply.set_ceiling(if hard == 0 { limit } else { limit.min(hard.saturating_add(2 * REPLY_FLOOR)) });
-    }
-
     pub(crate) fn expel(&mut self, connection: &mut Connection, counter: Counter, why: &str) {
         if connection.status != Status::Closed {
             connection.status = Status::Closed;
@@ -221,8 +189,7 @@ impl Executor {
 
     fn log_closing(&mut self, client: &Client, counter: Counter, why: &str) {
         self.count(counter, 1);
-        let name = resp::quote(&client.labels.lock().name);
-        warn!("Closing client id={} addr={} name={name}: {why}", client.id, client.peer.address);
+        client.warn_of_closing(why);
     }
 
     #[inline]
@@ -272,7 +239,9 @@ impl Executor {
         let timeout = i64::from(self.keys.settings.timeout) * 1000;
         let is_waiting = connection.status == Status::Parked || connection.wants_turn();
         let idle = if is_waiting { 0 } else { self.keys.now.since(connection.active_at()) };
-        if timeout > 0 && idle > timeout && connection.status != Status::Blocked {
+        let session = &connection.session;
+        let is_listening = connection.status == Status::Blocked || session.is_monitor || !session.subscriptions.is_empty();
+        if timeout > 0 && idle > timeout && !is_listening {
             connection.status = Status::Closed;
         } else if idle > DEADLOCK_MILLIS && connection.input.backlog_len() >= self.input_limit(connection) {
             self.expel_for_input(connection);
@@ -295,7 +264,7 @@ impl Executor {
         let is_first_to_see = (then == 0 || is_time) && since.compare_exchange(then, now.0, Relaxed, Relaxed).is_ok();
         if is_time && is_first_to_see {
             let mut sizes: Vec<_> =
-                self.engine.clients.all().into_iter().map(|client| (client.gauges.memory.get(), client)).collect();
+                self.engine.clients.all().into_iter().map(|client| (client.memory(), client)).collect();
             sizes.sort_by_key(|(memory, _)| usize::MAX - memory);
             // Clients that are being closed already are not listed, and their memory is as good as free.
             let mut held = self.engine.client_memory().min(sizes.iter().map(|(memory, _)| memory).sum());

@@ -2,6 +2,7 @@
 
 mod input;
 mod limits;
+mod output;
 mod registry;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,6 +15,7 @@ use store::{Db, UnixMillis};
 pub(crate) use self::input::Input;
 pub(crate) use self::limits::Spares;
 use self::limits::Tenancy;
+pub(crate) use self::output::{Excess, is_past};
 pub use self::registry::Peer;
 pub(crate) use self::registry::{Client, Clients, Pause};
 use crate::acl::Identity;
@@ -102,7 +104,8 @@ pub(crate) struct Session {
     pub job: Option<Box<dyn Job>>,
     pub unfinished: Option<Box<Unfinished>>,
     pub sleeper: Option<Box<Sleeper>>,
-    /// Alive while the worker has yet to serve clients that waited for this one's last write.
+    /// Alive while the worker has yet to serve clients that waited for this one's last write, or to send on the
+    /// messages that it has caused.
     pub serving: Option<Weak<()>>,
     /// It stands for a blocked client whose command is being run again.
     pub is_stand_in: bool,
@@ -137,11 +140,12 @@ impl Session {
         }
     }
 
-    /// Ends all that would send it messages.
+    /// Ends all that would send it messages, and drops those that wait.
     pub fn stop_listening(&mut self, engine: &Engine) {
         engine.pubsub.leave(self);
         engine.monitors.leave(self);
         engine.tracking.leave(self);
+        self.client.inbox.discard(engine);
     }
 
     pub fn no_touch(&self) -> bool {
@@ -157,6 +161,7 @@ impl Session {
             + self.watches.as_ref().map_or(0, |watches| watches.memory())
             + self.job.as_ref().map_or(0, |job| job.memory())
             + self.sleeper.as_ref().map_or(0, |sleeper| sleeper.memory())
+            + self.subscriptions.memory()
     }
 
     /// Lets other connections see this one's state.
@@ -166,7 +171,11 @@ impl Session {
         gauges.last_command.set(self.last_command.map_or(0, |command| command.id + 1));
         gauges.commands.set(self.commands);
         gauges.db.set(self.db.into());
-        gauges.protocol.set(if reply.protocol == Protocol::Resp2 { 2 } else { 3 });
+        let protocol = if reply.protocol == Protocol::Resp2 { 2 } else { 3 };
+        if gauges.protocol.get() != protocol {
+            gauges.protocol.set(protocol);
+            self.client.inbox.set_protocol(reply.protocol);
+        }
         gauges.queued.set(transaction.map_or(0, |transaction| transaction.queue.len() + 1));
         gauges.queued_bytes.set(transaction.map_or(0, |transaction| transaction.bytes));
         gauges.watches.set(self.watches.as_ref().map_or(0, |watches| watches.keys().len()));

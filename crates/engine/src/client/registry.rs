@@ -13,6 +13,7 @@ use crate::acl::Login;
 use crate::blocking::Wait;
 use crate::engine::Engine;
 use crate::post::Inbox;
+use crate::pubsub::Subscribed;
 use crate::tracking::Tracked;
 
 /// Who is at the other end of a connection.
@@ -68,6 +69,10 @@ pub(crate) struct Gauges {
     pub reply_tail: Gauge,
     pub reply_pieces: Gauge,
     pub reply_bytes: Gauge,
+    /// The unsent bytes if its socket took some when it was last offered them, and otherwise zero.
+    pub draining: Gauge,
+    pub has_job: Gauge,
+    /// All that it holds but its inbox.
     pub memory: Gauge,
     pub commands: Gauge,
     pub received: Gauge,
@@ -95,7 +100,9 @@ pub(crate) struct Client {
     pub no_evict: AtomicBool,
     pub no_touch: AtomicBool,
     pub killed: AtomicBool,
+    pub is_monitor: AtomicBool,
     pub wait: Mutex<Wait>,
+    pub subscribed: Subscribed,
     pub inbox: Inbox,
     pub login: Login,
     pub tracked: Tracked,
@@ -104,6 +111,10 @@ pub(crate) struct Client {
 impl Client {
     pub fn home(&self) -> (usize, usize) {
         *self.home.lock()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.gauges.memory.get() + self.inbox.memory()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Replies to bytes.
 
+mod messages;
 mod sending;
 #[cfg(test)]
 mod tests;
@@ -277,13 +278,8 @@ impl Reply {
     }
 
     /// Moves a draft's contents to the end of this reply.
-    pub fn append(&mut self, draft: Reply) {
-        self.overflowed |= draft.overflowed;
-        if !draft.sealed.is_empty() {
-            self.seal_tail();
-            draft.sealed.into_iter().for_each(|piece| self.push(piece));
-        }
-        self.spill(&draft.tail);
+    pub fn append(&mut self, mut draft: Reply) {
+        self.take_from(&mut draft, usize::MAX);
     }
 
     fn either<T>(&self, resp2: T, resp3: T) -> T {
