@@ -73,6 +73,13 @@ struct Waiter {
     protocol: Protocol,
 }
 
+impl Waiter {
+    /// Whether its client, whose wait this is, still wants its answer.
+    fn is_pending(&self, wait: &Wait) -> bool {
+        matches!(*wait, Wait::Pending { ticket, .. } if ticket == self.ticket) && !self.client.killed.load(Relaxed)
+    }
+}
+
 /// How far a client's blocked command has got.
 #[derive(Default)]
 pub(crate) enum Wait {

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -154,10 +153,13 @@ impl Keyspace {
 
     /// Calls a waiter's handler, with its keys locked. Returns whether that has ended its wait.
     fn run_again(&mut self, waiter: &Waiter, meter: &mut Meter) -> bool {
+        if !waiter.is_pending(&waiter.client.wait.lock()) {
+            return false;
+        }
+        // Logging a denial describes the client, which needs its wait.
+        let rights = self.authorize_waiter(&waiter.client, waiter.command, waiter.args.args());
         let mut wait = waiter.client.wait.lock();
-        if !matches!(*wait, Wait::Pending { ticket, .. } if ticket == waiter.ticket)
-            || waiter.client.killed.load(Relaxed)
-        {
+        if !waiter.is_pending(&wait) {
             return false;
         }
         let mut session = Session { db: waiter.db, is_stand_in: true, ..Session::new(waiter.client.clone()) };
@@ -166,7 +168,8 @@ impl Keyspace {
         reply.set_ceiling(self.limits.clients.saturating_sub(self.engine.client_memory()).max(2 * REPLY_FLOOR));
         self.act_for(waiter.db, session.no_touch());
         let mut cx = Context { engine: self.engine, keys: self, reply: &mut reply, session: &mut session, meter };
-        match (waiter.command.handler)(&mut cx, waiter.args.args()) {
+        let is_allowed = rights.is_ok();
+        match rights.and_then(|()| (waiter.command.handler)(&mut cx, waiter.args.args())) {
             Ok(()) => debug_assert!(session.job.is_none()),
             Err(Error::Blocked) => {
                 // What it wrote in finding nothing, such as when a consumer was last seen, must not wake it again.
@@ -175,7 +178,7 @@ impl Keyspace {
                 return false;
             }
             Err(Error::NeedsRoom(_)) => meter.fail(Some(waiter.command), true, Error::OutOfMemory, &mut reply),
-            Err(error) => meter.fail(Some(waiter.command), true, error, &mut reply),
+            Err(error) => meter.fail(Some(waiter.command), is_allowed, error, &mut reply),
         }
         *wait = Wait::Ended(Ending::Served(Box::new(reply)));
         drop(wait);

@@ -69,8 +69,16 @@ impl Executor {
         client.gauges.active_at.set(self.keys.now.0 as usize);
         let session = Session { identity: Identity::on_connecting(&self.keys, &client), ..Session::new(client) };
         let (input, reply, tenancy) = (Input::default(), Reply::default(), Tenancy::default());
-        let mut connection =
-            Connection { input, reply, session, status: Status::Idle, ended: false, tenancy, booked: 0 };
+        let mut connection = Connection {
+            input,
+            reply,
+            session,
+            status: Status::Idle,
+            ended: false,
+            tenancy,
+            booked: 0,
+            transport_memory: 0,
+        };
         connection.session.publish(&connection.reply);
         self.review(&mut connection);
         connection
@@ -95,6 +103,8 @@ impl Executor {
         self.count(Counter::InputBytes, bytes.len() as u64);
         let gauges = &connection.session.client.gauges;
         gauges.received.set(gauges.received.get() + bytes.len());
+        gauges.reads.set(gauges.reads.get() + 1);
+        gauges.pipelines.set(gauges.pipelines.get() + usize::from(connection.input.len() == 0));
         gauges.active_at.set(gauges.active_at.get().max(self.keys.now.0 as usize));
         if matches!(connection.status, Status::Closing | Status::Closed) {
             return;
@@ -155,6 +165,7 @@ impl Executor {
         // A stream of messages would keep its replies from ever running out.
         if connection.status == Status::Closing && !reply.is_empty() {
             session.stop_listening(self.engine);
+            session.client.is_closing.store(true, Relaxed);
         }
         if session.client.killed.load(Relaxed) || connection.status == Status::Closing && reply.is_empty() {
             connection.status = Status::Closed;
@@ -167,7 +178,8 @@ impl Executor {
 
     #[inline]
     pub(super) fn book(&mut self, connection: &mut Connection) -> usize {
-        let memory = BASE_MEMORY + connection.input.memory() + connection.reply.memory() + connection.session.memory();
+        let Connection { input, reply, session, transport_memory, .. } = connection;
+        let memory = BASE_MEMORY + input.memory() + reply.memory() + session.memory() + *transport_memory;
         self.client_memory += memory as i64 - connection.booked as i64;
         connection.booked = memory;
         memory
@@ -234,13 +246,17 @@ impl Executor {
     /// Applies the limits that run out with time.
     pub fn patrol(&mut self, connection: &mut Connection) {
         connection.tenancy.kept = connection.reply.kept_memory();
+        let gauges = &connection.session.client.gauges;
+        gauges.reply_shared.set(connection.reply.shared_len());
+        gauges.reply_kept.set(connection.tenancy.kept);
         connection.input.trim();
         self.check_output(connection);
         let timeout = i64::from(self.keys.settings.timeout) * 1000;
         let is_waiting = connection.status == Status::Parked || connection.wants_turn();
         let idle = if is_waiting { 0 } else { self.keys.now.since(connection.active_at()) };
         let session = &connection.session;
-        let is_listening = connection.status == Status::Blocked || session.is_monitor || !session.subscriptions.is_empty();
+        let is_listening =
+            connection.status == Status::Blocked || session.is_monitor || !session.subscriptions.is_empty();
         if timeout > 0 && idle > timeout && !is_listening {
             connection.status = Status::Closed;
         } else if idle > DEADLOCK_MILLIS && connection.input.backlog_len() >= self.input_limit(connection) {

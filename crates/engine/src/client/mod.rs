@@ -1,5 +1,6 @@
 //! A connection's buffers and state.
 
+mod description;
 mod input;
 mod limits;
 mod output;
@@ -193,6 +194,7 @@ pub struct Connection {
     tenancy: Tenancy,
     /// Bytes in the clients' account for this connection.
     booked: usize,
+    transport_memory: usize,
 }
 
 impl Connection {
@@ -230,6 +232,12 @@ impl Connection {
         if matches!(self.status, Status::Idle | Status::Parked) {
             self.status = Status::Runnable;
         }
+    }
+
+    /// Notes what is held for it outside the engine, such as its TLS state. It is booked at the next review.
+    #[inline]
+    pub fn set_transport_memory(&mut self, bytes: usize) {
+        self.transport_memory = bytes;
     }
 
     /// For a peer that can no longer be sent anything.

@@ -22,7 +22,9 @@ impl Excess {
     fn describe(self) -> (Counter, &'static str) {
         match self {
             Excess::Output => (Counter::OutputLimitDisconnections, "its replies passed client-output-buffer-limit"),
-            Excess::Memory => (Counter::EvictedClients, "its replies passed the memory for clients (maxmemory-clients)"),
+            Excess::Memory => {
+                (Counter::EvictedClients, "its replies passed the memory for clients (maxmemory-clients)")
+            }
         }
     }
 }

@@ -69,6 +69,10 @@ pub(crate) struct Gauges {
     pub reply_tail: Gauge,
     pub reply_pieces: Gauge,
     pub reply_bytes: Gauge,
+    pub reply_capacity: Gauge,
+    /// When it was last patrolled: bytes that are sent from where they lie, and the memory that only they keep.
+    pub reply_shared: Gauge,
+    pub reply_kept: Gauge,
     /// The unsent bytes if its socket took some when it was last offered them, and otherwise zero.
     pub draining: Gauge,
     pub has_job: Gauge,
@@ -76,6 +80,9 @@ pub(crate) struct Gauges {
     pub memory: Gauge,
     pub commands: Gauge,
     pub received: Gauge,
+    /// How often bytes have arrived, and how often they found no input waiting.
+    pub reads: Gauge,
+    pub pipelines: Gauge,
     pub sent: Gauge,
 }
 
@@ -85,6 +92,7 @@ impl Gauges {
         self.reply_pieces.set(reply.shape().0);
         self.reply_tail.set(reply.shape().1);
         self.reply_bytes.set(reply.len());
+        self.reply_capacity.set(reply.shape().2);
     }
 }
 
@@ -100,6 +108,8 @@ pub(crate) struct Client {
     pub no_evict: AtomicBool,
     pub no_touch: AtomicBool,
     pub killed: AtomicBool,
+    /// It is closed once its replies have been sent.
+    pub is_closing: AtomicBool,
     pub is_monitor: AtomicBool,
     pub wait: Mutex<Wait>,
     pub subscribed: Subscribed,

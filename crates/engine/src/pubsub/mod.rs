@@ -158,7 +158,6 @@ impl PubSub {
     }
 }
 
-
 fn memory_for(name: &[u8]) -> usize {
     SUBSCRIPTION_MEMORY + name.len()
 }
@@ -211,7 +210,8 @@ impl Client {
 impl Context<'_> {
     /// Refuses what a subscriber or a monitor may not call.
     pub fn check_listener(&self, command: &Command) -> Outcome {
-        let is_for_subscribers = || command.name.ends_with("subscribe") || ["ping", "quit", "reset"].contains(&command.name);
+        let is_for_subscribers =
+            || command.name.ends_with("subscribe") || ["ping", "quit", "reset"].contains(&command.name);
         if self.reply.protocol == Protocol::Resp2 && !self.session.subscriptions.is_empty() && !is_for_subscribers() {
             return Err(Error::other(format_args!(
                 "Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this \

@@ -121,9 +121,14 @@ impl Reply {
         self.sealed.iter().map(kept).sum()
     }
 
-    /// The number of full pieces, and the bytes in the one being filled.
-    pub fn shape(&self) -> (usize, usize) {
-        (self.sealed.len(), self.tail.len())
+    /// Bytes that are sent from where they lie.
+    pub fn shared_len(&self) -> usize {
+        self.sealed.iter().filter(|piece| matches!(piece, Piece::Shared(_))).map(|piece| piece.bytes().len()).sum()
+    }
+
+    /// The number of full pieces, and the length and capacity of the one being filled.
+    pub fn shape(&self) -> (usize, usize, usize) {
+        (self.sealed.len(), self.tail.len(), self.tail.capacity())
     }
 
     /// Sets the size of the buffers for long replies, within bounds.

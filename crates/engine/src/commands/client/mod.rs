@@ -13,12 +13,9 @@ use super::arguments::{integer, is};
 use super::introspect::{help_for, misused, reply_help};
 use crate::blocking::Ending;
 use crate::client::{Pause, Replies};
-use crate::command::{Command, Flags, Handler, flags, tips};
+use crate::command::{Command, Flags, Handler, Scope, flags, tips};
 use crate::context::Context;
 use crate::error::{Error, Outcome, excerpt};
-
-/// The only user.
-pub(super) const USER: &str = "default";
 
 const fn for_anybody(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler)
@@ -63,7 +60,7 @@ const SUBCOMMANDS: &[Command] = &[
         .docs("<ON|OFF>", "Keeps this connection's reads from counting as uses of their keys."),
     for_operators("client|unblock", -3, unblock)
         .docs("id [TIMEOUT|ERROR]", "Ends a connection's wait for a key, as its timeout would or with an error."),
-    for_anybody("client|tracking", -3, tracking::tracking).docs(
+    for_anybody("client|tracking", -3, tracking::tracking).scope(Scope::Roaming).docs(
         "<ON|OFF> [REDIRECT id] [PREFIX prefix [PREFIX prefix ...]] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
         "Has this connection told when keys that it may have cached change.",
     ),

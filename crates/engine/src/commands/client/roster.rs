@@ -1,15 +1,12 @@
 //! Describing connections, and closing them.
 
-use std::fmt::Write;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use resp::Args;
 use store::UnixMillis;
 
-use super::USER;
+use crate::acl::Acl;
 use crate::client::Client;
-use crate::command::TABLE;
 use crate::commands::arguments::is;
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome, excerpt};
@@ -26,11 +23,8 @@ pub(super) fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let chosen = match args.get(2) {
         None => all,
         Some(filter) if is(filter, "type") && args.len() == 4 => {
-            if is_normal(&args[3])? {
-                all
-            } else {
-                Vec::new()
-            }
+            let kind = Kind::parse(&args[3])?;
+            all.into_iter().filter(|client| Kind::of(client) == kind).collect()
         }
         Some(filter) if is(filter, "id") && args.len() > 3 => {
             let mut chosen = Vec::new();
@@ -46,12 +40,28 @@ pub(super) fn list(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
-/// Whether a type of client is the one that all connections have.
-fn is_normal(kind: &[u8]) -> Outcome<bool> {
-    if !["normal", "master", "replica", "slave", "pubsub"].iter().any(|known| is(kind, known)) {
-        return Err(Error::quoting(&[b"ERR Unknown client type '", excerpt(kind, usize::MAX), b"'"]));
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// Monitors too.
+    Normal,
+    Subscriber,
+    /// A primary or a replica, which no connection is.
+    Replication,
+}
+
+impl Kind {
+    fn parse(word: &[u8]) -> Outcome<Kind> {
+        match word {
+            _ if is(word, "normal") => Ok(Kind::Normal),
+            _ if is(word, "pubsub") => Ok(Kind::Subscriber),
+            _ if ["master", "replica", "slave"].iter().any(|known| is(word, known)) => Ok(Kind::Replication),
+            _ => Err(Error::quoting(&[b"ERR Unknown client type '", excerpt(word, usize::MAX), b"'"])),
+        }
     }
-    Ok(is(kind, "normal"))
+
+    fn of(client: &Client) -> Kind {
+        if client.is_subscribed() { Kind::Subscriber } else { Kind::Normal }
+    }
 }
 
 fn describe_all(cx: &mut Context<'_>, clients: Vec<Arc<Client>>) {
@@ -67,7 +77,7 @@ struct Listing {
 
 impl Job for Listing {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
-        self.clients.by_ref().take(LINES_PER_STEP).for_each(|client| describe(&client, cx.keys.now, &mut self.text));
+        self.clients.by_ref().take(LINES_PER_STEP).for_each(|client| client.describe(cx.keys.now, &mut self.text));
         if self.clients.len() > 0 {
             return Step::More;
         }
@@ -80,56 +90,6 @@ impl Job for Listing {
     }
 }
 
-fn seconds_since(then: UnixMillis, now: UnixMillis) -> i64 {
-    now.since(then).max(0) / 1000
-}
-
-/// Redis's fields, in its order. `argv-mem` is zero because arguments stay in the input buffer.
-fn describe(client: &Client, now: UnixMillis, text: &mut String) {
-    let (Client { id, peer, gauges, .. }, labels) = (client, client.labels.lock());
-    let [name, lib_name, lib_version] =
-        [&labels.name, &labels.lib_name, &labels.lib_version].map(|label| String::from_utf8_lossy(label));
-    let letters = [
-        (gauges.queued.get() > 0, 'x'),
-        (client.is_blocked(), 'b'),
-        (peer.is_unix, 'U'),
-        (client.no_evict.load(Relaxed), 'e'),
-        (client.no_touch.load(Relaxed), 'T'),
-    ];
-    let flags: String = letters.into_iter().filter_map(|(is_set, letter)| is_set.then_some(letter)).collect();
-    let (input, unsent) = (gauges.input_bytes.get(), gauges.reply_bytes.get());
-    let tail = gauges.reply_tail.get().min(unsent);
-    writeln!(
-        text,
-        "id={id} addr={address} laddr={local_address} fd={descriptor} name={name} age={age} idle={idle} \
-         flags={flags} db={db} sub=0 psub=0 ssub=0 multi={queued} watch={watches} qbuf={input} qbuf-free={input_free} \
-         argv-mem=0 multi-mem={queued_bytes} obl={tail} oll={pieces} omem={in_pieces} tot-mem={memory} \
-         events={events} cmd={command} user={USER} redir=-1 resp={protocol} lib-name={lib_name} \
-         lib-ver={lib_version} tot-net-in={received} tot-net-out={sent} tot-cmds={commands}",
-        address = peer.address,
-        local_address = peer.local_address,
-        descriptor = peer.descriptor,
-        age = seconds_since(client.created, now),
-        idle = seconds_since(UnixMillis(gauges.active_at.get() as i64), now),
-        flags = if flags.is_empty() { "N" } else { &flags },
-        db = gauges.db.get(),
-        queued = gauges.queued.get() as i64 - 1,
-        watches = gauges.watches.get(),
-        input_free = gauges.input_capacity.get().saturating_sub(input),
-        queued_bytes = gauges.queued_bytes.get(),
-        pieces = gauges.reply_pieces.get(),
-        in_pieces = unsent - tail,
-        memory = gauges.memory.get(),
-        events = if unsent > 0 { "rw" } else { "r" },
-        command = gauges.last_command.get().checked_sub(1).map_or("NULL", |id| TABLE.all[id].name),
-        protocol = gauges.protocol.get(),
-        received = gauges.received.get(),
-        sent = gauges.sent.get(),
-        commands = gauges.commands.get(),
-    )
-    .expect("a string takes any text");
-}
-
 /// Which connections `CLIENT KILL` closes.
 #[derive(Default)]
 struct Filter<'a> {
@@ -137,12 +97,13 @@ struct Filter<'a> {
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
     least_age: i64,
-    of_another_type: bool,
+    kind: Option<Kind>,
+    user: Option<&'a [u8]>,
     includes_caller: bool,
 }
 
 impl<'a> Filter<'a> {
-    fn parse(options: Args<'a>) -> Outcome<Filter<'a>> {
+    fn parse(options: Args<'a>, acl: &Acl) -> Outcome<Filter<'a>> {
         let (mut filter, mut words) = (Filter::default(), options.iter());
         while let Some(option) = words.next() {
             let value = words.next().ok_or(Error::Syntax)?;
@@ -156,7 +117,7 @@ impl<'a> Filter<'a> {
                     None => return Err(Error::Said("ERR maxage is not an integer or out of range")),
                 };
             } else if is(option, "type") {
-                filter.of_another_type = !is_normal(value)?;
+                filter.kind = Some(Kind::parse(value)?);
             } else if is(option, "addr") {
                 filter.address = Some(value);
             } else if is(option, "laddr") {
@@ -165,7 +126,9 @@ impl<'a> Filter<'a> {
                 filter.includes_caller = is(value, "no");
             } else if !is(option, "user") {
                 return Err(Error::Syntax);
-            } else if value != USER.as_bytes() {
+            } else if acl.user(value).is_some() {
+                filter.user = Some(value);
+            } else {
                 return Err(Error::quoting(&[b"ERR No such user '", excerpt(value, usize::MAX), b"'"]));
             }
         }
@@ -173,12 +136,13 @@ impl<'a> Filter<'a> {
     }
 
     fn passes(&self, client: &Client, caller: u64, now: UnixMillis) -> bool {
-        !self.of_another_type
+        self.kind.is_none_or(|kind| kind == Kind::of(client))
             && (self.includes_caller || client.id != caller)
             && self.id.is_none_or(|id| id as u64 == client.id)
             && self.address.is_none_or(|address| address == client.peer.address.as_bytes())
             && self.local_address.is_none_or(|address| address == client.peer.local_address.as_bytes())
-            && seconds_since(client.created, now) >= self.least_age
+            && client.age(now) >= self.least_age
+            && self.user.is_none_or(|user| *user == *client.login.user_name())
     }
 }
 
@@ -187,7 +151,7 @@ pub(super) fn kill(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let filter = if is_old_form {
         Filter { address: args.get(2), includes_caller: true, ..Filter::default() }
     } else {
-        Filter::parse(args.skip(2))?
+        Filter::parse(args.skip(2), &cx.engine.acl)?
     };
     let (caller, mut doomed) = (cx.session.client.id, cx.engine.clients.all());
     doomed.retain(|client| filter.passes(client, caller, cx.keys.now));
