@@ -10,6 +10,7 @@ use super::substrings::contents;
 use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("bitfield", -2, |cx, args| bitfield(cx, args, true))
@@ -166,10 +167,11 @@ fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
             written_len = written_len.max(field.bytes().end);
         }
     }
+    let (mut has_grown, mut has_changed) = (false, false);
     if written_len == 0 {
         cx.keys.read_string(key)?;
     } else if may_write {
-        prepare(cx, key, written_len)?;
+        has_grown = prepare(cx, key, written_len)?;
     } else {
         return Err(Error::Said("ERR BITFIELD_RO only supports the GET subcommand"));
     }
@@ -191,21 +193,26 @@ fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
         if new != old {
             slot.edit(field.bytes(), |own| field.write(own, new))?;
         }
+        has_changed |= new != old || has_grown && !matches!(action, Action::Get);
         cx.reply.integer(if matches!(action, Action::Set(_)) { old } else { new });
+    }
+    if has_changed {
+        cx.keys.announce(Event::Setbit, key);
     }
     Ok(())
 }
 
 /// Makes sure that no write to the first `len` bytes can fail. The string grows even if every write then overflows.
-fn prepare(cx: &mut Context<'_>, key: &[u8], len: usize) -> Outcome {
+/// Returns whether it has grown.
+fn prepare(cx: &mut Context<'_>, key: &[u8], len: usize) -> Outcome<bool> {
     let mut slot = cx.keys.slot(key);
     let old_len = contents(slot.string()?).len();
     if old_len < len {
-        return slot.edit(len - 1..len, |_| ());
+        return slot.edit(len - 1..len, |_| true);
     }
     slot.prepare_edit(old_len)?;
     slot.touch_as_read();
-    Ok(())
+    Ok(false)
 }
 
 #[cfg(test)]

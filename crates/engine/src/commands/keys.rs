@@ -10,6 +10,7 @@ use super::scan::reply_any_key;
 use crate::command::{Command, KeySpec, Scope, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 /// How many dead keys `RANDOMKEY` removes, while everybody waits, before it looks for a live one in steps instead.
 const MAX_RANDOM_TRIES: usize = 64;
@@ -106,7 +107,15 @@ fn transfer(cx: &mut Context<'_>, source: &[u8], db: Db, target: &[u8]) -> Outco
         cx.keys.admit_overdraft()?;
         cx.keys.slot_in(db, target).reserve(0)?;
     }
-    Ok(cx.keys.slot(source).take().map(|parcel| cx.keys.slot_in(db, target).receive(&parcel)).is_some())
+    let former = cx.keys.holding_of(db, target);
+    let Some(parcel) = cx.keys.slot(source).take() else { return Ok(false) };
+    cx.keys.slot_in(db, target).receive(&parcel);
+    let is_renamed = db == cx.keys.db;
+    cx.keys.announce_arrival(db, target, former, |keys| {
+        keys.announce(if is_renamed { Event::RenameFrom } else { Event::MoveFrom }, source);
+        keys.books.announce(if is_renamed { Event::RenameTo } else { Event::MoveTo }, db, target);
+    });
+    Ok(true)
 }
 
 fn require(cx: &mut Context<'_>, key: &[u8]) -> Outcome {
@@ -155,12 +164,14 @@ fn copy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut source = cx.keys.slot(&args[1]);
     source.count_read();
     let parcel = source.duplicate();
+    let former = cx.keys.holding_of(db, &args[2]);
     let mut target = cx.keys.slot_in(db, &args[2]);
     let parcel = parcel.filter(|_| replace || !target.exists());
     if let Some(parcel) = &parcel {
         // A large value is shared, so only the name can need much room.
         target.reserve(0)?;
         target.receive(parcel);
+        cx.keys.announce_arrival(db, &args[2], former, |keys| keys.books.announce(Event::CopyTo, db, &args[2]));
     }
     cx.reply.count(parcel.is_some().into());
     Ok(())

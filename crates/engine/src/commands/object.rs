@@ -99,7 +99,7 @@ fn is_one_node(list: View<'_, List>, limit: i64) -> bool {
 }
 
 fn object_encoding(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.peek(&args[2]);
+    cx.keys.examine(&args[2]);
     match cx.keys.find(&args[2]) {
         Some(entry) => cx.reply.bulk(encoding(entry, &cx.keys.settings).as_bytes()),
         None => cx.reply.null(),
@@ -108,7 +108,7 @@ fn object_encoding(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn reply_number(cx: &mut Context<'_>, args: Args<'_>, number: fn(&Context<'_>, Stamp) -> Outcome<i64>) -> Outcome {
-    match cx.keys.peek(&args[2]).map(Entry::stamp) {
+    match cx.keys.examine(&args[2]).map(Entry::stamp) {
         Some(stamp) => cx.reply.integer(number(cx, stamp)?),
         None => cx.reply.null(),
     }

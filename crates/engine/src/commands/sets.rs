@@ -10,6 +10,7 @@ use crate::command::{Aim, Command, Flags, Handler, KeySpec, flags, tips};
 use crate::commands::arguments::pop_count;
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 /// Up to this many members are popped one by one, straight into the reply.
 const FEW: usize = 64;
@@ -56,14 +57,14 @@ pub(super) fn reply_set(reply: &mut Reply, set: View<'_, Set>) {
 }
 
 fn sadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change::<Set, _>(&args[1], |set| {
+    cx.keys.change_as::<Set, _>(Event::Sadd, &args[1], |set| {
         cx.reply.count(args.skip(2).iter().filter(|member| set.insert(member)).count());
         Ok(())
     })
 }
 
 fn srem(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change::<Set, _>(&args[1], |set| {
+    cx.keys.change_as::<Set, _>(Event::Srem, &args[1], |set| {
         cx.reply.count(args.skip(2).iter().filter(|member| set.remove(member)).count());
         Ok(())
     })
@@ -98,11 +99,11 @@ fn smove(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         cx.keys.inspect::<Set>(destination)?;
     }
     let stays = source == destination;
-    let found = cx
-        .keys
-        .change::<Set, _>(source, |set| Ok(if stays { set.view().contains(member) } else { set.remove(member) }))?;
+    let found = cx.keys.change_as::<Set, _>(Event::Srem, source, |set| {
+        Ok(if stays { set.view().contains(member) } else { set.remove(member) })
+    })?;
     if found && !stays {
-        cx.keys.change::<Set, _>(destination, |set| Ok(set.insert(member)))?;
+        cx.keys.change_as::<Set, _>(Event::Sadd, destination, |set| Ok(set.insert(member)))?;
     }
     cx.reply.count(found.into());
     Ok(())
@@ -117,7 +118,7 @@ fn spop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return pop_many(cx, &args[1], count);
     }
     let mut random = cx.keys.random.fork();
-    cx.keys.change::<Set, _>(&args[1], |set| {
+    cx.keys.change_as::<Set, _>(Event::Spop, &args[1], |set| {
         let popped = count.unwrap_or(1).min(set.len());
         match count {
             Some(_) => cx.reply.set(popped),
@@ -148,7 +149,10 @@ fn pop_many(cx: &mut Context<'_>, key: &[u8], count: usize) -> Outcome {
     let (old, len) = (frozen.view(), frozen.view().len());
     if count >= len {
         reply_set(cx.reply, old);
-        cx.keys.slot(key).remove();
+        if len > 0 {
+            cx.keys.announce(Event::Spop, key);
+            cx.keys.slot(key).remove();
+        }
         return Ok(());
     }
     // The pages that it shares with a copy or a reply are copied.
@@ -157,7 +161,7 @@ fn pop_many(cx: &mut Context<'_>, key: &[u8], count: usize) -> Outcome {
     let member = |turn| old.item(shuffle.rank(turn)).expect("the rank is below the length");
     cx.reply.set(count);
     reply_picks(cx.reply, cx.keys.find_view::<Set>(key)?, count, false, move |turn| shuffle.rank(turn));
-    cx.keys.change::<Set, _>(key, |set| {
+    cx.keys.change_as::<Set, _>(Event::Spop, key, |set| {
         if count <= len / 2 {
             (0..count).for_each(|turn| _ = set.remove(&member(turn)));
         } else {

@@ -10,6 +10,7 @@ use super::strings::painting::{self, Painter, excerpt, string_in};
 use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 use crate::keyspace::Expiry;
 
 /// A range up to this long is copied into the reply, since sharing it could make a writer copy the whole string.
@@ -54,14 +55,19 @@ fn end_within(offset: usize, bytes: &[u8], longest: usize) -> Outcome<usize> {
     Some(offset + bytes.len()).filter(|&end| end <= longest).ok_or(too_long)
 }
 
+fn event_of(offset: Option<usize>) -> Event {
+    if offset.is_some() { Event::Setrange } else { Event::Append }
+}
+
 /// Writes at an offset, or else at the end, and replies with the new length.
 #[inline(always)]
 fn write(cx: &mut Context<'_>, key: &[u8], offset: Option<usize>, bytes: &[u8]) -> Outcome {
-    let longest = longest_string(cx);
+    let (longest, event) = (longest_string(cx), event_of(offset));
     let mut slot = cx.keys.slot(key);
     let old_len = slot.string()?.map(|text| text.len());
     let Some(start) = offset.or(old_len) else {
         slot.set(bytes, Expiry::Never)?;
+        slot.announce(event);
         cx.reply.count(bytes.len());
         return Ok(());
     };
@@ -74,6 +80,7 @@ fn write(cx: &mut Context<'_>, key: &[u8], offset: Option<usize>, bytes: &[u8]) 
         return painting::store(cx, key, [key].into_iter(), account, splice);
     }
     slot.edit(start..end, |part| part.copy_from_slice(bytes))?;
+    slot.announce(event);
     cx.reply.count(len);
     Ok(())
 }

@@ -2,13 +2,14 @@
 
 use std::mem;
 
-use collections::{Collection, Contents, Draft, Hash, Kind, Owned, Sorted, Spot, Subject, Type, View};
+use collections::{Collection, Contents, Draft, Hash, Kind, Owned, Sorted, Spot, Stream, Subject, Type, View};
 use store::{Db, Entry, Record, UnixMillis, Value};
 
 use super::effect::Effect;
 use super::room::SMALL_WRITE;
 use super::{Expiry, Keyspace, Slot};
 use crate::error::{Error, Outcome};
+use crate::events::{Event, Events};
 use crate::stats::Counter;
 
 /// Dead fields or stale members that are removed in one step.
@@ -80,18 +81,50 @@ impl Keyspace {
         name: &[u8],
         change: impl FnOnce(&mut Draft<'_, T>) -> Outcome<R>,
     ) -> Outcome<R> {
+        self.change_as(Events::default(), name, change)
+    }
+
+    /// The same, and announces it if anything has changed.
+    #[inline(always)]
+    pub fn change_as<T: Type, R>(
+        &mut self,
+        events: impl Into<Events>,
+        name: &[u8],
+        change: impl FnOnce(&mut Draft<'_, T>) -> Outcome<R>,
+    ) -> Outcome<R> {
         let (mut change, mut outcome) = (Some(change), None);
-        self.change_by(name, &mut |draft| outcome = change.take().map(|change| change(draft)))?;
+        self.change_by(events.into(), name, &mut |draft| outcome = change.take().map(|change| change(draft)))?;
         outcome.expect("the change was made")
+    }
+
+    /// Has `take` take from the first of the keys that has any items. False means that none has.
+    #[inline(always)]
+    pub fn take_from_first<'k, T: Type>(
+        &mut self,
+        event: Event,
+        names: impl Iterator<Item = &'k [u8]>,
+        mut take: impl FnMut(&[u8], &mut Draft<'_, T>),
+    ) -> Outcome<bool> {
+        for name in names {
+            if self.change_as(event, name, |draft| Ok((!draft.is_empty()).then(|| take(name, draft))))?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// There is one copy of this for each type, rather than for each command.
     #[inline(never)]
-    fn change_by<T: Type>(&mut self, name: &[u8], change: &mut dyn FnMut(&mut Draft<'_, T>)) -> Outcome {
+    fn change_by<T: Type>(
+        &mut self,
+        events: Events,
+        name: &[u8],
+        change: &mut dyn FnMut(&mut Draft<'_, T>),
+    ) -> Outcome {
         let hint = self.lookahead.hint();
         let mut slot = self.slot(name);
         slot.bury_fields::<T>()?;
-        slot.change(hint, true, change)
+        slot.change(events, hint, true, change)
     }
 
     /// Gives a key a whole collection, whatever it held, or deletes it if that is empty. The collection must have been
@@ -127,6 +160,7 @@ impl Keyspace {
             allowance -= match slot.entry().and_then(Entry::kind).filter(|_| most > 0) {
                 Some(Kind::Hash) => slot.tend::<Hash>(most),
                 Some(Kind::Sorted) => slot.tend::<Sorted>(most),
+                Some(Kind::Stream) => slot.tend::<Stream>(most),
                 _ => 0,
             };
             // Tending pages that are shared copies them. That must not outrun eviction.
@@ -165,7 +199,8 @@ impl Slot<'_, '_> {
     #[cold]
     fn tend<T: Type>(&mut self, most: usize) -> usize {
         let now = self.keys.now.0;
-        let count = self.change(Spot::NOWHERE, false, |draft| T::tend(draft, now, most)).unwrap_or(0);
+        let events = Events((T::KIND == Kind::Hash).then_some(Event::Hexpired), None);
+        let count = self.change(events, Spot::NOWHERE, false, |draft| T::tend(draft, now, most)).unwrap_or(0);
         self.keys.books.counters[Counter::ExpiredFields] += if T::KIND == Kind::Hash { count as u64 } else { 0 };
         count
     }
@@ -194,15 +229,18 @@ impl Slot<'_, '_> {
     #[inline(always)]
     fn change<T: Type, R>(
         &mut self,
+        events: Events,
         hint: Spot,
         is_use: bool,
         change: impl FnOnce(&mut Draft<'_, T>) -> R,
     ) -> Outcome<R> {
-        let Keyspace { held, arena, scratch, engine, .. } = &mut *self.keys;
+        let Keyspace { held, arena, scratch, engine, books, .. } = &mut *self.keys;
         let shard = held.get_mut(self.shard);
-        let (mut log, is_observed, mut breaks_watches) = (Vec::new(), shard.observed, self.place.is_none());
+        let is_observed = shard.audience.is_present | books.herald.is_on();
+        let is_logged = engine.journal.is_some() | (T::KIND == Kind::Hash && books.herald.names_fields());
+        let (mut log, mut breaks_watches) = (Vec::new(), self.place.is_none());
         let run = |subject: Subject<'_, T>| {
-            let mut draft = Draft::new(subject, arena, hint, engine.journal.is_some().then_some(&mut log));
+            let mut draft = Draft::new(subject, arena, hint, is_logged.then_some(&mut log));
             let result = change(&mut draft);
             breaks_watches |= draft.has_changed_items();
             (result, draft.changes(), draft.is_empty(), T::due(draft.view()))
@@ -233,7 +271,7 @@ impl Slot<'_, '_> {
         } else {
             self.keys.books.counters[Counter::Changes] += changes as u64;
             if is_observed {
-                self.emit_edits(log, breaks_watches);
+                self.emit_edits(log, events, breaks_watches, is_use);
             }
             if is_empty {
                 self.remove();
@@ -276,10 +314,19 @@ impl Slot<'_, '_> {
     }
 
     #[cold]
-    fn emit_edits(&mut self, log: Vec<collections::Edit>, breaks_watches: bool) {
-        let (shard, books) = (self.keys.held.get(self.shard), &mut self.keys.books);
+    fn emit_edits(&mut self, log: Vec<collections::Edit>, events: Events, breaks_watches: bool, is_commanded: bool) {
+        let (audience, books) = (&mut self.keys.held.get_mut(self.shard).audience, &mut self.keys.books);
         if breaks_watches {
-            shard.watchers.touch(self.db, self.key.bytes);
+            audience.watchers.touch(self.db, self.key.bytes);
+        }
+        books.invalidate(audience, self.key.bytes, is_commanded);
+        // A collection that began and ended in one change has never been stored.
+        let birth = self.place.is_none().then_some(Event::New);
+        for event in birth.into_iter().chain(events.iter()) {
+            books.announce_edits(event, self.db, self.key.bytes, &log);
+        }
+        if birth.is_some() {
+            books.announce(Event::Del, self.db, self.key.bytes);
         }
         for edit in log {
             books.journal(Effect::Edit { db: self.db, key: self.key.bytes.into(), edit });

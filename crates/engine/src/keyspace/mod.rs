@@ -1,6 +1,8 @@
 //! One worker's way into the keyspace. Every read and write passes through here, which keeps the accounts and emits
 //! the effects.
 
+mod announce;
+mod audience;
 #[cfg(test)]
 mod collection_tests;
 mod collections;
@@ -25,6 +27,7 @@ use pages::{Arena, Successor};
 use parking_lot::Mutex;
 use store::{Census, Db, Entry, Key, Recency, Stamp, UnixMillis, Usage};
 
+pub(crate) use self::announce::Holding;
 pub use self::effect::{Cause, Effect, Journal};
 use self::eviction::Victims;
 use self::lookahead::Lookahead;
@@ -39,6 +42,7 @@ use crate::blocking::{Errands, Lines};
 use crate::client::Pause;
 use crate::context::Step;
 use crate::engine::Engine;
+use crate::events::Herald;
 use crate::executor::SLICE;
 use crate::locks::{Apart, Held, ShardSet};
 use crate::memory::Limits;
@@ -95,7 +99,7 @@ impl Keyspace {
             arena: Arena::new(&engine.pool, worker % limits.arenas),
             scratch: Vec::new(),
             held: Held::new(&engine.shards, &engine.token, settings.threads == 1),
-            books: Books::new(engine, worker),
+            books: Books::new(engine, worker, &settings),
             db: 0,
             now,
             refreshed: Instant::now(),
@@ -147,6 +151,7 @@ impl Keyspace {
             self.arena = Arena::new(&self.engine.pool, self.worker % self.limits.arenas);
             self.recency = self.engine.clock.recency(&self.settings, self.now);
             self.victims = Victims::default();
+            self.books.herald = Herald::new(&self.settings);
         }
     }
 
@@ -249,6 +254,14 @@ impl Keyspace {
         slot.into_entry()
     }
 
+    /// The same, but a miss is not announced.
+    pub fn examine(&mut self, name: &[u8]) -> Option<Entry<'_>> {
+        let slot = self.slot(name);
+        let counter = if slot.exists() { Counter::Hits } else { Counter::Misses };
+        slot.keys.books.counters[counter] += 1;
+        slot.into_entry()
+    }
+
     /// Looks a key up in order to change it.
     #[inline(always)]
     pub fn slot<'k>(&mut self, name: &'k [u8]) -> Slot<'_, 'k> {
@@ -329,13 +342,13 @@ impl Keyspace {
         for number in 0..self.shard_count() {
             let shard = self.held.get_mut(number);
             let exists = |db, name: &[u8]| shard.store.find(db, self.engine.hasher.key(name)).is_some();
-            shard
-                .watchers
-                .touch_where(|db, name| involved(db).is_some_and(|dbs| dbs.iter().any(|&db| exists(db, name))));
+            let changes = |db, name: &[u8]| involved(db).is_some_and(|dbs| dbs.iter().any(|&db| exists(db, name)));
+            shard.audience.watchers.touch_where(changes);
             shard.lines.note_all(|db| involved(db).is_some(), &mut self.books.notes);
             change(&mut shard.store);
             self.books.settle(number, shard);
         }
+        self.invalidate_all();
         self.books.journal(effect);
     }
 

@@ -3,24 +3,26 @@
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
+use collections::Edit;
+use config::Settings;
 use store::{Db, Entry, Hash, Key, Place, Relocation, UnixMillis, Usage, Walk};
 
+use super::audience::Audience;
 use super::effect::{Cause, Effect};
-use super::watch::Watchers;
 use crate::blocking::{Lines, Notes};
 use crate::engine::Engine;
+use crate::events::{Event, Herald};
 use crate::post::Post;
 use crate::stats::{Counter, Counters};
+use crate::tracking::Bulletin;
 
 pub(crate) struct Shard {
-    /// Whether anybody consumes this shard's effects.
-    pub(super) observed: bool,
+    pub(super) audience: Audience,
     /// What the accounts and the engine have been told of this shard.
     booked: Usage,
     booked_due: UnixMillis,
     pub(super) store: store::Shard,
-    pub(super) watchers: Watchers,
-    /// Blocked clients need no effects spelt out, so they do not make a shard observed.
+    /// Blocked clients need no effects spelt out, so they are no part of the audience.
     pub(super) lines: Lines,
     /// The era that its stamps are being, or have been, respelt for.
     pub(super) era: u64,
@@ -32,13 +34,12 @@ pub(crate) struct Shard {
 }
 
 impl Shard {
-    pub fn new(store: store::Shard, observed: bool) -> Shard {
+    pub fn new(store: store::Shard, is_journaled: bool) -> Shard {
         Shard {
-            observed,
+            audience: Audience::new(is_journaled),
             booked: store.usage(),
             booked_due: store.due(),
             store,
-            watchers: Watchers::default(),
             lines: Lines::default(),
             era: 0,
             aging: None,
@@ -53,16 +54,20 @@ impl Shard {
         &self.store
     }
 
-    /// Removes a key, for whatever cause.
+    /// Removes a key, for whatever cause. It is for a command to announce its own deletions.
     #[inline]
     pub(super) fn remove(&mut self, place: Place, hash: Hash, cause: Cause, books: &mut Books) {
-        if self.observed {
+        if self.audience.is_present {
             let (db, key) = (self.store.db_of(place), self.store.entry(place).key().into());
-            books.emit(&self.watchers, Effect::Remove { db, key, cause });
+            books.emit(&mut self.audience, Effect::Remove { db, key, cause });
         }
         if !self.lines.is_empty() {
             let key = Key { bytes: self.store.entry(place).key(), hash };
             self.lines.note_removal(self.store.db_of(place), key, &mut books.notes);
+        }
+        if cause != Cause::Deleted && books.herald.is_on() {
+            let event = if cause == Cause::Expired { Event::Expired } else { Event::Evicted };
+            books.announce(event, self.store.db_of(place), self.store.entry(place).key());
         }
         books.counters[match cause {
             Cause::Deleted => Counter::Changes,
@@ -84,9 +89,10 @@ impl Shard {
             if !self.lines.is_empty() {
                 self.lines.note_removal(db, books.engine.hasher.key(entry.key()), &mut books.notes);
             }
-            if self.observed {
-                books.emit(&self.watchers, Effect::Remove { db, key: entry.key().into(), cause: Cause::Expired });
+            if self.audience.is_present {
+                books.emit(&mut self.audience, Effect::Remove { db, key: entry.key().into(), cause: Cause::Expired });
             }
+            books.announce(Event::Expired, db, entry.key());
         };
         self.store.expire(cutoff, now, dying, |db, entry| due.push((db, entry.key().to_vec())));
         due
@@ -101,6 +107,12 @@ pub(crate) struct Books {
     /// How much this worker has grown the data since it last admitted a write.
     pub(super) grown: i64,
     effects: Vec<Effect<'static>>,
+    bulletin: Bulletin,
+    /// Whether either of those may have anything in it.
+    is_uncommitted: bool,
+    /// The id of the client whose command is running, if that client tracks keys.
+    pub writer: Option<u64>,
+    pub(super) herald: Herald,
     /// The keys that it has changed and that clients wait for.
     pub notes: Notes,
     pub post: Post,
@@ -110,51 +122,98 @@ impl Books {
     /// How far a worker's view of the data account may run ahead of the others'.
     const MAX_UNPUBLISHED: u64 = 8 * 1024;
 
-    pub(super) fn new(engine: &'static Engine, worker: usize) -> Books {
+    pub(super) fn new(engine: &'static Engine, worker: usize, settings: &Settings) -> Books {
         Books {
             engine,
             counters: Counters::default(),
             unpublished: Usage::default(),
             grown: 0,
             effects: Vec::new(),
+            bulletin: Bulletin::default(),
+            is_uncommitted: false,
+            writer: None,
+            herald: Herald::new(settings),
             notes: Notes::new(),
             post: Post::new(engine, worker),
         }
     }
 
-    /// Hands an effect to its consumers. Callers first check that the shard is observed.
+    /// Hands an effect to its consumers. Callers first check that there are any.
     #[cold]
-    pub(super) fn emit(&mut self, watchers: &Watchers, effect: Effect<'_>) {
+    pub(super) fn emit(&mut self, audience: &mut Audience, effect: Effect<'_>) {
         if let Some((db, key)) = effect.key() {
-            watchers.touch(db, key);
+            audience.watchers.touch(db, key);
+            let is_commanded = !matches!(effect, Effect::Remove { cause: Cause::Expired | Cause::Evicted, .. });
+            self.invalidate(audience, key, is_commanded);
         }
         self.journal(effect);
+    }
+
+    /// Tells caching clients of a change to a key, which the running command may have asked for.
+    pub(super) fn invalidate(&mut self, audience: &mut Audience, name: &[u8], is_commanded: bool) {
+        let (engine, writer) = (self.engine, self.writer.filter(|_| is_commanded));
+        if !audience.readers.is_empty() {
+            audience.readers.invalidate(engine, engine.hasher.key(name).hash, writer, &mut self.post);
+        }
+        audience.broadcasts = audience.broadcasts && engine.tracking.total_prefixes() > 0;
+        if audience.broadcasts {
+            self.bulletin.add(engine, name, writer, &mut self.post);
+            self.is_uncommitted = true;
+        }
+        audience.review();
     }
 
     pub(super) fn journal(&mut self, effect: Effect<'_>) {
         if self.engine.journal.is_some() {
             self.effects.push(effect.into_owned());
+            self.is_uncommitted = true;
+        }
+    }
+
+    /// Publishes a keyspace notification. The key's shard must be locked.
+    #[inline(always)]
+    pub fn announce(&mut self, event: Event, db: Db, name: &[u8]) {
+        if self.herald.is_on() {
+            self.announce_edits(event, db, name, &[]);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn announce_edits(&mut self, event: Event, db: Db, name: &[u8], edits: &[Edit]) {
+        if self.engine.pubsub.has_listeners() {
+            self.herald.announce(&mut self.post, event, db, name, edits);
         }
     }
 
     /// Sets aside the effects that have no number yet, while a long script is suspended.
     pub(super) fn take_effects(&mut self) -> Vec<Effect<'static>> {
+        self.bulletin.send(self.engine, &mut self.post);
         mem::take(&mut self.effects)
     }
 
     pub(super) fn restore_effects(&mut self, effects: Vec<Effect<'static>>) {
         debug_assert!(self.effects.is_empty());
-        self.effects = effects;
+        (self.effects, self.is_uncommitted) = (effects, true);
     }
 
-    /// Numbers the effects so far. Their shards must still be locked.
+    /// Numbers the effects so far, and broadcasts their keys. Their shards must still be locked.
     #[inline(always)]
     pub(super) fn commit(&mut self) {
+        if self.is_uncommitted {
+            self.commit_some();
+        }
+    }
+
+    #[cold]
+    fn commit_some(&mut self) {
+        self.is_uncommitted = false;
         if !self.effects.is_empty()
             && let Some(journal) = &self.engine.journal
         {
             journal.commit(self.engine.commits.0.fetch_add(1, Relaxed), mem::take(&mut self.effects));
         }
+        self.bulletin.send(self.engine, &mut self.post);
     }
 
     /// Takes note of how a shard has changed.

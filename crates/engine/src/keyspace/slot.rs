@@ -10,6 +10,7 @@ use super::effect::{Cause, Effect};
 use super::room::{KEY_OVERHEAD, SMALL_WRITE};
 use super::{Keyspace, Shard};
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 use crate::stats::Counter;
 
 /// The longest value that can be a lease.
@@ -83,7 +84,7 @@ impl Keyspace {
         match known {
             Some(Some(place)) => Some(self.hit(shard, place)),
             Some(None) => {
-                self.books.counters[Counter::Misses] += 1;
+                self.miss(self.db, name);
                 None
             }
             None => self.read_by_search(shard, key),
@@ -97,9 +98,17 @@ impl Keyspace {
 
     #[inline(never)]
     fn read_by_search(&mut self, shard: usize, key: Key<'_>) -> Option<Entry<'_>> {
-        let place = self.search(shard, self.db, key);
-        self.books.counters[Counter::Misses] += u64::from(place.is_none());
-        Some(self.hit(shard, place?))
+        let Some(place) = self.search(shard, self.db, key) else {
+            self.miss(self.db, key.bytes);
+            return None;
+        };
+        Some(self.hit(shard, place))
+    }
+
+    #[inline(always)]
+    fn miss(&mut self, db: Db, name: &[u8]) {
+        self.books.counters[Counter::Misses] += 1;
+        self.books.announce(Event::KeyMiss, db, name);
     }
 
     #[inline(always)]
@@ -199,7 +208,10 @@ impl<'a> Slot<'a, '_> {
     /// Counts a hit or a miss, for a write that also replies with the value.
     #[inline(always)]
     pub fn count_read(&mut self) {
-        self.keys.books.counters[if self.place.is_some() { Counter::Hits } else { Counter::Misses }] += 1;
+        match self.place {
+            Some(_) => self.keys.books.counters[Counter::Hits] += 1,
+            None => self.keys.miss(self.db, self.key.bytes),
+        }
     }
 
     /// Counts a use of the key, as every change to it does.
@@ -267,7 +279,7 @@ impl<'a> Slot<'a, '_> {
     fn overwrite(&mut self, value: &[u8], expiry: Expiry) -> bool {
         let Keyspace { held, recency, random, books, .. } = &mut *self.keys;
         let shard = held.get_mut(self.shard);
-        let Some(place) = self.place.filter(|_| !shard.observed) else { return false };
+        let Some(place) = self.place.filter(|_| !shard.audience.is_present) else { return false };
         let written = (expiry == Expiry::Keep
             || expiry == Expiry::Never && shard.store.entry(place).deadline().is_none())
             && shard.store.overwrite(place, None, value, |stamp| recency.touched(stamp, random));
@@ -313,6 +325,7 @@ impl<'a> Slot<'a, '_> {
             None => {
                 self.place = Some(self.shard().store.insert(db, key, record));
                 self.keys.count_insertion(key.bytes.len() + len + 1);
+                self.announce(Event::New);
             }
         }
     }
@@ -337,6 +350,7 @@ impl<'a> Slot<'a, '_> {
             self.remove();
         } else {
             self.retime(lifetime);
+            self.announce(if lifetime.deadline.is_some() { Event::Expire } else { Event::Persist });
         }
     }
 
@@ -357,6 +371,15 @@ impl<'a> Slot<'a, '_> {
     /// Deletes the key, and returns whether it existed.
     #[inline]
     pub fn remove(&mut self) -> bool {
+        let existed = self.remove_quietly();
+        if existed {
+            self.announce(Event::Del);
+        }
+        existed
+    }
+
+    #[inline]
+    fn remove_quietly(&mut self) -> bool {
         self.place.take().map(|place| self.keys.remove(self.shard, place, self.key.hash, Cause::Deleted)).is_some()
     }
 
@@ -364,7 +387,7 @@ impl<'a> Slot<'a, '_> {
     pub fn take(&mut self) -> Option<Parcel> {
         self.touch();
         let parcel = self.parcel();
-        self.remove();
+        self.remove_quietly();
         parcel
     }
 
@@ -402,8 +425,8 @@ impl<'a> Slot<'a, '_> {
         books.counters[Counter::Changes] += 1;
         books.settle(self.shard, shard);
         shard.lines.note_write(self.db, self.key, &mut books.notes);
-        if shard.observed {
-            books.emit(&shard.watchers, effect(&shard.store));
+        if shard.audience.is_present {
+            books.emit(&mut shard.audience, effect(&shard.store));
         }
     }
 }

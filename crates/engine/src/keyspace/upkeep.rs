@@ -53,7 +53,7 @@ impl Keyspace {
     }
 
     /// Offers the shards in turn to `work`, until it finds some to do in one.
-    fn round(&mut self, mut work: impl FnMut(&mut Shard, &mut Books) -> bool) -> Step {
+    pub(super) fn round(&mut self, mut work: impl FnMut(&mut Shard, &mut Books) -> bool) -> Step {
         let mut result = Step::Done;
         for _ in 0..self.shard_count() {
             let number = self.hand;

@@ -61,14 +61,14 @@ impl Keyspace {
         self.slot(name);
         let (db, number) = (self.db, self.shard_of(name));
         let shard = self.held.get_mut(number);
-        let key = shard.watchers.0.get_key_value(name).map_or_else(|| name.into(), |(key, _)| key.clone());
-        let watchers = shard.watchers.0.entry(key.clone()).or_default();
+        let key = shard.audience.watchers.0.get_key_value(name).map_or_else(|| name.into(), |(key, _)| key.clone());
+        let watchers = shard.audience.watchers.0.entry(key.clone()).or_default();
         if !watchers.iter().any(|(watched, broken)| *watched == db && Arc::ptr_eq(broken, &watches.broken)) {
             watchers.push((db, watches.broken.clone()));
             watches.keys.push((db, key));
             watches.memory += name.len() + size_of::<((Db, Arc<[u8]>), (Arc<[u8]>, Vec<Watcher>), Watcher)>();
         }
-        shard.observed = true;
+        shard.audience.is_present = true;
     }
 
     /// Whether a watched key has changed or run out. Their shards must be locked.
@@ -87,18 +87,17 @@ impl Keyspace {
 
     /// False means that some are left.
     pub fn forget_watches(&mut self) -> bool {
-        let journaled = self.engine.journal.is_some();
         while let Some(mut watches) = self.unwatched.pop() {
             while let Some((db, key)) = watches.keys.last() {
                 let forgotten = self.visit(self.shard_of(key), |shard, _| {
-                    let watchers = shard.watchers.0.get_mut(key).expect("the key is watched");
+                    let watchers = shard.audience.watchers.0.get_mut(key).expect("the key is watched");
                     watchers.retain(|(watched, broken)| watched != db || !Arc::ptr_eq(broken, &watches.broken));
                     if watchers.is_empty() {
-                        shard.watchers.0.remove(key);
+                        shard.audience.watchers.0.remove(key);
                     }
-                    if shard.watchers.is_empty() {
-                        shard.watchers.0.shrink_to(16);
-                        shard.observed = journaled;
+                    if shard.audience.watchers.is_empty() {
+                        shard.audience.watchers.0.shrink_to(16);
+                        shard.audience.review();
                     }
                 });
                 if forgotten.is_none() {

@@ -1,59 +1,167 @@
 //! `CLIENT TRACKING`: telling clients when keys that they may have cached change.
+//!
+//! A read is noted in its key's shard before that is unlocked, and a change looks there under the same lock. So no
+//! change falls between a read and its noting, whichever workers make them. As in Redis, keys are told apart by name
+//! alone, whatever their databases.
 
-use resp::Args;
+mod broadcast;
+mod readers;
+#[cfg(test)]
+mod tests;
+mod tracker;
 
-use crate::client::Session;
-use crate::command::Command;
-use crate::context::Context;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicIsize, AtomicUsize};
+
+use config::Settings;
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use resp::{Protocol, Reply};
+use store::Hash;
+
+pub(crate) use self::broadcast::Bulletin;
+use self::broadcast::Followers;
+pub(crate) use self::readers::Readers;
+pub(crate) use self::tracker::{Mode, Tracked, Tracker};
+use crate::client::Client;
+use crate::engine::Engine;
+use crate::locks::Apart;
+use crate::memory::Limits;
+use crate::post::Post;
+
+/// The table may take one part in so many of the clients' account, and so may the prefixes.
+const SHARE_OF_CLIENTS: usize = 4;
+/// The table is swept once one of its items in so many may be of a client that has left.
+const STALE_SHARE: isize = 8;
+
+/// A size of the table, or a change to it. An item is one client's interest in one key.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    keys: isize,
+    items: isize,
+    bytes: isize,
+}
+
+impl Tally {
+    pub fn most(settings: &Settings, limits: &Limits) -> Tally {
+        let keys = isize::try_from(settings.tracking_table_max_keys).ok().filter(|&keys| keys > 0);
+        let bytes = (limits.clients / SHARE_OF_CLIENTS) as isize;
+        Tally { keys: keys.unwrap_or(isize::MAX), items: isize::MAX, bytes }
+    }
+}
+
+#[derive(Default)]
+struct Totals {
+    keys: AtomicIsize,
+    items: AtomicIsize,
+    /// With those of discarded tables.
+    bytes: AtomicIsize,
+}
 
 /// What all workers share.
 #[derive(Default)]
-pub(crate) struct Tracking;
+pub(crate) struct Tracking {
+    totals: Apart<Totals>,
+    clients: AtomicUsize,
+    followers: Apart<RwLock<Followers>>,
+    /// How many prefixes have followers.
+    prefixes: AtomicUsize,
+    /// At most this many items are of clients that have left since the last sweep began.
+    stale: AtomicIsize,
+    /// The shard and the key at which a sweep goes on.
+    sweep: Mutex<Option<(usize, Hash)>>,
+    /// The shards' tables that flushes have left to be freed.
+    discarded: Mutex<Vec<Readers>>,
+}
 
 impl Tracking {
-    /// Turns a connection's tracking off.
-    pub fn leave(&self, _session: &mut Session) {}
+    pub fn clients(&self) -> usize {
+        self.clients.load(Relaxed)
+    }
+
+    pub fn total_keys(&self) -> usize {
+        self.totals.0.keys.load(Relaxed) as usize
+    }
+
+    pub fn total_items(&self) -> usize {
+        self.totals.0.items.load(Relaxed) as usize
+    }
+
+    pub fn total_prefixes(&self) -> usize {
+        self.prefixes.load(Relaxed)
+    }
+
+    pub fn exceeds(&self, most: Tally) -> bool {
+        self.totals.0.keys.load(Relaxed) > most.keys || self.totals.0.bytes.load(Relaxed) > most.bytes
+    }
+
+    /// The right to tend the table, with the place of the sweep, if there is any tending to do.
+    pub fn upkeep_if_due(&self, most: Tally) -> Option<MutexGuard<'_, Option<(usize, Hash)>>> {
+        // This is asked between all steps of background work, most often of a table that is empty.
+        let mut sweep = (self.totals.0.bytes.load(Relaxed) > 0).then(|| self.sweep.try_lock())??;
+        if sweep.is_none() && self.stale.load(Relaxed) * STALE_SHARE > self.totals.0.items.load(Relaxed) {
+            self.stale.store(0, Relaxed);
+            *sweep = Some((0, Hash::default()));
+        }
+        (sweep.is_some() || self.exceeds(most) || !self.discarded.lock().is_empty()).then_some(sweep)
+    }
+
+    /// Frees up to `most` keys of discarded tables. False means that there were none.
+    pub fn free_discarded(&self, engine: &Engine, most: usize) -> bool {
+        let mut discarded = self.discarded.lock();
+        let Some(readers) = discarded.last_mut() else { return false };
+        readers.free(engine, most);
+        discarded.pop_if(|readers| readers.is_empty());
+        true
+    }
+
+    pub fn invalidate_all(&self, engine: &Engine, post: &mut Post) {
+        if self.clients() > 0 {
+            let clients = engine.clients.all();
+            clients.iter().filter(|it| it.tracked.is_on()).for_each(|it| invalidate(engine, post, it, Reply::null));
+        }
+    }
 }
 
-/// A connection's tracking, as every worker can see it.
-#[derive(Default)]
-pub(crate) struct Tracked;
-
-impl Tracked {
-    pub fn is_on(&self) -> bool {
-        false
-    }
-
-    /// Its letters among the flags of `CLIENT LIST`.
-    pub fn flags(&self) -> &'static str {
-        ""
-    }
-
-    /// As `CLIENT GETREDIR` gives it.
-    pub fn redirection(&self) -> i64 {
-        -1
-    }
+/// Enters a change to the table in the totals and in the clients' account.
+fn book(engine: &Engine, change: Tally) {
+    let Totals { keys, items, bytes } = &engine.tracking.totals.0;
+    keys.fetch_add(change.keys, Relaxed);
+    items.fetch_add(change.items, Relaxed);
+    bytes.fetch_add(change.bytes, Relaxed);
+    engine.accounts.clients.0.fetch_add(change.bytes as i64, Relaxed);
 }
 
-/// A connection's tracking, as its own worker knows it.
-#[derive(Default)]
-pub(crate) struct Tracker;
-
-impl Tracker {
-    #[inline(always)]
-    pub fn is_on(&self) -> bool {
-        false
-    }
+/// Tells a client, or the one that it redirects to, to forget the keys that `write_keys` lists.
+fn invalidate(engine: &Engine, post: &mut Post, client: &Client, write_keys: impl FnOnce(&mut Reply)) {
+    let redirect = client.tracked.redirect();
+    let other = redirect.map(|id| engine.clients.find(id).ok_or(id)).transpose();
+    let target = match &other {
+        Ok(other) => other.as_deref().unwrap_or(client),
+        Err(id) => return report_broken_redirect(post, client, *id),
+    };
+    let listens = redirect.is_some() && target.is_subscribed();
+    post.send(target, |reply| {
+        if reply.protocol == Protocol::Resp3 {
+            reply.push_message(2);
+            reply.bulk(b"invalidate");
+        } else if listens {
+            reply.push_message(3);
+            reply.bulk(b"message");
+            reply.bulk(b"__redis__:invalidate");
+        } else {
+            return;
+        }
+        write_keys(reply);
+    });
 }
 
-/// These are called only for a connection whose tracking is on.
-impl Context<'_> {
-    /// Comes before each command that the client sent runs.
-    pub fn begin_tracked(&mut self) {}
-
-    /// Comes after each handler, those inside transactions and scripts too, while its shards are locked.
-    pub fn track(&mut self, _command: &Command, _args: Args<'_>) {}
-
-    /// Closes what [`Self::begin_tracked`] opened. A command that has not run is going to be tried again.
-    pub fn end_tracked(&mut self, _command: &Command, _has_run: bool) {}
+fn report_broken_redirect(post: &mut Post, client: &Client, id: u64) {
+    client.tracked.note_broken_redirect();
+    post.send(client, |reply| {
+        if reply.protocol == Protocol::Resp3 {
+            reply.push_message(2);
+            reply.bulk(b"tracking-redir-broken");
+            reply.integer(id as i64);
+        }
+    });
 }

@@ -14,6 +14,7 @@ use super::results::Sink;
 use crate::commands::derived::{Derivation, Effort, Source, Sources};
 use crate::context::Step;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 /// The most members in a batch, and their bytes.
 const BATCH: usize = 512;
@@ -72,6 +73,18 @@ pub(super) struct Recipe {
 }
 
 impl Recipe {
+    /// What storing its result is announced as.
+    pub fn event(&self) -> Event {
+        match (self.operation, self.has_scores) {
+            (Operation::Union, false) => Event::Sunionstore,
+            (Operation::Intersection, false) => Event::Sinterstore,
+            (Operation::Difference, false) => Event::Sdiffstore,
+            (Operation::Union, true) => Event::Zunionstore,
+            (Operation::Intersection, true) => Event::Zinterstore,
+            (Operation::Difference, true) => Event::Zdiffstore,
+        }
+    }
+
     pub fn of_sets(operation: Operation) -> Recipe {
         Recipe { operation, has_scores: false, weights: Vec::new(), aggregate: Aggregate::Sum }
     }
@@ -117,7 +130,7 @@ enum Stage {
 }
 
 pub(super) struct Combination<S> {
-    recipe: Recipe,
+    pub recipe: Recipe,
     pub sink: S,
     /// The sources that matter, in the order in which scores are combined: as in Redis, the smallest first.
     order: SmallVec<[usize; 8]>,

@@ -188,7 +188,7 @@ where
     }
 
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
-        derived::store_collection(keys, destination, mem::take(&mut self.sink), reply);
+        derived::store_collection(keys, self.recipe.event(), destination, mem::take(&mut self.sink), reply);
         Ok(())
     }
 }

@@ -19,7 +19,8 @@ use self::snapshot::Snapshot;
 use crate::client::Pause;
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
-use crate::keyspace::{Claim, Expiry, Keyspace, Room, string_of};
+use crate::events::Event;
+use crate::keyspace::{Claim, Keyspace, Room, string_of};
 use crate::stats::Counter;
 
 /// The room that is made before each step of a store. A step should add no more than about twice this.
@@ -161,9 +162,15 @@ pub(super) fn store<'k>(
 }
 
 /// Ends a store of a collection, and replies with its length.
-pub(super) fn store_collection<T: Type>(keys: &mut Keyspace, destination: &[u8], value: Owned<T>, reply: &mut Reply) {
+pub(super) fn store_collection<T: Type>(
+    keys: &mut Keyspace,
+    event: Event,
+    destination: &[u8],
+    value: Owned<T>,
+    reply: &mut Reply,
+) {
     reply.count(value.view().len());
-    keys.store(destination, value, Expiry::Never);
+    keys.store_as(event, destination, value);
 }
 
 #[inline]

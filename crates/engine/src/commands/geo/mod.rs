@@ -20,6 +20,7 @@ use super::sorted_sets::Conditions;
 use crate::command::{Aim, Command, Flags, Handler, KeySpec, KeyUse, Search, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 const fn command(name: &'static str, arity: i32, flags: Flags, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(flags).categories(flags!(Categories: GEO))
@@ -137,7 +138,7 @@ fn geoadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let others = (3..words.len()).step_by(3).map(place);
     others.clone().try_for_each(|place: Outcome<_>| place.map(drop))?;
     let places = [first].into_iter().chain(others.flatten());
-    let count = cx.keys.change::<Sorted, _>(&args[1], |set| {
+    let count = cx.keys.change_as::<Sorted, _>(Event::Zadd, &args[1], |set| {
         Ok(places.filter(|&(score, member)| conditions.add(set, member, score)).count())
     })?;
     cx.reply.count(count);
@@ -180,9 +181,10 @@ fn geodist(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn search(cx: &mut Context<'_>, args: Args<'_>, form: Form, writes: bool) -> Outcome {
     let source = &args[form.source(writes)];
+    let event = if form == Form::Search { Event::Geosearchstore } else { Event::Georadiusstore };
     let parsed = cx.keys.inspect(source).and_then(|places| Query::parse(args, form, writes, places));
     match parsed.inspect_err(|_| _ = cx.keys.read(source))? {
-        (query, Some(destination)) => derived::store(cx, destination, [source].into_iter(), Saving::new(query)),
+        (query, Some(destination)) => derived::store(cx, destination, [source].into_iter(), Saving::new(query, event)),
         (query, None) => derived::answer(cx, [source].into_iter(), Listing::new(query)),
     }
 }

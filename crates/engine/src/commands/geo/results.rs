@@ -17,6 +17,7 @@ use crate::commands::items::reply_bulk;
 use crate::commands::sorted_sets::Copies;
 use crate::context::Step;
 use crate::error::Outcome;
+use crate::events::Event;
 use crate::keyspace::Keyspace;
 
 /// A search among more candidates than this is a job.
@@ -114,11 +115,12 @@ impl Later for Streamed {
 pub(super) struct Saving {
     search: Search,
     copies: Copies,
+    event: Event,
 }
 
 impl Saving {
-    pub fn new(query: Query) -> Saving {
-        Saving { search: Search::new(query), copies: Copies::default() }
+    pub fn new(query: Query, event: Event) -> Saving {
+        Saving { search: Search::new(query), copies: Copies::default(), event }
     }
 }
 
@@ -152,7 +154,7 @@ impl Product for Saving {
         self.copies.size()
     }
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
-        self.copies.store(keys, destination, reply);
+        self.copies.store(keys, self.event, destination, reply);
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ use crate::commands::arguments::TimeUnit;
 use crate::commands::items::reply_cell;
 use crate::context::Context;
 use crate::error::Outcome;
+use crate::events::{Event, Events};
 
 const NO_FIELD: i64 = -2;
 const NO_DEADLINE: i64 = -1;
@@ -78,15 +79,20 @@ fn retime(hash: &mut Draft<'_, Hash>, field: &[u8], deadline: UnixMillis, now: U
     }
 }
 
+fn retiming(deadline: UnixMillis, now: UnixMillis) -> Event {
+    if deadline <= now { Event::Hdel } else { Event::Hexpire }
+}
+
 // Redis checks the key's type before the arguments, so these handlers refuse theirs only with the hash in hand.
 
 fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit, command: &str) -> Outcome {
     let now = cx.keys.now;
     let parsed = Expire::parse(args, unit, now, command);
-    if parsed.as_ref().is_ok_and(|parsed| parsed.deadline > now) {
+    let is_future = parsed.as_ref().is_ok_and(|parsed| parsed.deadline > now);
+    if is_future {
         cx.keys.admit_overdraft()?;
     }
-    cx.keys.change::<Hash, _>(&args[1], |hash| {
+    cx.keys.change_as::<Hash, _>(if is_future { Event::Hexpire } else { Event::Hdel }, &args[1], |hash| {
         let Expire { deadline, conditions, fields } = parsed?;
         let allows = |old: Option<i64>| conditions.allow(old.map(UnixMillis), deadline);
         cx.reply.array(fields.len());
@@ -104,7 +110,7 @@ fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit, command: &str) -
 }
 
 fn hpersist(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change::<Hash, _>(&args[1], |hash| {
+    cx.keys.change_as::<Hash, _>(Event::Hpersist, &args[1], |hash| {
         let fields = only_fields(args)?;
         cx.reply.array(fields.len());
         for field in fields.iter() {
@@ -129,7 +135,7 @@ fn tell(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit) -> Outcome {
 }
 
 fn hgetdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change::<Hash, _>(&args[1], |hash| {
+    cx.keys.change_as::<Hash, _>(Event::Hdel, &args[1], |hash| {
         let fields = only_fields(args)?;
         cx.reply.array(fields.len());
         for field in fields.iter() {
@@ -143,10 +149,14 @@ fn hgetdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now = cx.keys.now;
     let parsed = Extended::of_hgetex(args, now);
-    if matches!(parsed, Ok(Extended { change: Some(Change::At(deadline)), .. }) if deadline > now) {
+    let event = match parsed {
+        Ok(Extended { change: Some(Change::At(deadline)), .. }) => retiming(deadline, now),
+        _ => Event::Hpersist,
+    };
+    if event == Event::Hexpire {
         cx.keys.admit_overdraft()?;
     }
-    cx.keys.change::<Hash, _>(&args[1], |hash| {
+    cx.keys.change_as::<Hash, _>(event, &args[1], |hash| {
         let Extended { change, fields, .. } = parsed?;
         cx.reply.array(fields.len());
         for field in fields.map(|at| &args[at]) {
@@ -165,7 +175,8 @@ fn hsetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now = cx.keys.now;
     let Extended { change, presence, fields } = Extended::of_hsetex(args, now)?;
     let pairs = fields.step_by(2).map(|at| (&args[at], &args[at + 1]));
-    cx.keys.change::<Hash, _>(&args[1], |hash| {
+    let then = if let Some(Change::At(deadline)) = change { Some(retiming(deadline, now)) } else { None };
+    cx.keys.change_as::<Hash, _>(Events(Some(Event::Hset), then), &args[1], |hash| {
         let allowed = presence.is_none_or(|presence| {
             pairs.clone().all(|(field, _)| hash.view().get(field).is_some() == (presence == Presence::All))
         });

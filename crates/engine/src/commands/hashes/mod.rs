@@ -14,6 +14,7 @@ use super::items::{reply_bulk, reply_cell, reply_items};
 use crate::command::{Aim, Command, Flags, Handler, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 const READ: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RO ACCESS))];
 const MEASURED: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RO))];
@@ -74,7 +75,7 @@ fn set_all(cx: &mut Context<'_>, args: Args<'_>, command: &'static str) -> Outco
     if !args.len().is_multiple_of(2) {
         return Err(Error::Arity(command));
     }
-    cx.keys.change::<Hash, _>(&args[1], |hash| {
+    cx.keys.change_as::<Hash, _>(Event::Hset, &args[1], |hash| {
         Ok((1..args.len() / 2).filter(|pair| hash.insert(&args[2 * pair], &args[2 * pair + 1])).count())
     })
 }
@@ -88,7 +89,7 @@ fn hmset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hsetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change::<Hash, _>(&args[1], |hash| {
+    cx.keys.change_as::<Hash, _>(Event::Hset, &args[1], |hash| {
         let created = hash.view().get(&args[2]).is_none() && hash.insert(&args[2], &args[3]);
         cx.reply.count(created.into());
         Ok(())
@@ -144,7 +145,7 @@ impl Later for Values {
 }
 
 fn hdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change::<Hash, _>(&args[1], |hash| {
+    cx.keys.change_as::<Hash, _>(Event::Hdel, &args[1], |hash| {
         cx.reply.count(args.skip(2).iter().filter(|field| hash.remove(field)).count());
         Ok(())
     })
@@ -180,7 +181,7 @@ fn hgetall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn hincrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (field, amount) = (&args[2], integer(&args[3])?);
-    cx.keys.change::<Hash, _>(&args[1], |hash| {
+    cx.keys.change_as::<Hash, _>(Event::Hincrby, &args[1], |hash| {
         let old = hash.view().get(field).map_or(Some(0), |value| parse_i64(&value));
         let new = sum(old.ok_or(Error::Said("ERR hash value is not an integer"))?, amount)?;
         hash.update(field, itoa::Buffer::new().format(new).as_bytes());
@@ -194,7 +195,7 @@ fn hincrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if amount.checked_add(LongDouble::ZERO).is_none() {
         return Err(Error::Said("ERR value is NaN or Infinity"));
     }
-    cx.keys.change::<Hash, _>(&args[1], |hash| {
+    cx.keys.change_as::<Hash, _>(Event::Hincrbyfloat, &args[1], |hash| {
         let old = hash.view().get(field).map_or(Some(LongDouble::ZERO), |value| LongDouble::parse(&value));
         let new = float_sum(old.ok_or(Error::Said("ERR hash value is not a float"))?, amount)?;
         hash.update(field, new.as_bytes());

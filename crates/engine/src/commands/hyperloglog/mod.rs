@@ -20,6 +20,7 @@ use crate::client::Pause;
 use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome, excerpt};
+use crate::events::Event;
 use crate::keyspace::{Expiry, Slot, string_of};
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -98,7 +99,9 @@ fn pfadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             Ok(changed)
         })?
     };
-    if !changed {
+    if changed {
+        slot.announce(Event::Pfadd);
+    } else {
         slot.touch_as_read();
     }
     cx.reply.count(changed.into());
@@ -168,6 +171,7 @@ fn pfmerge(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     } else {
         merge_by_registers(cx, args.skip(1))?
     }
+    cx.keys.announce(Event::Pfadd, &args[1]);
     cx.reply.ok();
     Ok(())
 }

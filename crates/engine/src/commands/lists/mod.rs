@@ -13,6 +13,7 @@ use super::items::{reply_bulk, reply_cell, reply_items};
 use crate::command::{Command, Flags, Handler, KeySpec, KeyUse, Search, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 const TAKES: KeyUse = flags!(KeyUse: RW ACCESS DELETE);
 const READ: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RO ACCESS))];
@@ -87,8 +88,13 @@ pub(super) const COMMANDS: &[Command] = &[
 ];
 
 #[inline(always)]
+fn pushing(end: End) -> Event {
+    if end == End::Front { Event::Lpush } else { Event::Rpush }
+}
+
+#[inline(always)]
 fn push(cx: &mut Context<'_>, args: Args<'_>, end: End, may_create: bool) -> Outcome {
-    let len = cx.keys.change::<List, _>(&args[1], |list| {
+    let len = cx.keys.change_as::<List, _>(pushing(end), &args[1], |list| {
         if may_create || !list.is_empty() {
             args.skip(2).iter().for_each(|element| list.push(end, element.into()));
         }
@@ -132,7 +138,7 @@ fn lindex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn lset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change::<List, _>(&args[1], |list| {
+    cx.keys.change_as::<List, _>(Event::Lset, &args[1], |list| {
         if list.is_empty() {
             return Err(Error::NoSuchKey);
         }
@@ -145,7 +151,7 @@ fn lset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn linsert(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let side = keyword(&args[2], &[("before", End::Front), ("after", End::Back)]).ok_or(Error::Syntax)?;
-    let len = cx.keys.change::<List, _>(&args[1], |list| {
+    let len = cx.keys.change_as::<List, _>(Event::Linsert, &args[1], |list| {
         Ok(if list.is_empty() || list.insert_beside(&args[3], side, &args[4]) { list.len() as i64 } else { -1 })
     })?;
     cx.reply.integer(len);
@@ -155,21 +161,27 @@ fn linsert(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn lrem(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (from, count) = directed(&args[2])?;
     let most = if count == 0 { usize::MAX } else { count };
-    cx.reply.count(cx.keys.change::<List, _>(&args[1], |list| Ok(list.remove_equal(&args[3], from, most)))?);
+    cx.reply.count(
+        cx.keys.change_as::<List, _>(Event::Lrem, &args[1], |list| Ok(list.remove_equal(&args[3], from, most)))?,
+    );
     Ok(())
 }
 
 fn ltrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let bounds = Bounds::parse(&args[2], &args[3])?;
-    cx.keys.change::<List, _>(&args[1], |list| {
+    let is_all_kept = cx.keys.change_as::<List, _>(Event::Ltrim, &args[1], |list| {
         let (len, kept) = (list.len(), bounds.ranks(list.len()));
         for (end, count) in [(End::Back, len - kept.end), (End::Front, kept.start)] {
             if count > 0 {
                 list.pop(end, count);
             }
         }
-        Ok(())
+        Ok(len > 0 && kept.len() == len)
     })?;
+    // Redis announces even a trim that removes nothing.
+    if is_all_kept {
+        cx.keys.announce(Event::Ltrim, &args[1]);
+    }
     cx.reply.ok();
     Ok(())
 }

@@ -4,13 +4,20 @@ use arrayvec::ArrayVec;
 use collections::{Cell, Draft, End, Kind, List};
 use resp::{Args, Reply};
 
+use super::pushing;
 use crate::blocking::{Want, timeout_in_seconds};
 use crate::commands::arguments::{MultiPop, keyword, pop_count};
-use crate::commands::items::{pop_first, reply_bulk, reply_cell, reply_items};
+use crate::commands::items::{reply_bulk, reply_cell, reply_items};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 const A_LIST: Want = Want::new(Kind::List);
+
+#[inline(always)]
+fn popping(end: End) -> Event {
+    if end == End::Front { Event::Lpop } else { Event::Rpop }
+}
 
 #[inline(always)]
 fn take_one(reply: &mut Reply, list: &mut Draft<'_, List>, end: End) {
@@ -36,7 +43,7 @@ pub(super) fn pop(cx: &mut Context<'_>, args: Args<'_>, end: End, name: &'static
     if args.len() > 2 {
         return pop_several(cx, args, end, name);
     }
-    cx.keys.change::<List, _>(&args[1], |list| {
+    cx.keys.change_as::<List, _>(popping(end), &args[1], |list| {
         take_one(cx.reply, list, end);
         Ok(())
     })
@@ -47,7 +54,7 @@ fn pop_several(cx: &mut Context<'_>, args: Args<'_>, end: End, name: &'static st
         return Err(Error::Arity(name));
     }
     let count = pop_count(&args[2])?;
-    cx.keys.change::<List, _>(&args[1], |list| {
+    cx.keys.change_as::<List, _>(popping(end), &args[1], |list| {
         if list.is_empty() {
             cx.reply.null_array()
         } else {
@@ -61,26 +68,27 @@ fn pop_several(cx: &mut Context<'_>, args: Args<'_>, end: End, name: &'static st
 fn take_from_first<'k>(
     cx: &mut Context<'_>,
     keys: impl Iterator<Item = &'k [u8]>,
+    end: End,
     take: impl Fn(&mut Reply, &mut Draft<'_, List>),
 ) -> Outcome<bool> {
-    pop_first(cx, keys, |reply, key, list| {
-        reply.array(2);
-        reply.bulk(key);
-        take(reply, list);
+    cx.keys.take_from_first(popping(end), keys, |key, list| {
+        cx.reply.array(2);
+        cx.reply.bulk(key);
+        take(cx.reply, list);
     })
 }
 
 pub(super) fn await_pop(cx: &mut Context<'_>, args: Args<'_>, end: End) -> Outcome {
     let deadline = timeout_in_seconds(&args[args.len() - 1], cx.keys.now)?;
     let keys = args.skip(1).iter().take(args.len() - 2);
-    if take_from_first(cx, keys.clone(), |reply, list| take_one(reply, list, end))? {
+    if take_from_first(cx, keys.clone(), end, |reply, list| take_one(reply, list, end))? {
         return Ok(());
     }
     cx.block(args, keys, A_LIST, deadline)
 }
 
 fn multi_pop(cx: &mut Context<'_>, pop: MultiPop<'_>) -> Outcome<bool> {
-    take_from_first(cx, pop.keys(), |reply, list| take_several(reply, list, pop.end, pop.count))
+    take_from_first(cx, pop.keys(), pop.end, |reply, list| take_several(reply, list, pop.end, pop.count))
 }
 
 pub(super) fn lmpop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -139,11 +147,11 @@ fn shift(cx: &mut Context<'_>, args: Args<'_>, (from, to): (End, End), timeout: 
         }
     };
     // Pushing first checks the destination's type, and keeps the key of a list that turns on its only element.
-    cx.keys.change::<List, _>(destination, |list| {
+    cx.keys.change_as::<List, _>(pushing(to), destination, |list| {
         list.push(to, element);
         Ok(())
     })?;
-    cx.keys.change::<List, _>(source, |list| {
+    cx.keys.change_as::<List, _>(popping(from), source, |list| {
         take_one(cx.reply, list, from);
         Ok(())
     })

@@ -13,6 +13,7 @@ use crate::commands::sorter::Sorter;
 use crate::commands::strings::reply_text;
 use crate::context::Step;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 use crate::keyspace::Keyspace;
 
 /// The work of one step, in bytes handled. An element counts for more than its bytes, and a key for more again.
@@ -268,7 +269,7 @@ impl Product for Sorting {
     }
 
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
-        derived::store_collection(keys, destination, mem::take(&mut self.progress.list), reply);
+        derived::store_collection(keys, Event::Sortstore, destination, mem::take(&mut self.progress.list), reply);
         Ok(())
     }
 }

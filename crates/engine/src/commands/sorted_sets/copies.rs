@@ -11,7 +11,8 @@ use super::ranges::Query;
 use crate::commands::derived::{self, Derivation, Effort, Product, Sources};
 use crate::context::{Context, Step};
 use crate::error::Outcome;
-use crate::keyspace::{Expiry, Keyspace};
+use crate::events::Event;
+use crate::keyspace::Keyspace;
 
 /// The bytes of members that are copied in a step.
 const STEP_BYTES: usize = 8 * 1024;
@@ -54,9 +55,8 @@ impl Copies {
     }
 
     /// Replies with the number of members.
-    pub fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) {
-        reply.count(self.0.view().len());
-        keys.store(destination, mem::take(&mut self.0), Expiry::Never);
+    pub fn store(&mut self, keys: &mut Keyspace, event: Event, destination: &[u8], reply: &mut Reply) {
+        derived::store_collection(keys, event, destination, mem::take(&mut self.0), reply);
     }
 }
 
@@ -76,7 +76,7 @@ pub(super) fn zrangestore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut set = result.draft(&cx.keys.arena);
     set.remove_ranks(ranks.end..set.len());
     set.remove_ranks(0..ranks.start);
-    Copies(result).store(cx.keys, destination, cx.reply);
+    Copies(result).store(cx.keys, Event::Zrangestore, destination, cx.reply);
     Ok(())
 }
 
@@ -106,7 +106,7 @@ impl Product for Extract {
         self.copies.size()
     }
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
-        self.copies.store(keys, destination, reply);
+        self.copies.store(keys, Event::Zrangestore, destination, reply);
         Ok(())
     }
 }

@@ -18,6 +18,7 @@ use super::arguments::is;
 use crate::command::{Aim, Command, Flags, Handler, KeySpec, KeyUse, Search, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 const fn command(name: &'static str, arity: i32, flags: Flags, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(flags).categories(flags!(Categories: SORTEDSET))
@@ -135,7 +136,8 @@ pub(super) const COMMANDS: &[Command] = &[
 
 fn zrem(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let members = args.skip(2).iter();
-    let removed = cx.keys.change::<Sorted, _>(&args[1], |set| Ok(members.filter(|it| set.remove(it)).count()))?;
+    let removed =
+        cx.keys.change_as::<Sorted, _>(Event::Zrem, &args[1], |set| Ok(members.filter(|it| set.remove(it)).count()))?;
     cx.reply.count(removed);
     Ok(())
 }

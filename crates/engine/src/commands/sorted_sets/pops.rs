@@ -6,9 +6,14 @@ use resp::{Args, Reply};
 use super::ranges::{Layout, part};
 use crate::blocking::{Want, timeout_in_seconds};
 use crate::commands::arguments::{MultiPop, pop_count};
-use crate::commands::items::{pop_first, reply_bulk};
+use crate::commands::items::reply_bulk;
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
+
+fn popping(from: End) -> Event {
+    if from == End::Front { Event::Zpopmin } else { Event::Zpopmax }
+}
 
 /// Replies with an array of up to `count` members, and removes them.
 fn pop(reply: &mut Reply, set: &mut Draft<'_, Sorted>, count: usize, from: End, layout: Layout) {
@@ -23,7 +28,7 @@ pub(super) fn zpop(cx: &mut Context<'_>, args: Args<'_>, from: End) -> Outcome {
         3 => (pop_count(&args[2])?, Layout::of(cx.reply, true)),
         _ => return Err(Error::Syntax),
     };
-    cx.keys.change::<Sorted, _>(&args[1], |set| {
+    cx.keys.change_as::<Sorted, _>(popping(from), &args[1], |set| {
         pop(cx.reply, set, count, from, layout);
         Ok(())
     })
@@ -32,7 +37,8 @@ pub(super) fn zpop(cx: &mut Context<'_>, args: Args<'_>, from: End) -> Outcome {
 pub(super) fn bzpop(cx: &mut Context<'_>, args: Args<'_>, from: End) -> Outcome {
     let deadline = timeout_in_seconds(&args[args.len() - 1], cx.keys.now)?;
     let keys = args.skip(1).iter().take(args.len() - 2);
-    let has_popped = pop_first::<Sorted>(cx, keys.clone(), |reply, key, set| {
+    let reply = &mut *cx.reply;
+    let has_popped = cx.keys.take_from_first::<Sorted>(popping(from), keys.clone(), |key, set| {
         let ranks = part(0..set.len(), 0..1, from);
         let (member, score) = set.view().item(ranks.start).expect("it has members");
         reply.array(3);
@@ -45,10 +51,10 @@ pub(super) fn bzpop(cx: &mut Context<'_>, args: Args<'_>, from: End) -> Outcome 
 }
 
 fn pop_many(cx: &mut Context<'_>, request: MultiPop<'_>) -> Outcome<bool> {
-    pop_first(cx, request.keys(), |reply, key, set| {
-        reply.array(2);
-        reply.bulk(key);
-        pop(reply, set, request.count, request.end, Layout::Pairs);
+    cx.keys.take_from_first(popping(request.end), request.keys(), |key, set| {
+        cx.reply.array(2);
+        cx.reply.bulk(key);
+        pop(cx.reply, set, request.count, request.end, Layout::Pairs);
     })
 }
 

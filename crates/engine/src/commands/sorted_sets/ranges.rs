@@ -9,6 +9,7 @@ use crate::commands::arguments::{Bounds, integer, is};
 use crate::commands::items::{reply_bulk, reply_items};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum By {
@@ -205,7 +206,12 @@ pub(super) fn count(cx: &mut Context<'_>, args: Args<'_>, by: By) -> Outcome {
 
 pub(super) fn remove(cx: &mut Context<'_>, args: Args<'_>, by: By) -> Outcome {
     let interval = Interval::parse(by, &args[2], &args[3])?;
-    cx.keys.change::<Sorted, _>(&args[1], |set| {
+    let event = match by {
+        By::Rank => Event::Zremrangebyrank,
+        By::Score => Event::Zremrangebyscore,
+        By::Name => Event::Zremrangebylex,
+    };
+    cx.keys.change_as::<Sorted, _>(event, &args[1], |set| {
         let ranks = interval.ranks(set.view(), End::Front);
         cx.reply.count(ranks.len());
         set.remove_ranks(ranks);

@@ -7,6 +7,7 @@ use super::reply_score;
 use crate::commands::arguments::{float, is};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 /// Which members may be given a score, and which of them the reply counts.
 #[derive(Clone, Copy, Default)]
@@ -81,7 +82,7 @@ pub(super) fn zadd(cx: &mut Context<'_>, args: Args<'_>, mut increments: bool) -
     }
     // The other scores are read twice, which spares a list of them.
     (2..pairs.len()).step_by(2).try_for_each(|at| float(&pairs[at]).map(drop))?;
-    let count = cx.keys.change::<Sorted, _>(&args[1], |set| {
+    let count = cx.keys.change_as::<Sorted, _>(Event::Zadd, &args[1], |set| {
         let mut count = 0;
         loop {
             count += usize::from(conditions.add(set, &pairs[1], score));
@@ -96,7 +97,7 @@ pub(super) fn zadd(cx: &mut Context<'_>, args: Args<'_>, mut increments: bool) -
 
 fn increment(cx: &mut Context<'_>, key: &[u8], member: &[u8], by: f64, conditions: Conditions) -> Outcome {
     let mut sum = None;
-    cx.keys.change::<Sorted, _>(key, |set| {
+    cx.keys.change_as::<Sorted, _>(Event::Zincr, key, |set| {
         Ok(set.update(member, |old| {
             sum = Some(old.map_or(by, |old| old + by)).filter(|&sum| conditions.allow(old, sum));
             sum.filter(|sum| !sum.is_nan())
