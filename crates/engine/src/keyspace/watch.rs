@@ -27,6 +27,11 @@ impl Watches {
         self.broken.load(Relaxed)
     }
 
+    /// What [`Self::is_broken`] reads, for other workers to see.
+    pub fn flag(&self) -> &Arc<AtomicBool> {
+        &self.broken
+    }
+
     pub fn memory(&self) -> usize {
         self.memory
     }
