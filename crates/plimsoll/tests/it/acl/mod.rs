@@ -1,1 +1,5 @@
 //! Users and their rights.
+
+mod against_redis;
+mod connections;
+mod files;
