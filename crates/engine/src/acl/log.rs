@@ -100,9 +100,8 @@ impl Log {
 
 impl Keyspace {
     pub(super) fn log_denial(&self, client: &Client, event: Event) {
-        let command =
-            client.gauges.last_command.get().checked_sub(1).map_or("NULL", |id| crate::command::TABLE.all[id].name);
-        let description = format!("id={} addr={} cmd={command}", client.id, client.peer.address);
+        let mut description = String::new();
+        client.describe(self.now, &mut description);
         let mut log = self.engine.acl.log.lock();
         log.add(event, start_of(description.trim_end().as_bytes(), MAX_CLIENT_INFO), self.now);
         log.entries.truncate(self.settings.acllog_max_len as usize);

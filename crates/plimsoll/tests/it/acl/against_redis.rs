@@ -40,7 +40,9 @@ const CALLS: &[&str] = &[
     "SORT K BY nosort",
     "SORT K BY w* GET #",
     "SORT_RO K GET w*",
-    "OBJECT FREQ K",
+    "OBJECT REFCOUNT nokey",
+    "PUBLISH K v",
+    "SPUBLISH K v",
     "SELECT 0",
     "ECHO K",
     "CLIENT GETNAME",
@@ -49,8 +51,8 @@ const CALLS: &[&str] = &[
     "AUTH app two",
 ];
 
-/// Calls that are only tried, since they would change the connection or need a script.
-const TRIED_CALLS: &[&str] = &["SELECT 1"];
+/// Calls that are only tried, since they would change the connection.
+const TRIED_CALLS: &[&str] = &["SELECT 1", "SUBSCRIBE K K", "PSUBSCRIBE K K", "SSUBSCRIBE K", "SUNSUBSCRIBE K"];
 
 fn pick<'a>(random: &mut Rng, words: &'a str) -> &'a str {
     random.choice(words.split(' ').collect::<Vec<_>>()).unwrap()
@@ -149,7 +151,6 @@ fn random_rules_are_described_and_enforced_as_redis_does() {
                 app.agree(&made, &context);
             }
             admin.agree_on(&words("ACL LOG 20"), &context, gist);
-            // Which denials are grouped depends on the clock, in the long run.
             admin.agree(&words("ACL LOG RESET"), &context);
         }
     }
