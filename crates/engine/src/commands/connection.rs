@@ -97,6 +97,7 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
     let reply = &mut *cx.reply;
     reply.protocol = protocol;
+    cx.session.publish(reply);
     reply.map(7);
     ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|word| reply.bulk(word.as_bytes()));
     reply.count(if protocol == Protocol::Resp2 { 2 } else { 3 });
@@ -135,6 +136,7 @@ fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     session.client.no_evict.store(false, Relaxed);
     session.client.no_touch.store(false, Relaxed);
     cx.reply.protocol = Protocol::Resp2;
+    cx.session.publish(cx.reply);
     cx.reply.status("RESET");
     Ok(())
 }
