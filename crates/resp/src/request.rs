@@ -7,7 +7,6 @@ use crate::{parse_i64, split_words};
 const MAX_LINE: usize = 64 * 1024;
 /// What a connection may send before it has authenticated: enough for `HELLO 3 AUTH user password SETNAME name`.
 const GUEST_MAX_ARGS: usize = 10;
-const GUEST_MAX_BULK: usize = 16 * 1024;
 
 /// How large a command may be.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +15,16 @@ pub struct Limits {
     pub authenticated: bool,
     /// How many large arguments of the command have been taken out of the input. See [`Progress::large_arg`].
     pub large_args: usize,
+}
+
+impl Limits {
+    /// The bytes of one command, and so the most input, that a connection need hold before it has authenticated.
+    pub const GUEST_MAX_COMMAND: usize = 8 * 1024;
+
+    /// Whether a command that is known to take so many bytes may be waited for.
+    fn allow_waiting_for(&self, bytes: usize) -> bool {
+        self.authenticated || bytes <= Limits::GUEST_MAX_COMMAND
+    }
 }
 
 /// Input that is not Redis's protocol. The stream cannot be followed past it.
@@ -92,11 +101,11 @@ impl Progress {
         while self.missing_args > 0 {
             match argument(command, self.checked, limits) {
                 Ok(span) => self.checked = span.end as usize + 2,
-                Err(Stop::Bad(_) | Stop::Large { .. }) => break,
-                Err(Stop::Wants(end)) => {
+                Err(Stop::Wants(end)) if limits.allow_waiting_for(end) => {
                     self.wanted = end;
                     return false;
                 }
+                Err(_) => break,
             }
             self.missing_args -= 1;
         }
@@ -148,9 +157,10 @@ fn arguments(
 #[inline(never)]
 fn parse_unusual(input: &[u8], start: usize, limits: &Limits, arena: &mut Arena) -> Result<Frame, ProtocolError> {
     if input.get(start) != Some(&b'*') {
-        return inline(input, start, arena);
+        return inline(input, start, limits, arena);
     }
     let stopped = |stop, progress| match stop {
+        Stop::Wants(end) if !limits.allow_waiting_for(end - start) => Err(ProtocolError::GuestLength),
         Stop::Wants(end) => Ok(Frame::Partial(Progress { wanted: end - start, ..progress })),
         Stop::Large { body, length } => {
             Ok(Frame::Partial(Progress { wanted: body + 2 - start, large: length, ..Progress::default() }))
@@ -237,17 +247,20 @@ fn length_line(input: &[u8], at: usize, limits: &Limits) -> Result<(usize, usize
     };
     match parse_i64(digits).and_then(|length| usize::try_from(length).ok()).filter(|&n| n <= limits.max_bulk) {
         None => Err(Stop::Bad(ProtocolError::BadLength)),
-        Some(length) if length > GUEST_MAX_BULK && !limits.authenticated => Err(Stop::Bad(ProtocolError::GuestLength)),
+        Some(length) if length > Limits::GUEST_MAX_COMMAND && !limits.authenticated => {
+            Err(Stop::Bad(ProtocolError::GuestLength))
+        }
         Some(length) if length >= LARGE_ARG => Err(Stop::Large { body: end, length }),
         Some(length) => Ok((length, end)),
     }
 }
 
-fn inline(input: &[u8], start: usize, arena: &mut Arena) -> Result<Frame, ProtocolError> {
+fn inline(input: &[u8], start: usize, limits: &Limits, arena: &mut Arena) -> Result<Frame, ProtocolError> {
     let rest = &input[start..];
     let Some(length) = memchr::memchr(b'\n', rest) else {
         let progress = Progress { wanted: rest.len() + 1, ..Progress::default() };
-        return if rest.len() > MAX_LINE { Err(ProtocolError::InlineTooLong) } else { Ok(Frame::Partial(progress)) };
+        let is_too_long = rest.len() > MAX_LINE || !limits.allow_waiting_for(progress.wanted);
+        return if is_too_long { Err(ProtocolError::InlineTooLong) } else { Ok(Frame::Partial(progress)) };
     };
     let words = split_words(&rest[..length]).ok_or(ProtocolError::UnbalancedQuotes)?;
     let (first, end) = (arena.spans.len(), start + length + 1);
@@ -311,6 +324,9 @@ mod tests {
             ("GET \"a\n", USER, ProtocolError::UnbalancedQuotes),
             ("*11\r\n", guest, ProtocolError::GuestCount),
             ("*1\r\n$16385\r\n", guest, ProtocolError::GuestLength),
+            (&format!("*3\r\n{0}{0}", format!("$5000\r\n{:5000}\r\n", "")), guest, ProtocolError::GuestLength),
+            (&"a".repeat(Limits::GUEST_MAX_COMMAND), guest, ProtocolError::InlineTooLong),
+            (&format!("*1\r\n${}", "1".repeat(Limits::GUEST_MAX_COMMAND)), guest, ProtocolError::GuestLength),
             (&endless(""), USER, ProtocolError::InlineTooLong),
             (&endless("*"), USER, ProtocolError::CountTooLong),
             (&endless("*1\r\n$"), USER, ProtocolError::LengthTooLong),

@@ -6,7 +6,7 @@ use std::mem;
 use std::sync::Arc;
 
 use pages::{Arrival, Blob, Pool};
-use resp::{LargeArgs, Progress, SharedBytes};
+use resp::{LargeArgs, Limits, Progress, SharedBytes};
 
 /// Input beyond the commands that are next in line waits in pieces of this size, so that a long backlog is never
 /// copied to grow and is freed as it is executed.
@@ -144,6 +144,14 @@ impl Input {
     /// Gives up room that came with a reused buffer and is not needed.
     pub fn trim(&mut self) {
         self.front.shrink_to(2 * self.front.len());
+    }
+
+    /// Gives up all room beyond what a connection may hold before it has authenticated.
+    pub fn tighten(&mut self) {
+        if self.front.capacity() > Limits::GUEST_MAX_COMMAND && self.front_len() <= Limits::GUEST_MAX_COMMAND {
+            self.front.drain(..mem::take(&mut self.start));
+            self.front.shrink_to_fit();
+        }
     }
 
     /// Swaps the buffer of an empty input, so that idle connections need hold none.

@@ -18,8 +18,8 @@ const BASE_MEMORY: usize = size_of::<Connection>() + size_of::<Client>();
 const MODEST: usize = 16 * 1024;
 /// Positions in a command are 32 bits, so whatever `client-query-buffer-limit` says, input stops here.
 const MAX_INPUT: usize = 3 << 30;
-/// As in Redis, for a connection that has not authenticated.
-const MAX_GUEST_INPUT: usize = 1 << 20;
+/// The least that `client-query-buffer-limit` can be.
+const MIN_INPUT_LIMIT: usize = 1 << 20;
 /// How far reading runs ahead of execution for a connection that is taking its replies.
 const READ_AHEAD: usize = 256 * 1024;
 /// How long a connection may sit at `client-query-buffer-limit` without taking a reply.
@@ -109,14 +109,14 @@ impl Executor {
         if matches!(connection.status, Status::Closing | Status::Closed) {
             return;
         }
-        if connection.input.memory() == 0 {
+        if connection.input.memory() == 0 && !connection.is_guest() {
             connection.input.replace_buffer(self.input_spares.take());
         }
         connection.input.push(bytes);
         // A backlog is not counted here: reading pauses for it instead.
         let queued = connection.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
         let held = connection.input.front_len() + connection.input.large_len() + queued;
-        if held > MAX_GUEST_INPUT {
+        if held > MIN_INPUT_LIMIT {
             self.keys.refresh_settings();
             if held > self.input_limit(connection) {
                 return self.expel_for_input(connection);
@@ -149,6 +149,9 @@ impl Executor {
         if reply.is_empty() && reply.memory() > 0 {
             self.reply_spares.put(reply.replace_buffer(Vec::new()), &self.keys.limits);
             *tenancy = Tenancy::default();
+        }
+        if connection.is_guest() {
+            connection.input.tighten();
         }
         let memory = self.book(connection);
         let Connection { input, reply, session, tenancy, .. } = connection;
@@ -185,9 +188,10 @@ impl Executor {
         memory
     }
 
+    /// A connection that has not authenticated gets no spare buffer, which may be large.
     #[inline]
     pub(crate) fn lend_reply_buffer(&mut self, connection: &mut Connection) {
-        if connection.reply.memory() == 0 {
+        if connection.reply.memory() == 0 && !connection.is_guest() {
             connection.reply.replace_buffer(self.reply_spares.take());
         }
     }
@@ -211,7 +215,7 @@ impl Executor {
 
     fn input_limit(&self, connection: &Connection) -> usize {
         let limit = (self.keys.settings.client_query_buffer_limit as usize).min(MAX_INPUT);
-        if connection.session.identity.is_authenticated() { limit } else { MAX_GUEST_INPUT }
+        if connection.is_guest() { resp::Limits::GUEST_MAX_COMMAND } else { limit }
     }
 
     fn expel_for_input(&mut self, connection: &mut Connection) {
@@ -224,6 +228,9 @@ impl Executor {
     /// writing a pipeline, and would wait for ever unless all of that is taken.
     #[inline]
     pub fn may_read(&self, connection: &Connection, is_not_reading: bool) -> bool {
+        if let Some(limit) = connection.read_limit() {
+            return limit > 0;
+        }
         let memory = connection.session.client.gauges.memory.get();
         if memory <= MODEST {
             return true;
@@ -257,9 +264,10 @@ impl Executor {
         let session = &connection.session;
         let is_listening =
             connection.status == Status::Blocked || session.is_monitor || !session.subscriptions.is_empty();
+        let unrun = if connection.is_guest() { connection.input.len() } else { connection.input.backlog_len() };
         if timeout > 0 && idle > timeout && !is_listening {
             connection.status = Status::Closed;
-        } else if idle > DEADLOCK_MILLIS && connection.input.backlog_len() >= self.input_limit(connection) {
+        } else if idle > DEADLOCK_MILLIS && unrun >= self.input_limit(connection) {
             self.expel_for_input(connection);
         }
     }

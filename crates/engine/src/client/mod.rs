@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use resp::{OwnedArgs, Protocol, Reply};
+use resp::{Limits, OwnedArgs, Protocol, Reply};
 use store::{Db, UnixMillis};
 
 pub(crate) use self::input::Input;
@@ -30,6 +30,9 @@ use crate::tracking::Tracker;
 
 /// A connection's commands are not executed while it has this many bytes of replies unsent.
 pub(crate) const REPLY_FLOOR: usize = 64 * 1024;
+
+/// One that has not authenticated stops at this many, and goes on when all have been sent.
+const GUEST_REPLIES: usize = 1024;
 
 /// What a connection is waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,6 +152,11 @@ impl Session {
         self.client.inbox.discard(engine);
     }
 
+    /// Whether it has not authenticated, and has as many replies as it may then hold.
+    pub fn must_send_first(&self, reply: &Reply) -> bool {
+        !self.identity.is_authenticated() && !reply.is_below(GUEST_REPLIES)
+    }
+
     pub fn no_touch(&self) -> bool {
         self.client.no_touch.load(Relaxed)
     }
@@ -206,7 +214,19 @@ impl Connection {
     /// Whether giving it a turn now can get anything done.
     #[inline]
     pub fn wants_turn(&self) -> bool {
-        self.status == Status::Runnable && (self.reply.is_below(REPLY_FLOOR) || self.session.is_pinned)
+        let floor = if self.is_guest() { 1 } else { REPLY_FLOOR };
+        self.status == Status::Runnable && (self.reply.is_below(floor) || self.session.is_pinned)
+    }
+
+    #[inline]
+    fn is_guest(&self) -> bool {
+        !self.session.identity.is_authenticated()
+    }
+
+    /// How many more bytes it should be given before its next turn, if it has not authenticated.
+    #[inline]
+    pub fn read_limit(&self) -> Option<usize> {
+        self.is_guest().then(|| Limits::GUEST_MAX_COMMAND.saturating_sub(self.input.len()))
     }
 
     /// Whether it may go to another worker now.

@@ -6,23 +6,26 @@ use crate::support::Server;
 macro_rules! on_each_backend {
     ($($test:ident),* $(,)?) => {
         mod epoll {
-            $(#[test] fn $test() { super::$test(super::Backend("--io-backend epoll")) })*
+            $(#[test] fn $test() { super::$test($crate::connections::Backend("--io-backend epoll")) })*
         }
         mod default_backend {
-            $(#[test] fn $test() { super::$test(super::Backend("")) })*
+            $(#[test] fn $test() { super::$test($crate::connections::Backend("")) })*
         }
     };
 }
 
+pub(crate) use on_each_backend;
+
+mod guests;
 mod limits;
 mod traffic;
 
 /// The flags that choose a backend.
-struct Backend(&'static str);
+pub struct Backend(pub &'static str);
 
 impl Backend {
     #[track_caller]
-    fn server(&self, flags: &str) -> Server {
+    pub fn server(&self, flags: &str) -> Server {
         Server::with(&format!("{} {flags}", self.0))
     }
 }
