@@ -1,0 +1,126 @@
+//! Scripts that would take all the time, memory or stack.
+
+use plimsoll_script::{Error, Event};
+use resp::{OwnedArgs, Reply};
+
+use crate::host::{Host, MEMORY_LIMIT};
+
+/// The script fails with an error that contains `text`, and leaves a sound and small VM.
+#[track_caller]
+pub fn assert_fails(host: &mut Host, body: &str, text: &str) {
+    let reply = host.eval(body);
+    assert!(reply.starts_with('-') && reply.contains(text), "{body}: {reply:.200}");
+    assert!(host.vm.memory() < MEMORY_LIMIT / 3, "{body}: {} bytes are left", host.vm.memory());
+    host.check(&[(
+        "local n = 0 for i = 1, 100 do n = n + redis.call('raw', ':1') if n == 2 then return n end end",
+        ":2",
+    )]);
+}
+
+#[test]
+fn nothing_holds_up_a_kill() {
+    let mut host = Host::new();
+    host.patience = 5;
+    for body in [
+        "spin()",
+        "while true do pcall(spin) end",
+        "while true do xpcall(spin, spin) end",
+        "while true do xpcall(error, spin) end",
+        "while true do coroutine.resume(coroutine.create(spin)) end",
+        "while true do xpcall(coroutine.wrap(function() xpcall(spin, spin) end), spin) end",
+        "while true do pcall(string.gsub, 'a', '.', spin) end",
+        "while true do pcall(table.sort, {1, 2}, spin) end",
+        "while true do pcall(redis.pcall, 'words') end",
+        "while true do load(spin) end",
+        "load(math.random)",
+        "return select(2, xpcall(spin, spin))",
+        "local t = {} for i = 1, 60 do t = {t, t} end return t",
+    ] {
+        assert_fails(
+            &mut host,
+            &format!("local function spin() while true do end end {body}"),
+            "ERR killed script: NAME",
+        );
+    }
+    host.check(&[("\nwhile true do end", "-ERR killed script: NAME, on @user_script:2.")]);
+}
+
+#[test]
+fn a_script_can_be_killed_before_it_starts_or_dropped_midway() {
+    let mut vm = Host::new().vm;
+    let (handle, words) = (vm.compile(b"redis.call('words')").unwrap().handle, OwnedArgs::default());
+    vm.begin(handle, b"NAME", words.args(), 0);
+    vm.kill(Error(b"ERR killed".to_vec()));
+    assert_eq!([vm.resume(), vm.resume()], [Event::Done, Event::Done]);
+    assert_eq!(vm.finish(&mut Reply::default()), Err(Error(b"ERR killed script: NAME.".to_vec())));
+    vm.begin(handle, b"NAME", words.args(), 0);
+    assert_eq!(vm.resume(), Event::Call);
+}
+
+#[test]
+fn a_script_that_hoards_memory_fails_alone() {
+    let mut host = Host::new();
+    for body in [
+        "local s = 'x' while true do s = s .. s end",
+        "local t = {} while true do t = {t} end",
+        "local t = {} for i = 1, 1e9 do t[i] = redis.call('words', i) end",
+        "return ('x'):rep(1e9)",
+        "return redis.call('endless')",
+        "local s = ('x'):rep(2e6) redis.call('words', s, s, s, s, s, s, s, s, s)",
+        "local s = ('x'):rep(2e6) redis.log(1, s, s, s, s, s, s, s, s, s)",
+        "local t = {('x'):rep(1000)} for i = 1, 60 do t = {t, t} end return t",
+        "collectgarbage('stop') local t = {} while true do t[#t + 1] = {} end",
+    ] {
+        assert_fails(&mut host, body, "ERR not enough memory");
+    }
+    assert!(host.eval_with("return 1", &[&vec![0; MEMORY_LIMIT]], 0).starts_with("-ERR not enough memory"));
+}
+
+#[test]
+fn garbage_does_not_count_against_a_script() {
+    let body = "local kept = {} for i = 1, 9 do kept[i] = ('x'):rep(1e6) .. i end
+                for i = 1, 300000 do local t = {i, i, i, i} end return #kept";
+    let mut host = Host::new();
+    host.check(&[(body, ":9"), ("collectgarbage('stop')", "$-1")]);
+    (0..3_000).for_each(|_| host.check(&[("return #{1, 2, 3}", ":3")]));
+    assert!(host.vm.memory() < 200_000, "{}", host.vm.memory());
+}
+
+#[test]
+fn running_out_of_memory_anywhere_is_an_ordinary_error() {
+    let body = "local t = {} for i = 1, 200 do
+                    t['k' .. i] = {pcall(redis.call, 'words', i), coroutine.wrap(function() return ('x'):rep(i) end)()}
+                    t[i] = loadstring('return ' .. i) or error('not enough memory')
+                end return 1";
+    let (mut host, mut random, mut successes) = (Host::new(), fastrand::Rng::with_seed(1), 0);
+    for _ in 0..300 {
+        host.vm.set_memory_limit(random.usize(20_000..400_000));
+        let reply = host.eval(body);
+        assert!(reply == ":1" || reply.contains("not enough memory"), "{reply}");
+        successes += usize::from(reply == ":1");
+    }
+    assert!((1..300).contains(&successes));
+}
+
+#[test]
+fn endless_recursion_is_an_error() {
+    let mut host = Host::new();
+    host.vm.set_memory_limit(1 << 30);
+    for body in [
+        "local function f() return 1 + f() end f()",
+        "local function f() string.gsub('a', '.', f) end f()",
+        "local function f() table.sort({1, 2}, f) end f()",
+        "local function f() error(select(2, pcall(f)), 0) end f()",
+        "local function f() coroutine.wrap(f)() end f()",
+        "local t = {} setmetatable(t, {__tostring = function() return (('%s'):format(t)) end}) tostring(t)",
+        "tostring(setmetatable({}, {__tostring = tostring}))",
+    ] {
+        assert_fails(&mut host, body, "stack overflow");
+    }
+}
+
+#[test]
+fn a_table_that_holds_itself_is_cut_short() {
+    let reply = Host::new().eval("local t = {} t[1] = t return t");
+    assert_eq!(reply.trim_start_matches("*1 "), "-ERR reached lua stack limit");
+}
