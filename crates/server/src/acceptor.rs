@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use config::Settings;
@@ -17,6 +18,7 @@ use tracing::{debug, info, warn};
 use crate::host::Process;
 use crate::listener::Listener;
 use crate::mailbox::Letter;
+use crate::tls::Greeters;
 
 const STOP: Token = Token(usize::MAX);
 /// Connections taken from one listener before the others, and signals, get a look.
@@ -33,6 +35,7 @@ pub struct Acceptor {
     listeners: Vec<Listener>,
     engine: &'static Engine,
     pub process: Arc<Process>,
+    greeters: Greeters,
     poll: Poll,
     /// Readable once a signal has come.
     _signals: UnixStream,
@@ -40,8 +43,8 @@ pub struct Acceptor {
 }
 
 /// The reply to a connection that is turned away.
-fn refusal(settings: &Settings, peer: &Peer, connected: usize) -> Option<&'static [u8]> {
-    if settings.protected_mode && settings.requirepass.is_none() && !peer.is_local {
+fn refusal(settings: &Settings, is_open_to_all: bool, peer: &Peer, connected: usize) -> Option<&'static [u8]> {
+    if settings.protected_mode && is_open_to_all && !peer.is_local {
         return Some(DENIED);
     }
     (connected >= settings.maxclients as usize).then_some(TOO_MANY)
@@ -59,7 +62,8 @@ impl Acceptor {
         for (token, source) in sources.chain([(STOP, signals.as_fd()), (STOP, process.shutdown.as_fd())]) {
             poll.registry().register(&mut SourceFd(&source.as_raw_fd()), token, Interest::READABLE)?;
         }
-        Ok(Acceptor { listeners, engine, process, poll, _signals: signals, is_failing: false })
+        let greeters = Greeters::start(&engine.settings(), process.clone())?;
+        Ok(Acceptor { listeners, engine, process, greeters, poll, _signals: signals, is_failing: false })
     }
 
     pub fn run(mut self) -> io::Result<()> {
@@ -82,7 +86,7 @@ impl Acceptor {
     fn accept(&mut self, number: usize) -> Option<Duration> {
         for _ in 0..ACCEPTS {
             match self.listeners[number].accept() {
-                Ok((socket, peer)) => self.admit(socket, peer),
+                Ok((socket, peer)) => self.admit(socket, peer, self.listeners[number].is_tls),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
                 Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
                 Err(error) => {
@@ -96,16 +100,14 @@ impl Acceptor {
         Some(Duration::ZERO)
     }
 
-    fn admit(&mut self, socket: Socket, peer: Peer) {
+    fn admit(&mut self, socket: Socket, peer: Peer, is_tls: bool) {
         self.is_failing = false;
         let settings = self.engine.settings();
-        if let Some(reply) = refusal(&settings, &peer, self.process.connections()) {
+        let connected = self.process.handshakes.welcome.load(Relaxed) + self.process.connections();
+        let refusal = refusal(&settings, self.engine.is_open_to_all(), &peer, connected);
+        if refusal.is_some() {
             self.engine.count_rejected_connection();
-            // The reply fits an empty socket, and a peer that has gone needs none.
-            let _ = socket.send(reply);
-            return;
-        }
-        if settings.tcp_keepalive > 0 && !peer.is_unix {
+        } else if settings.tcp_keepalive > 0 && !peer.is_unix {
             // The kernel takes no more than this.
             let idle = Duration::from_secs(settings.tcp_keepalive.min(32_767).into());
             let keepalive = TcpKeepalive::new().with_time(idle).with_interval((idle / 3).max(Duration::from_secs(1)));
@@ -113,7 +115,12 @@ impl Acceptor {
                 debug!("No keepalive for {}: {error}", peer.address);
             }
         }
-        self.process.assign(Letter::Accepted(socket, peer));
+        match refusal {
+            _ if is_tls => self.greeters.greet(socket, peer, refusal, &settings),
+            // The reply fits an empty socket, and a peer that has gone needs none.
+            Some(reply) => _ = socket.send(reply),
+            None => self.process.assign(Letter::Accepted(socket, peer)),
+        }
     }
 }
 
@@ -125,11 +132,10 @@ mod tests {
     fn protected_mode_turns_strangers_away_until_there_is_a_password() {
         let (stranger, neighbour) = (Peer::default(), Peer { is_local: true, ..Peer::default() });
         let mut settings = Settings::default();
-        assert_eq!(refusal(&settings, &stranger, 0), Some(DENIED));
-        assert_eq!(refusal(&settings, &neighbour, 0), None);
-        settings.requirepass = Some(b"secret".to_vec());
-        assert_eq!(refusal(&settings, &stranger, 0), None);
-        (settings.requirepass, settings.protected_mode) = (None, false);
-        assert_eq!(refusal(&settings, &stranger, 0), None);
+        assert_eq!(refusal(&settings, true, &stranger, 0), Some(DENIED));
+        assert_eq!(refusal(&settings, true, &neighbour, 0), None);
+        assert_eq!(refusal(&settings, false, &stranger, 0), None);
+        settings.protected_mode = false;
+        assert_eq!(refusal(&settings, true, &stranger, 0), None);
     }
 }

@@ -14,6 +14,7 @@ use tracing::{debug, info, warn};
 
 use crate::StartError;
 use crate::mailbox::{Bell, Letter, Mailbox};
+use crate::tls::{self, Handshakes, Setup};
 
 /// What only the program can do, as it chose the logger and the allocator.
 #[derive(Clone, Copy)]
@@ -28,18 +29,23 @@ pub struct Process {
     /// How many workers, from the first on, are given connections.
     active: AtomicUsize,
     pub shutdown: Bell,
+    /// What new connections to the TLS port get.
+    pub tls: Mutex<Option<Setup>>,
+    pub handshakes: Handshakes,
     hooks: Hooks,
     /// The directives without effect that have been logged.
     announced: Mutex<HashSet<&'static str>>,
 }
 
 impl Process {
-    pub fn new(settings: &Settings, hooks: Hooks) -> io::Result<Process> {
+    pub fn new(settings: &Settings, hooks: Hooks, tls: Option<Setup>) -> io::Result<Process> {
         let mailboxes = (0..settings.threads).map(|_| Mailbox::new()).collect::<io::Result<_>>()?;
         let process = Process {
             mailboxes,
             active: settings.threads.into(),
             shutdown: Bell::new()?,
+            tls: Mutex::new(tls),
+            handshakes: Handshakes::default(),
             hooks,
             announced: Mutex::default(),
         };
@@ -97,9 +103,11 @@ impl Host for Process {
     fn apply(&self, old: &Settings, new: &Settings) -> Result<(), String> {
         let possible = if new.maxclients > old.maxclients { make_room_for_clients(new) } else { u64::MAX };
         if possible < new.maxclients.into() {
-            return Err(format!(
-                "CONFIG SET failed (possibly related to argument 'maxclients') - the open-file limit allows at most {possible}"
-            ));
+            return Err(format!("the open-file limit allows a maxclients of at most {possible}"));
+        }
+        if new.tls_port != 0 && new.tls_revision != old.tls_revision {
+            let setup = Setup::load(new).map_err(|cause| format!("Unable to update TLS configuration: {cause}"))?;
+            *self.tls.lock() = Some(setup);
         }
         (self.hooks.set_log_level)(new.loglevel);
         self.announce(new);
@@ -121,7 +129,7 @@ impl Host for Process {
 
 /// Listeners, logs and the like, and each worker's bell and poller.
 fn own_files(settings: &Settings) -> u64 {
-    32 + 2 * settings.threads as u64
+    32 + 2 * settings.threads as u64 + if settings.tls_port == 0 { 0 } else { tls::FILES }
 }
 
 /// Raises the open-file limit as far as `maxclients` needs and the system allows. Returns how many clients fit.

@@ -9,6 +9,7 @@ mod machine;
 mod mailbox;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod worker;
 
 use std::path::PathBuf;
@@ -25,13 +26,15 @@ use self::driver::{Driver, Epoll, Uring};
 pub use self::host::Hooks;
 use self::host::Process;
 use self::mailbox::Letter;
+use self::tls::Setup;
+pub use self::tls::TlsError;
 use self::worker::Worker;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: String, cause: io::Error },
-    #[error("there is nowhere to listen: set port and bind, or unixsocket")]
+    #[error("there is nowhere to listen: set bind with port or tls-port, or unixsocket")]
     NoListener,
     #[error("io-backend is io_uring, but the kernel does not allow it: {0}")]
     NoUring(io::Error),
@@ -44,6 +47,8 @@ pub enum StartError {
     TooFewFiles(u64),
     #[error("{0}")]
     Users(String),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error(transparent)]
     System(#[from] io::Error),
 }
@@ -59,6 +64,7 @@ impl Server {
             return Err(StartError::SavedData(dump));
         }
         host::fit_maxclients(&mut settings)?;
+        let tls = (settings.tls_port != 0).then(|| Setup::load(&settings)).transpose()?;
         let listeners = listener::bind_all(&settings)?;
         let uses_uring = match settings.io_backend {
             IoBackend::Epoll => false,
@@ -76,7 +82,7 @@ impl Server {
             machine.io_backend,
             machine.process_bound
         );
-        let process = Arc::new(Process::new(&settings, hooks)?);
+        let process = Arc::new(Process::new(&settings, hooks, tls)?);
         let engine = Engine::start(settings, machine, process.clone(), None).map_err(StartError::Users)?;
         if uses_uring { spawn_workers::<Uring>(engine, &process) } else { spawn_workers::<Epoll>(engine, &process) }?;
         Ok(Server(Acceptor::new(listeners, engine, process)?))

@@ -16,17 +16,19 @@ use crate::StartError;
 
 pub struct Listener {
     pub socket: Socket,
+    pub is_tls: bool,
     /// A Unix socket's file, which is removed with it.
     path: Option<PathBuf>,
 }
 
 pub fn bind_all(settings: &Settings) -> Result<Vec<Listener>, StartError> {
     let (mut listeners, backlog) = (Vec::new(), settings.tcp_backlog.try_into().unwrap_or(i32::MAX));
-    for bind in settings.bind.iter().filter(|_| settings.port != 0) {
-        let address = SocketAddr::new(bind.ip, settings.port);
-        match Listener::tcp(address, backlog) {
+    let ports = [(settings.port, false), (settings.tls_port, true)].into_iter().filter(|&(port, _)| port != 0);
+    for (bind, (port, is_tls)) in ports.flat_map(|port| settings.bind.iter().map(move |bind| (bind, port))) {
+        let address = SocketAddr::new(bind.ip, port);
+        match Listener::tcp(address, is_tls, backlog) {
             Ok(listener) => {
-                info!("Listening on {address}");
+                info!("Listening on {address}{}", if is_tls { " with TLS" } else { "" });
                 listeners.push(listener);
             }
             Err(cause) if bind.optional && is_absent(&cause) => warn!("Not listening on {address}: {cause}"),
@@ -47,7 +49,7 @@ fn is_absent(error: &io::Error) -> bool {
 }
 
 impl Listener {
-    fn tcp(address: SocketAddr, backlog: i32) -> io::Result<Listener> {
+    fn tcp(address: SocketAddr, is_tls: bool, backlog: i32) -> io::Result<Listener> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
         if address.is_ipv6() {
             socket.set_only_v6(true)?;
@@ -57,7 +59,7 @@ impl Listener {
         socket.set_tcp_nodelay(true)?;
         socket.bind(&address.into())?;
         socket.listen(backlog)?;
-        Ok(Listener { socket, path: None })
+        Ok(Listener { socket, is_tls, path: None })
     }
 
     fn unix(path: &Path, mode: u32, backlog: i32) -> io::Result<Listener> {
@@ -67,7 +69,7 @@ impl Listener {
         }
         let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
         socket.bind(&SockAddr::unix(path)?)?;
-        let listener = Listener { socket, path: Some(path.into()) };
+        let listener = Listener { socket, is_tls: false, path: Some(path.into()) };
         if mode != 0 {
             fs::set_permissions(path, fs::Permissions::from_mode(mode))?;
         }

@@ -10,11 +10,14 @@ use rustix::event::{EventfdFlags, eventfd};
 use socket2::Socket;
 
 use crate::balance::Balancer;
+use crate::tls::{Greeted, Session};
 
 pub enum Letter {
     Accepted(Socket, Peer),
+    /// From a greeter.
+    Greeted(Socket, Box<Greeted>),
     /// From another worker.
-    Moved(Socket, Box<Connection>),
+    Moved(Socket, Option<Box<Session>>, Box<Connection>),
     /// The number of workers in use has changed.
     Rebalance,
     /// For the first worker, once all have started.
@@ -38,7 +41,7 @@ impl Bell {
         let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
     }
 
-    fn silence(&self) {
+    pub fn silence(&self) {
         // It fails only if it is silent.
         let _ = rustix::io::read(&self.0, &mut [0; 8]);
     }

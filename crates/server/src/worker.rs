@@ -16,6 +16,7 @@ use crate::balance::Balancer;
 use crate::driver::{Driver, Event};
 use crate::host::Process;
 use crate::mailbox::Letter;
+use crate::tls::{Greeted, Session, Transport};
 
 /// The most connections in one round. Replies go out and chores are done between rounds.
 const ROUND: usize = 128;
@@ -87,7 +88,7 @@ impl Queue {
 
 pub struct Worker<D> {
     number: usize,
-    driver: D,
+    transport: Transport<D>,
     executor: Executor,
     process: Arc<Process>,
     connections: Slab<Connection>,
@@ -105,7 +106,7 @@ impl<D: Driver> Worker<D> {
     pub fn new(number: usize, driver: D, executor: Executor, process: Arc<Process>) -> Self {
         Worker {
             number,
-            driver,
+            transport: Transport::new(driver),
             executor,
             process,
             connections: Slab::new(),
@@ -138,10 +139,11 @@ impl<D: Driver> Worker<D> {
     }
 
     fn poll(&mut self, timeout: Duration) -> bool {
-        self.driver.poll(timeout, |token, event| {
+        self.transport.poll(timeout, |token, event| {
             let (connection, link) = (&mut self.connections[token], &mut self.queue.links[token]);
             match event {
                 Event::Received(bytes) => self.executor.receive(connection, bytes),
+                Event::Progress => {}
                 Event::Ended => connection.end_input(),
                 Event::Failed => {
                     (link.broken, link.blocked) = (true, false);
@@ -159,9 +161,10 @@ impl<D: Driver> Worker<D> {
                 Letter::Accepted(socket, peer) => {
                     debug!("Accepted {}", peer.address);
                     let connection = self.executor.connect(peer);
-                    self.adopt(socket, connection);
+                    self.adopt(socket, None, connection);
                 }
-                Letter::Moved(socket, connection) => self.adopt(socket, *connection),
+                Letter::Greeted(socket, greeted) => self.welcome(socket, *greeted),
+                Letter::Moved(socket, session, connection) => self.adopt(socket, session, *connection),
                 Letter::Rebalance => self.shed_connections(),
                 Letter::Balance(balancer) => self.balancer = Some(balancer),
                 Letter::Poke(token) if self.connections.contains(token) => self.queue.push(token),
@@ -170,12 +173,27 @@ impl<D: Driver> Worker<D> {
         }
     }
 
-    fn adopt(&mut self, socket: Socket, connection: Connection) {
+    fn welcome(&mut self, socket: Socket, Greeted { peer, session, user, input }: Greeted) {
+        debug!("Accepted {} with TLS", peer.address);
+        let mut connection = self.executor.connect(peer);
+        if let Some(user) = user {
+            self.executor.identify(&mut connection, &user);
+        }
+        if !input.is_empty() {
+            self.executor.receive(&mut connection, &input);
+        }
+        if session.has_ended() {
+            connection.end_input();
+        }
+        self.adopt(socket, Some(session), connection);
+    }
+
+    fn adopt(&mut self, socket: Socket, session: Option<Box<Session>>, connection: Connection) {
         connection.settle_at(self.number, self.connections.vacant_key());
         let token = self.connections.insert(connection);
         self.queue.links.resize(self.queue.links.len().max(token + 1), Link::default());
         self.queue.links[token] = Link::default();
-        match self.driver.add(token, socket) {
+        match self.transport.add(token, socket, session) {
             Ok(()) => self.queue.push(token),
             Err(error) => {
                 warn!("Cannot serve a connection: {error}");
@@ -201,15 +219,15 @@ impl<D: Driver> Worker<D> {
         if !self.connections.contains(token) || !link.leaving || link.broken {
             return;
         }
-        let Some(socket) =
-            (link.paused && self.connections[token].is_movable()).then(|| self.driver.release(token)).flatten()
+        let Some((socket, session)) =
+            (link.paused && self.connections[token].is_movable()).then(|| self.transport.release(token)).flatten()
         else {
             return self.leaving.push(token);
         };
         self.executor.release(&self.connections[token]);
         self.queue.ready.retain(|&other| other != token);
         self.process.mailboxes[self.number].connections.fetch_sub(1, Relaxed);
-        self.process.assign(Letter::Moved(socket, Box::new(self.connections.remove(token))));
+        self.process.assign(Letter::Moved(socket, session, Box::new(self.connections.remove(token))));
     }
 
     fn forget(&mut self, token: usize) {
@@ -227,7 +245,7 @@ impl<D: Driver> Worker<D> {
             !(link.blocked || link.broken || connection.reply().is_empty() || connection.status() == Status::Closed)
         };
         let replies = round.iter().filter(can_send).map(|&token| (token, self.connections[token].reply()));
-        self.driver.send(replies, &mut self.outcomes);
+        self.transport.send(replies, &mut self.outcomes);
         for (token, outcome) in self.outcomes.drain(..) {
             match outcome {
                 Ok(count) => self.executor.sent(&mut self.connections[token], count),
@@ -248,14 +266,17 @@ impl<D: Driver> Worker<D> {
             link.leaving = false;
             connection.drop_replies();
         }
+        if let Some(session) = self.transport.session(token) {
+            connection.set_transport_memory(session.memory());
+        }
         self.executor.review(connection);
         if connection.status() == Status::Closed {
-            self.driver.close(token);
+            self.transport.close(token);
             return self.forget(token);
         }
         if link.paused == (!link.leaving && self.executor.may_read(connection, link.blocked)) {
             link.paused = !link.paused;
-            self.driver.set_reading(token, !link.paused);
+            self.transport.set_reading(token, !link.paused);
         }
         if (link.blocked || link.paused) && !mem::replace(&mut link.stalled, true) {
             self.stalled.push(token);

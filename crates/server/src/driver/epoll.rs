@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
-use resp::Reply;
 use socket2::Socket;
 
-use super::{Driver, Event, place_for, send_now};
+use super::{Driver, Event, Payload, place_for, send_now};
 
 const BELL: Token = Token(usize::MAX);
 const EVENTS: usize = 128;
@@ -84,9 +83,9 @@ impl Driver for Epoll {
         }
     }
 
-    fn send<'a>(
+    fn send<'a, P: Payload + ?Sized + 'a>(
         &mut self,
-        replies: impl Iterator<Item = (usize, &'a Reply)>,
+        replies: impl Iterator<Item = (usize, &'a P)>,
         outcomes: &mut Vec<(usize, io::Result<usize>)>,
     ) {
         for (token, reply) in replies {
@@ -98,7 +97,7 @@ impl Driver for Epoll {
         }
     }
 
-    fn poll(&mut self, timeout: Duration, mut report: impl FnMut(usize, Event<'_>)) -> bool {
+    fn poll(&mut self, timeout: Duration, mut report: impl FnMut(usize, Event<&mut [u8]>)) -> bool {
         let mut events = std::mem::replace(&mut self.events, Events::with_capacity(0));
         match self.poll.poll(&mut events, Some(if self.to_read.is_empty() { timeout } else { Duration::ZERO })) {
             Err(error) if error.kind() != ErrorKind::Interrupted => panic!("cannot wait for sockets: {error}"),
@@ -124,7 +123,7 @@ impl Driver for Epoll {
             source.readable = matches!(outcome, Ok(count) if count == READ_SIZE || count > 0 && source.hung_up);
             match outcome {
                 Ok(0) => report(token, Event::Ended),
-                Ok(count) => report(token, Event::Received(&self.buffer[..count])),
+                Ok(count) => report(token, Event::Received(&mut self.buffer[..count])),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Err(_) => report(token, Event::Failed),
             }

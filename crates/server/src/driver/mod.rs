@@ -19,13 +19,57 @@ pub use self::uring::Uring;
 const MAX_SEND: usize = 256 * 1024;
 const MAX_SEND_PIECES: usize = 16;
 
-pub enum Event<'a> {
-    Received(&'a [u8]),
+pub enum Event<Bytes> {
+    Received(Bytes),
+    /// Something has arrived that gives nothing to read yet, such as a part of a TLS record.
+    Progress,
     /// The peer will send no more.
     Ended,
     Failed,
     /// A socket that would take no more has room again.
     Writable,
+}
+
+impl<Bytes> Event<Bytes> {
+    #[inline(always)]
+    pub fn map<Other>(self, convert: impl FnOnce(Bytes) -> Other) -> Event<Other> {
+        match self {
+            Event::Received(bytes) => Event::Received(convert(bytes)),
+            Event::Progress => Event::Progress,
+            Event::Ended => Event::Ended,
+            Event::Failed => Event::Failed,
+            Event::Writable => Event::Writable,
+        }
+    }
+}
+
+/// Bytes to send.
+pub trait Payload {
+    /// All of them, if they lie together.
+    fn contiguous(&self) -> Option<&[u8]>;
+
+    fn pieces(&self) -> impl Iterator<Item = &[u8]>;
+}
+
+impl Payload for Reply {
+    #[inline]
+    fn contiguous(&self) -> Option<&[u8]> {
+        Reply::contiguous(self)
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        self.unsent()
+    }
+}
+
+impl Payload for [u8] {
+    fn contiguous(&self) -> Option<&[u8]> {
+        Some(self)
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        std::iter::once(self)
+    }
 }
 
 pub trait Driver: Sized {
@@ -44,23 +88,23 @@ pub trait Driver: Sized {
     fn set_reading(&mut self, token: usize, reading: bool);
 
     /// Sends what each socket takes without waiting, and lists the outcomes. [`Event::Writable`] follows `WouldBlock`.
-    fn send<'a>(
+    fn send<'a, P: Payload + ?Sized + 'a>(
         &mut self,
-        replies: impl Iterator<Item = (usize, &'a Reply)>,
+        replies: impl Iterator<Item = (usize, &'a P)>,
         outcomes: &mut Vec<(usize, io::Result<usize>)>,
     );
 
     /// Waits up to `timeout` for something to happen, and reports it. Returns whether the bell rang.
-    fn poll(&mut self, timeout: Duration, report: impl FnMut(usize, Event<'_>)) -> bool;
+    fn poll(&mut self, timeout: Duration, report: impl FnMut(usize, Event<&mut [u8]>)) -> bool;
 }
 
 /// Sends with a system call of its own.
-fn send_now(socket: &Socket, reply: &Reply) -> io::Result<usize> {
+fn send_now(socket: &Socket, reply: &(impl Payload + ?Sized)) -> io::Result<usize> {
     if let Some(bytes) = reply.contiguous() {
         return Ok(rustix::net::send(socket, bytes, SendFlags::NOSIGNAL)?);
     }
     let (mut slices, mut room) = ([IoSlice::new(&[]); MAX_SEND_PIECES], MAX_SEND);
-    for (slice, bytes) in slices.iter_mut().zip(reply.unsent()) {
+    for (slice, bytes) in slices.iter_mut().zip(reply.pieces()) {
         *slice = IoSlice::new(&bytes[..bytes.len().min(room)]);
         room -= slice.len();
     }
@@ -68,7 +112,7 @@ fn send_now(socket: &Socket, reply: &Reply) -> io::Result<usize> {
 }
 
 /// The place for a token in a list that is indexed by them.
-fn place_for<T: Default>(list: &mut Vec<T>, token: usize) -> &mut T {
+pub fn place_for<T: Default>(list: &mut Vec<T>, token: usize) -> &mut T {
     if token >= list.len() {
         list.resize_with(token + 1, T::default);
     }

@@ -57,9 +57,9 @@ impl ReceiveBuffers {
     /// # Safety
     ///
     /// `id` must come from a completion of this ring for which this has not been called yet.
-    pub unsafe fn consume(&mut self, id: u16, len: usize, show: impl FnOnce(&[u8])) {
-        // SAFETY: The kernel does not write to the buffer until it is offered again.
-        show(unsafe { std::slice::from_raw_parts(self.address(id), len.min(SIZE)) });
+    pub unsafe fn consume(&mut self, id: u16, len: usize, show: impl FnOnce(&mut [u8])) {
+        // SAFETY: The kernel does not touch the buffer until it is offered again.
+        show(unsafe { std::slice::from_raw_parts_mut(self.address(id), len.min(SIZE)) });
         self.offer(id);
     }
 }

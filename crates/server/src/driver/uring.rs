@@ -10,14 +10,13 @@ use std::time::Duration;
 
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
-use resp::Reply;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::net::SendFlags;
 use socket2::Socket;
 
 use super::receive_buffers::{self, ReceiveBuffers};
-use super::{Driver, Event, place_for, send_now};
+use super::{Driver, Event, Payload, place_for, send_now};
 
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 1024;
@@ -184,12 +183,12 @@ impl Uring {
     }
 
     /// Returns whether it was the bell.
-    fn complete(&mut self, completion: &cqueue::Entry, report: &mut impl FnMut(usize, Event<'_>)) -> bool {
+    fn complete(&mut self, completion: &cqueue::Entry, report: &mut impl FnMut(usize, Event<&mut [u8]>)) -> bool {
         let (Tag { operation, generation, token }, result) = (Tag::unpack(completion.user_data()), completion.result());
         let is_last = !cqueue::more(completion.flags());
         let is_current = self.sources.get(token).is_some_and(|source| source.generation == generation);
         if let Some(id) = cqueue::buffer_select(completion.flags()) {
-            let deliver = |bytes: &[u8]| {
+            let deliver = |bytes: &mut [u8]| {
                 if is_current && !bytes.is_empty() {
                     report(token, Event::Received(bytes));
                 }
@@ -274,9 +273,9 @@ impl Driver for Uring {
         self.resume(token);
     }
 
-    fn send<'a>(
+    fn send<'a, P: Payload + ?Sized + 'a>(
         &mut self,
-        replies: impl Iterator<Item = (usize, &'a Reply)>,
+        replies: impl Iterator<Item = (usize, &'a P)>,
         outcomes: &mut Vec<(usize, io::Result<usize>)>,
     ) {
         let (mut awaited, mut seen) = (0, self.early.len());
@@ -314,7 +313,7 @@ impl Driver for Uring {
         self.early.retain(|completion| Tag::unpack(completion.user_data()).operation != Operation::Send);
     }
 
-    fn poll(&mut self, timeout: Duration, mut report: impl FnMut(usize, Event<'_>)) -> bool {
+    fn poll(&mut self, timeout: Duration, mut report: impl FnMut(usize, Event<&mut [u8]>)) -> bool {
         if self.early.is_empty() {
             self.enter(1, Some(if self.starved.is_empty() { timeout } else { Duration::ZERO }));
             self.early.extend(self.ring.completion());

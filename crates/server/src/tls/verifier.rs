@@ -1,0 +1,170 @@
+//! Checking a client's certificate. `webpki` does it, but for two kinds that it refuses and Redis's users have:
+//! certificates of version 1, which `openssl x509 -req` makes, and a self-signed one that serves as its own authority.
+
+use std::sync::Arc;
+
+use config::CertificateUser;
+use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
+use rustls::pki_types::{CertificateDer, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, OtherError, RootCertStore, SignatureScheme,
+};
+use webpki::RawPublicKeyEntity;
+use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate, X509Version};
+
+#[derive(Debug, thiserror::Error)]
+#[error("the issuer of a certificate of version 1 must itself be trusted")]
+struct UntrustedIssuerOfVersion1;
+
+pub fn parse<'a>(certificate: &'a CertificateDer<'_>) -> Result<X509Certificate<'a>, Error> {
+    match X509Certificate::from_der(certificate) {
+        Ok(([], parsed)) => Ok(parsed),
+        _ => Err(CertificateError::BadEncoding.into()),
+    }
+}
+
+/// The user whom a certificate names.
+pub fn user_in(certificate: &CertificateDer<'_>, field: CertificateUser) -> Option<Vec<u8>> {
+    let certificate = parse(certificate).ok()?;
+    match field {
+        CertificateUser::Off => None,
+        CertificateUser::CommonName => certificate.subject().iter_common_name().next()?.as_str().ok().map(Vec::from),
+        CertificateUser::Uri => {
+            let names = &certificate.subject_alternative_name().ok()??.value.general_names;
+            names.iter().find_map(|name| if let GeneralName::URI(uri) = name { Some(Vec::from(*uri)) } else { None })
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Verifier {
+    trusted: Vec<CertificateDer<'static>>,
+    /// Absent if none of the trusted certificates may issue others.
+    chains: Option<Arc<dyn ClientCertVerifier>>,
+    is_mandatory: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Verifier {
+    pub fn new(trusted: Vec<CertificateDer<'static>>, is_mandatory: bool, provider: Arc<CryptoProvider>) -> Verifier {
+        let (mut roots, algorithms) = (RootCertStore::empty(), provider.signature_verification_algorithms);
+        let issuers = trusted.iter().filter(|certificate| parse(certificate).is_ok_and(|parsed| may_issue(&parsed)));
+        roots.add_parsable_certificates(issuers.cloned());
+        let chains = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider).build().ok();
+        Verifier { trusted, chains, is_mandatory, algorithms }
+    }
+
+    fn has_trusted_issuer(&self, leaf: &X509Certificate<'_>) -> bool {
+        let (signed, signature) = (leaf.tbs_certificate.as_ref(), leaf.signature_value.as_ref());
+        self.trusted.iter().filter_map(|issuer| parse(issuer).ok()).any(|issuer| {
+            issuer.subject().as_raw() == leaf.issuer().as_raw()
+                && may_issue(&issuer)
+                && matches!(issuer.name_constraints(), Ok(None))
+                && is_signed_by(&issuer, self.algorithms.all, signed, signature)
+        })
+    }
+}
+
+fn is_self_issued(certificate: &X509Certificate<'_>) -> bool {
+    certificate.subject().as_raw() == certificate.issuer().as_raw()
+}
+
+/// The library would take any trusted certificate for an authority, even a client's own.
+fn may_issue(certificate: &X509Certificate<'_>) -> bool {
+    let (Ok(constraints), Ok(usage)) = (certificate.basic_constraints(), certificate.key_usage()) else { return false };
+    let is_authority = match constraints {
+        Some(constraints) => constraints.value.ca,
+        None => usage.is_some() || certificate.version() == X509Version::V1 && is_self_issued(certificate),
+    };
+    is_authority && usage.is_none_or(|usage| usage.value.key_cert_sign())
+}
+
+/// Redis's own script marks a server's certificate with Netscape's extension alone.
+fn is_for_clients(certificate: &X509Certificate<'_>) -> bool {
+    certificate.extensions().iter().all(|extension| match extension.parsed_extension() {
+        ParsedExtension::ExtendedKeyUsage(usage) => usage.client_auth,
+        ParsedExtension::KeyUsage(usage) => usage.digital_signature() || usage.key_agreement(),
+        ParsedExtension::NSCertType(kind) => kind.ssl_client(),
+        _ => true,
+    })
+}
+
+fn is_signed_by(
+    signer: &X509Certificate<'_>,
+    algorithms: &[&dyn SignatureVerificationAlgorithm],
+    message: &[u8],
+    signature: &[u8],
+) -> bool {
+    let key = SubjectPublicKeyInfoDer::from(signer.public_key().raw);
+    RawPublicKeyEntity::try_from(&key)
+        .is_ok_and(|key| algorithms.iter().any(|&algorithm| key.verify_signature(algorithm, message, signature).is_ok()))
+}
+
+impl ClientCertVerifier for Verifier {
+    fn client_auth_mandatory(&self) -> bool {
+        self.is_mandatory
+    }
+
+    /// Redis names no authorities either, so a client shows whatever it has.
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        let (leaf, seconds) = (parse(certificate)?, now.as_secs() as i64);
+        let fault = if seconds < leaf.validity().not_before.timestamp() {
+            CertificateError::NotValidYet
+        } else if seconds > leaf.validity().not_after.timestamp() {
+            CertificateError::Expired
+        } else if !is_for_clients(&leaf) {
+            CertificateError::InvalidPurpose
+        } else if is_self_issued(&leaf) && self.trusted.iter().any(|trusted| trusted[..] == certificate[..]) {
+            return Ok(ClientCertVerified::assertion());
+        } else if leaf.version() == X509Version::V1 && leaf.extensions().is_empty() {
+            if self.has_trusted_issuer(&leaf) {
+                return Ok(ClientCertVerified::assertion());
+            }
+            CertificateError::Other(OtherError(Arc::new(UntrustedIssuerOfVersion1)))
+        } else if let Some(chains) = &self.chains {
+            return chains.verify_client_cert(certificate, intermediates, now);
+        } else {
+            CertificateError::UnknownIssuer
+        };
+        Err(fault.into())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let scheme = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signed.scheme);
+        let algorithms = scheme.map_or(&[][..], |(_, algorithms)| algorithms);
+        is_signed_by(&parse(certificate)?, algorithms, message, signed.signature())
+            .then(HandshakeSignatureValid::assertion)
+            .ok_or(CertificateError::BadSignature.into())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let key = SubjectPublicKeyInfoDer::from(parse(certificate)?.tbs_certificate.subject_pki.raw);
+        verify_tls13_signature_with_raw_key(message, &key, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
