@@ -26,6 +26,7 @@ impl Setup {
     /// Reads the files. Sessions that were made under another setup cannot be resumed under this one.
     pub fn load(settings: &Settings) -> Result<Setup, TlsError> {
         let (versions, cipher_suites) = suites::choose(settings)?;
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, and clients all offer a classical one too")]
         let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
         let trusted = trusted(settings)?;
         let identity = identity(settings, &trusted)?;
