@@ -6,8 +6,8 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{fs, thread};
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use engine::Host;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
@@ -46,7 +46,9 @@ fn certify(file: &Path) -> Arc<ClientConfig> {
     let (made, mut roots) = (rcgen::generate_simple_self_signed(["localhost".into()]).unwrap(), RootCertStore::empty());
     fs::write(file, made.cert.pem() + &made.signing_key.serialize_pem()).unwrap();
     roots.add(made.cert.der().clone()).unwrap();
-    Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth())
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
+    let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    Arc::new(builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth())
 }
 
 #[test]
@@ -58,7 +60,8 @@ fn connections_move_between_workers_without_losing_a_byte() {
         let (path, mut words) = (dir.path().join("socket"), vec!["--dir".into(), dir.path().into()]);
         words.extend(["--port", "0", "--threads", &threads, "--io-backend", backend, "--unixsocket"].map(Into::into));
         words.push(path.clone().into());
-        let (pem, address) = (dir.path().join("pem"), TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr());
+        let (pem, address) =
+            (dir.path().join("pem"), TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr());
         let (tls, address) = (certify(&pem), address.unwrap());
         let port = address.port().to_string();
         words.extend(["--bind", "127.0.0.1", "--tls-port", &port, "--tls-auth-clients", "no"].map(Into::into));

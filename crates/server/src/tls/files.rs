@@ -67,9 +67,8 @@ impl Source<'_> {
         }
         let key = match text.find(ENCRYPTED_BEGIN) {
             Some(start) => PrivateKeyDer::Pkcs8(self.decrypt(&text[start..], password)?.as_bytes().to_vec().into()),
-            None => {
-                PrivateKeyDer::from_pem_slice(&bytes).map_err(|_| self.error("it holds no private key in PEM format"))?
-            }
+            None => PrivateKeyDer::from_pem_slice(&bytes)
+                .map_err(|_| self.error("it holds no private key in PEM format"))?,
         };
         any_supported_type(&key)
             .map_err(|_| self.error("the key must be RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519"))

@@ -117,14 +117,15 @@ impl Greeter {
     fn run(mut self) {
         let (mut stirred, mut patrolled) = (Vec::new(), Instant::now());
         loop {
-            let rang = self.transport.poll(if self.arrivals.is_empty() { IDLE_SLEEP } else { PATROL }, |token, event| {
-                match event {
-                    Event::Received(bytes) => self.arrivals[token].input.extend_from_slice(bytes),
-                    Event::Ended | Event::Failed => self.arrivals[token].is_gone = true,
-                    Event::Writable | Event::Progress => {}
-                }
-                stirred.push(token);
-            });
+            let rang =
+                self.transport.poll(if self.arrivals.is_empty() { IDLE_SLEEP } else { PATROL }, |token, event| {
+                    match event {
+                        Event::Received(bytes) => self.arrivals[token].input.extend_from_slice(bytes),
+                        Event::Ended | Event::Failed => self.arrivals[token].is_gone = true,
+                        Event::Writable | Event::Progress => {}
+                    }
+                    stirred.push(token);
+                });
             stirred.drain(..).for_each(|token| self.review(token));
             if rang {
                 self.bell.silence();
@@ -173,7 +174,10 @@ impl Greeter {
     fn expire(&mut self, now: Instant) {
         let late = self.arrivals.iter().filter(|(_, arrival)| arrival.deadline <= now);
         for token in late.map(|(token, _)| token).collect::<Vec<_>>() {
-            debug!("Closing the TLS connection from {}: its handshake took too long", self.arrivals[token].peer.address);
+            debug!(
+                "Closing the TLS connection from {}: its handshake took too long",
+                self.arrivals[token].peer.address
+            );
             self.close(token);
         }
     }

@@ -26,7 +26,10 @@ impl Setup {
     /// Reads the files. Sessions that were made under another setup cannot be resumed under this one.
     pub fn load(settings: &Settings) -> Result<Setup, TlsError> {
         let (versions, cipher_suites) = suites::choose(settings)?;
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, and clients all offer a classical one too")]
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, and clients all offer a classical one too"
+        )]
         let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
         let trusted = trusted(settings)?;
         let identity = identity(settings, &trusted)?;
@@ -74,7 +77,8 @@ fn identity(settings: &Settings, trusted: &[CertificateDer<'static>]) -> Result<
     }
     // OpenSSL completes a lone certificate's chain from the trusted ones, and clients may depend on that.
     if chain.len() == 1 {
-        while let Some(issuer) = intermediate_above(&chain[chain.len() - 1], trusted).filter(|_| chain.len() < MAX_CHAIN)
+        while let Some(issuer) =
+            intermediate_above(&chain[chain.len() - 1], trusted).filter(|_| chain.len() < MAX_CHAIN)
         {
             chain.push(issuer.clone());
         }

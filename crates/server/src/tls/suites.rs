@@ -125,7 +125,9 @@ fn tls12_ciphers(list: &str) -> Result<Vec<&'static Cipher>, String> {
             _ if !words.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-+._".contains(&byte)) => {
                 return Err(format!("{rule} is not a rule"));
             }
-            [b'!', ..] => [&mut chosen, &mut allowed].into_iter().for_each(|list| list.retain(|cipher| !covers(cipher))),
+            [b'!', ..] => {
+                [&mut chosen, &mut allowed].into_iter().for_each(|list| list.retain(|cipher| !covers(cipher)))
+            }
             [b'-', ..] => chosen.retain(|cipher| !covers(cipher)),
             [b'+', ..] => chosen.sort_by_key(|cipher| covers(cipher)),
             _ => {

@@ -99,8 +99,9 @@ fn is_signed_by(
     signature: &[u8],
 ) -> bool {
     let key = SubjectPublicKeyInfoDer::from(signer.public_key().raw);
-    RawPublicKeyEntity::try_from(&key)
-        .is_ok_and(|key| algorithms.iter().any(|&algorithm| key.verify_signature(algorithm, message, signature).is_ok()))
+    RawPublicKeyEntity::try_from(&key).is_ok_and(|key| {
+        algorithms.iter().any(|&algorithm| key.verify_signature(algorithm, message, signature).is_ok())
+    })
 }
 
 impl ClientCertVerifier for Verifier {

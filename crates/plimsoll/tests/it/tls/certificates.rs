@@ -96,7 +96,9 @@ impl Authority {
     ) -> Arc<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add(self.issuer.der().clone()).unwrap();
-        let builder = ClientConfig::builder_with_protocol_versions(versions).with_root_certificates(roots);
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
+        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+        let builder = builder.with_protocol_versions(versions).unwrap().with_root_certificates(roots);
         let Some(name) = name else { return Arc::new(builder.with_no_client_auth()) };
         let key = PrivateKeyDer::from_pem_file(self.path(&format!("{name}.key"))).unwrap();
         Arc::new(builder.with_client_auth_cert(self.chain(name), key).unwrap())

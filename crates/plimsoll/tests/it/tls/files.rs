@@ -92,7 +92,8 @@ fn an_encrypted_key_needs_its_password() {
 fn certificates_of_version_1_serve_both_sides() {
     let (site, elsewhere) = (Site::with(""), Authority::new());
     for authority in [&site.authority, &elsewhere] {
-        authority.openssl("req -new -x509v1 -newkey rsa:2048 -noenc -keyout v1.key -subj /CN=v1 -CA ca.crt -CAkey ca.key -out v1.crt");
+        authority.openssl("genrsa -out v1.key 2048");
+        authority.openssl("req -new -x509v1 -key v1.key -subj /CN=v1 -CA ca.crt -CAkey ca.key -out v1.crt");
         assert!(authority.openssl("x509 -in v1.crt -noout -text").contains("Version: 1"));
     }
     assert_eq!(site.set("tls-cert-file @/v1.crt tls-key-file @/v1.key"), Value::ok());

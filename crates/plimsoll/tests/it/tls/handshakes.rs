@@ -1,20 +1,16 @@
 //! Who is let in, on what terms, and what happens to those who are not.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 
 use rcgen::{CustomExtension, ExtendedKeyUsagePurpose, SanType};
 use rustls::version::{TLS12, TLS13};
-use rustls::{CipherSuite, HandshakeKind, SupportedProtocolVersion};
+use rustls::{CipherSuite, HandshakeKind};
 
 use super::certificates::{Authority, naming, naming_authority};
 use super::client::socket_to;
 use super::{Site, TlsClient};
 use crate::support::{Value, wait_until};
-
-fn client_of(site: &Site, version: &'static SupportedProtocolVersion) -> TlsClient {
-    TlsClient::connect(site.port.number, site.authority.client_config(Some("client"), &[version]))
-}
 
 #[track_caller]
 fn await_closing(mut socket: TcpStream) {
@@ -51,11 +47,11 @@ fn a_certificate_must_be_in_date_and_meant_for_clients() {
 
 #[test]
 fn a_chain_may_pass_through_an_authority_but_not_through_a_client() {
-    let (site, authority) = (Site::with(""), |site: &Site, file| site.authority.read(file));
+    let site = Site::with("");
     for (params, served) in [(naming_authority("middle"), true), (naming("middle"), false)] {
         let middle = site.authority.issue("middle", params);
         site.authority.issue_under(&middle, "leaf", naming("leaf"));
-        site.authority.write("leaf.crt", &(authority(&site, "leaf.crt") + &authority(&site, "middle.crt")));
+        site.authority.write("leaf.crt", &(site.authority.read("leaf.crt") + &site.authority.read("middle.crt")));
         for trusted in ["ca", "middle"] {
             assert_eq!(site.set(&format!("tls-ca-cert-file @/{trusted}.crt")), Value::ok());
             assert_eq!(site.client_as(Some("leaf")).is_served(), served);
@@ -83,7 +79,7 @@ fn tls_protocols_is_honoured_or_refused() {
     let site = Site::with("");
     for (value, served) in [("TLSv1.2", [true, false]), ("TLSv1.3", [false, true])] {
         assert_eq!(site.set(&format!("tls-protocols {value}")), Value::ok());
-        assert_eq!([&TLS12, &TLS13].map(|version| client_of(&site, version).is_served()), served);
+        assert_eq!([&TLS12, &TLS13].map(|version| site.client_on(version).is_served()), served);
     }
     assert!(site.set("tls-protocols TLSv1.1").error().contains("speaks only TLSv1.2 and TLSv1.3"));
 }
@@ -94,7 +90,7 @@ fn the_suite_is_the_clients_choice_among_those_allowed_unless_the_server_prefers
         "--tls-ciphers CHACHA20:AES128 --tls-ciphersuites TLS_CHACHA20_POLY1305_SHA256:TLS_AES_128_GCM_SHA256",
     );
     let agreed = |version| {
-        let mut client = client_of(&site, version);
+        let mut client = site.client_on(version);
         assert!(client.is_served());
         client.tls().negotiated_cipher_suite().unwrap().suite()
     };
@@ -149,6 +145,26 @@ fn what_is_not_a_handshake_is_closed_with_one_line_in_the_log() {
         assert_eq!(site.server.logged("Closing the TLS connection"), number + 1);
     }
     assert_eq!([site.server.logged("other than TLS"), site.server.logged("handshake message of over")], [1, 1]);
+    assert!(site.client().is_served());
+}
+
+#[test]
+fn no_damage_to_a_hello_harms_the_server() {
+    let (site, mut random) = (Site::with(""), fastrand::Rng::with_seed(4));
+    for round in 0..400 {
+        let mut config = (*site.authority.client_config(None, &[[&TLS12, &TLS13][round % 2]])).clone();
+        config.max_fragment_size = random.bool().then(|| random.usize(32..100));
+        let mut client = TlsClient::connect(site.port.number, config.into());
+        let mut hello = client.encrypt(b"").repeat(random.usize(1..3));
+        for _ in 0..random.usize(..4) {
+            let place = random.usize(..hello.len());
+            hello[place] = random.u8(..);
+        }
+        // It may be closed before all is written.
+        let _ = hello.chunks(random.usize(1..400)).try_for_each(|piece| client.socket().write_all(piece));
+        let _ = client.socket().shutdown(Shutdown::Write);
+        await_closing(client.socket().try_clone().unwrap());
+    }
     assert!(site.client().is_served());
 }
 

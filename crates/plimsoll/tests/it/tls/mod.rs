@@ -9,9 +9,11 @@ mod traffic;
 use std::path::Path;
 use std::process::Command;
 
+use rustls::SupportedProtocolVersion;
+
 use self::certificates::Authority;
 use self::client::TlsClient;
-use crate::support::{PLIMSOLL, Port, Server, redis_program, run};
+use crate::support::{PLIMSOLL, Port, Server, Value, redis_program, run};
 
 /// A server with both a plain and a TLS port, and the authority that it trusts.
 struct Site {
@@ -44,8 +46,12 @@ impl Site {
         self.client_as(Some("client"))
     }
 
+    fn client_on(&self, version: &'static SupportedProtocolVersion) -> TlsClient {
+        TlsClient::connect(self.port.number, self.authority.client_config(Some("client"), &[version]))
+    }
+
     /// `CONFIG SET`, over the plain port.
-    fn set(&self, pairs: &str) -> crate::support::Value {
+    fn set(&self, pairs: &str) -> Value {
         self.server.client().run(&self.authority.locate(&format!("CONFIG SET {pairs}")))
     }
 

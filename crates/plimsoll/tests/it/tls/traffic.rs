@@ -5,8 +5,8 @@ use std::net::Shutdown;
 
 use rustls::version::{TLS12, TLS13};
 
+use super::Site;
 use super::client::bulk;
-use super::{Site, TlsClient};
 use crate::support::{Value, args, pattern, wait_until};
 
 macro_rules! on_each_backend {
@@ -49,15 +49,16 @@ fn counting(count: usize) -> String {
     (1..=count).map(|number| format!(":{number}\r\n")).collect()
 }
 
-/// The most that any connection holds.
+/// The most that any connection holds, but for the one that asks.
 fn largest_client(site: &Site) -> usize {
     let list = site.server.client().run("CLIENT LIST");
-    list.text().split(' ').filter_map(|pair| pair.strip_prefix("tot-mem=")?.parse().ok()).max().unwrap()
+    let pairs = list.text().lines().filter(|line| !line.contains("cmd=client|list")).flat_map(|line| line.split(' '));
+    pairs.filter_map(|pair| pair.strip_prefix("tot-mem=")?.parse().ok()).max().unwrap()
 }
 
 fn pipelines_are_answered_in_order_beside_plain_ones(site: Site) {
-    let connect = |version| TlsClient::connect(site.port.number, site.authority.client_config(Some("client"), &[version]));
-    let (mut clients, mut plain) = ([&TLS12, &TLS13].repeat(4).into_iter().map(connect).collect::<Vec<_>>(), site.server.client());
+    let mut clients: Vec<_> = [&TLS12, &TLS13].repeat(4).into_iter().map(|version| site.client_on(version)).collect();
+    let mut plain = site.server.client();
     for (number, client) in clients.iter_mut().enumerate() {
         client.send(format!("INCR n{number}\r\n").repeat(5000));
         plain.send(vec![args!["INCR", "plain"]; 1000]).unwrap();
