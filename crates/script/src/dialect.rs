@@ -4,11 +4,19 @@
 /// None of these returns other than one value, so brackets around the call change nothing but that.
 const SINGLE_VALUED: [&[u8]; 5] = [b"redis.call(", b"server.call(", b"cjson.encode(", b"cjson.decode(", b"error("];
 
+/// Lua 5.1 also gives a function its extra arguments as a table.
+const ARG_TABLE: &[u8] = b" local arg = {...}; arg.n = #arg; ";
+
 pub(crate) fn respell(source: &[u8]) -> Vec<u8> {
     // At the very start LuaJIT would accept bytecode, a byte order mark or a line that begins with `#`.
     let mut out = Vec::with_capacity(source.len() + 16);
     out.push(b' ');
     let (mut rest, mut depth, mut bracketed) = (source, 0_usize, Vec::new());
+    let is_word = |at: usize| source.get(at).is_some_and(is_word_byte);
+    let mentions_arg =
+        memchr::memmem::find_iter(source, b"arg").any(|at| !is_word(at.wrapping_sub(1)) && !is_word(at + 3));
+    // From `function` to the end of its parameters: how many dots are among them.
+    let mut dots = None;
     while let Some(&first) = rest.first() {
         if matches!(first, b'"' | b'\'') {
             rest = copy_string(rest, &mut out);
@@ -22,8 +30,13 @@ pub(crate) fn respell(source: &[u8]) -> Vec<u8> {
                 out.push(b'(');
                 bracketed.push(depth);
             }
-            b"(" => depth += 1,
+            b"function" => dots = Some(0),
+            b"." => dots = dots.map(|dots: usize| dots + 1),
+            b"(" => (depth, dots) = (depth + 1, dots.map(|_| 0)),
             b")" => {
+                if dots.take() == Some(3) && mentions_arg {
+                    out.extend_from_slice(ARG_TABLE);
+                }
                 depth = depth.saturating_sub(1);
                 out.extend(bracketed.pop_if(|opened| *opened == depth).map(|_| b')'));
             }
@@ -41,8 +54,12 @@ fn token_len(text: &[u8]) -> usize {
             long_bracket_len(comment).map_or_else(|| until(|byte| matches!(byte, b'\n' | b'\r')), |len| len + 2)
         }
         [b'[', ..] => long_bracket_len(text).unwrap_or(1),
-        _ => until(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_').max(1),
+        _ => until(|byte| !is_word_byte(byte)).max(1),
     }
+}
+
+fn is_word_byte(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || *byte == b'_'
 }
 
 fn long_bracket_len(text: &[u8]) -> Option<usize> {

@@ -312,8 +312,8 @@ fn tidy(lua: &mut Lua<'_>, has_failed: bool) {
     let (context, run) = (lua.context, &lua.context.run);
     lua.pop_to(RESULT - 1);
     run::empty(&mut run.result.borrow_mut());
+    run.position.take();
     if has_failed {
-        run.position.take();
         run.exchange.borrow_mut().clear();
     }
     if run.revive() {

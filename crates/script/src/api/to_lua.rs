@@ -29,7 +29,7 @@ impl<'a> Reader<'a> {
         match marker {
             b'$' | b'*' if line == b"-1" => lua.push_boolean(false),
             b'$' => lua.push_bytes(self.take(length(line)?)?)?,
-            b':' => lua.push_number(resp::parse_i64(line).ok_or_else(malformed)? as f64),
+            b':' => lua.push_number(integer(line)?),
             b'+' => _ = push_wrapped(lua, "ok", line)?,
             b'_' => lua.push_nil(),
             b'#' => lua.push_boolean(line == b"t"),
@@ -102,6 +102,12 @@ impl<'a> Reader<'a> {
         (taken, self.rest) = self.rest.split_at_checked(len + 2).ok_or_else(malformed)?;
         Ok(&taken[..len])
     }
+}
+
+/// It may be too large for 64 signed bits.
+#[inline]
+fn integer(line: &[u8]) -> Outcome<f64> {
+    resp::parse_i64(line).map(|integer| integer as f64).or_else(|| resp::parse_f64(line)).ok_or_else(malformed)
 }
 
 #[inline]

@@ -51,6 +51,7 @@ fn every_kind_of_answer_comes_back_as_it_was() {
     host.check(&[
         ("return redis.call('raw', '|1', '+a', '+b', ':7')", ":7"),
         ("return redis.call('raw', '*1', '-ERR inner')", "*1 -ERR inner"),
+        ("return redis.call('raw', ':18446744073709551614') == 2^64", ":1"),
         ("return redis.call('raw', '*-1') == false", ":1"),
         ("redis.setresp(3) return type(redis.call('protocol'))", "$3 nil"),
         ("return type(redis.call('protocol'))", "$7 boolean"),

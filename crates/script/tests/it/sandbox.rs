@@ -83,6 +83,8 @@ fn lua_5_1_is_understood() {
         (r#"return '\q\x41\z\.\65\\' .. "\"'" .. [=[\q]]]=] -- it's"#, r#"$14 qx41z.A\"'\q]]"#),
         ("--[[ ' ]] return 'return redis.call(' .. '\\-'", "$19 return redis.call(-"),
         ("return redis.call('words', ')', (function() return redis.call('raw', ':1') end)())[2], 5", "$1 1"),
+        ("local function f(a, ...) return {arg.n, arg[2]} end return f(1, 2, 3)", "*2 :2 :3"),
+        ("local t = {} function t.f(arg) return arg end return (function(...) return t.f(...) end)(4)", ":4"),
         ("local goto = math.mod(5, 3) return goto .. string.gfind('ab', '.')()", "$2 2a"),
         ("return {bit.tohex(65535, -2147483648), bit.tohex(-2, 2), bit.bor(1, 2)}", "*3 $8 0000FFFF $2 fe :3"),
     ]);
