@@ -13,12 +13,14 @@ use crate::acl::Acl;
 use crate::blocking::Blocking;
 use crate::client::Clients;
 use crate::clock::Clock;
+use crate::command::{TABLE, Table};
 use crate::error::Outcome;
 use crate::keyspace::{Journal, Shard};
 use crate::locks::Apart;
 use crate::memory::Accounts;
 use crate::monitor::Monitors;
 use crate::pubsub::PubSub;
+use crate::scripting::Scripts;
 use crate::stats::{Counter, Stats};
 use crate::tracking::Tracking;
 
@@ -72,10 +74,13 @@ pub struct Engine {
     pub(crate) clock: Clock,
     pub(crate) clients: Clients,
     pub(crate) blocking: Apart<Blocking>,
+    /// The commands by the names that clients call them.
+    pub(crate) table: &'static Table,
     pub(crate) acl: Acl,
     pub(crate) pubsub: PubSub,
     pub(crate) monitors: Monitors,
     pub(crate) tracking: Tracking,
+    pub(crate) scripts: Scripts,
     pub(crate) stats: Stats,
     pub(crate) journal: Option<Box<dyn Journal>>,
     /// The number of the next commit to the journal.
@@ -90,7 +95,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// The engine lasts as long as the process. An error says what is wrong with the users.
+    /// The engine lasts as long as the process. An error says what is wrong with the users or the renamed commands.
     pub fn start(
         settings: Settings,
         machine: Machine,
@@ -113,10 +118,12 @@ impl Engine {
             clock: Clock::new(started),
             clients: Clients::default(),
             blocking: Apart::default(),
+            table: TABLE.renamed(&settings.renames)?,
             acl: Acl::new(&settings)?,
             pubsub: PubSub::default(),
             monitors: Monitors::default(),
             tracking: Tracking::default(),
+            scripts: Scripts::default(),
             stats: Stats::new(settings.threads, started),
             journal,
             commits: Apart::default(),

@@ -27,6 +27,9 @@ pub(crate) enum Error {
     /// Never sent: the executor runs the command again in the next turn.
     #[error("ERR the key is not ready")]
     NotYet,
+    /// Never sent: the executor runs the command again shortly.
+    #[error("ERR the command is held back")]
+    HeldBack,
     /// Never sent: the connection waits for a key. See [`crate::blocking`].
     #[error("ERR the command is blocked")]
     Blocked,
@@ -39,6 +42,11 @@ pub(crate) enum Error {
 }
 
 impl Error {
+    /// Whether the command has not run, and is going to be tried again.
+    pub fn is_postponement(&self) -> bool {
+        matches!(self, Error::NeedsRoom(_) | Error::NotYet | Error::HeldBack)
+    }
+
     /// An error made of these parts, the first of which starts with its code.
     pub fn quoting(parts: &[&[u8]]) -> Error {
         Error::Quoting(parts.concat().into())

@@ -23,6 +23,7 @@ mod memory;
 mod monitor;
 mod post;
 mod pubsub;
+mod scripting;
 mod stats;
 #[cfg(test)]
 mod testing;

@@ -78,6 +78,9 @@ enum Wait {
 pub(crate) struct Held<S: Lock, T: Lock> {
     shards: &'static [S],
     token: &'static T,
+    /// The token, while it is kept for scripts.
+    kept_token: Option<T::Guard>,
+    token_is_stuck: bool,
     guards: Box<[Option<S::Guard>]>,
     taken: Vec<usize>,
     /// Shards for which the last wait was in vain. They are not waited for again, or a worker with many connections
@@ -95,6 +98,8 @@ impl<S: Lock, T: Lock> Held<S, T> {
         Held {
             shards,
             token,
+            kept_token: None,
+            token_is_stuck: false,
             guards: shards.iter().map(keep).collect(),
             taken: Vec::new(),
             stuck: ShardSet::default(),
@@ -147,8 +152,44 @@ impl<S: Lock, T: Lock> Held<S, T> {
             return true;
         }
         let wanted = wanted();
+        if self.kept_token.is_some() {
+            return self.take_each(wanted, Wait::Briefly);
+        }
         self.take_each(wanted, Wait::No)
-            || self.token.try_briefly().is_some_and(|_token| self.take_each(wanted, Wait::Briefly))
+            || self.take_token().is_some_and(|_token| self.take_each(wanted, Wait::Briefly))
+    }
+
+    fn take_token(&mut self) -> Option<T::Guard> {
+        let token = if self.token_is_stuck { self.token.try_now() } else { self.token.try_briefly() };
+        self.token_is_stuck = token.is_none();
+        token
+    }
+
+    /// Takes the token until [`Self::drop_token`], while no shard is held. False means that it is busy.
+    #[inline]
+    pub fn keep_token(&mut self) -> bool {
+        debug_assert!(self.taken.is_empty());
+        if self.kept_token.is_none() {
+            self.kept_token = self.take_token();
+        }
+        self.kept_token.is_some()
+    }
+
+    #[inline]
+    pub fn drop_token(&mut self) {
+        self.kept_token = None;
+    }
+
+    /// For the keeper of the token: locks more shards. If one is busy, it keeps those that it has.
+    #[inline]
+    pub fn lock_more(&mut self, wanted: impl FnOnce() -> ShardSet) -> bool {
+        debug_assert!(self.kept_token.is_some());
+        self.alone || wanted().iter().all(|shard| self.guards[shard].is_some() || self.take(shard, Wait::Briefly))
+    }
+
+    /// Gives away all that is held. To what is left, those shards and the token are busy.
+    pub fn set_aside(&mut self) -> Self {
+        std::mem::replace(self, Held::new(self.shards, self.token, false))
     }
 
     fn take_each(&mut self, wanted: ShardSet, wait: Wait) -> bool {
@@ -271,6 +312,21 @@ mod tests {
         held.release();
     }
 
+    fn script(held: &mut Model, first: usize, second: usize) {
+        let only = |shard| {
+            let mut wanted = ShardSet::default();
+            wanted.insert(shard);
+            move || wanted
+        };
+        assert!(held.keep_token() && held.lock_all(only(first)));
+        *held.get_mut(first) -= 1;
+        assert!(held.lock_more(only(second)));
+        *held.get_mut(second) += 1;
+        held.release();
+        transfer(held, first, second);
+        held.drop_token();
+    }
+
     fn audit(held: &mut Model) {
         assert!(held.lock_all(|| ShardSet::all(3)));
         assert_eq!((0..3).map(|shard| held.get(shard)).sum::<i32>(), 0);
@@ -297,6 +353,11 @@ mod tests {
     #[test]
     fn workers_that_keep_the_rule_never_deadlock_or_see_half_a_command() {
         explore(&[|held| transfer(held, 0, 2), |held| transfer(held, 2, 1), audit, reach_back, seize]);
+    }
+
+    #[test]
+    fn scripts_that_lock_in_any_order_never_deadlock_or_are_seen_half_done() {
+        explore(&[|held| script(held, 2, 0), |held| script(held, 0, 2), |held| transfer(held, 2, 1), audit, seize]);
     }
 
     #[test]

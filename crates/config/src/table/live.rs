@@ -33,6 +33,8 @@ macro_rules! settings {
             $($(#[$doc])* pub $field: $type,)+
             /// The `user` directives, in order.
             pub(crate) users: Vec<Declaration>,
+            /// The `rename-command` directives, in order.
+            pub renames: Vec<Declaration>,
             /// Rises whenever a TLS directive is set, even to the value that it had: its file may have changed.
             pub tls_revision: u64,
             /// The absolute path of the configuration file.
@@ -53,12 +55,17 @@ macro_rules! settings {
             },
         )+
             Directive { class: Class::Listed(|settings| &mut settings.users), ..directive(USER, Words, "").action() },
+            Directive {
+                class: Class::Listed(|settings| &mut settings.renames),
+                ..directive("rename-command", Words, "").action()
+            },
         ];
 
         fn blank(started_in: PathBuf) -> Settings {
             Settings {
                 $($field: Default::default(),)+
                 users: Vec::new(),
+                renames: Vec::new(),
                 tls_revision: 0,
                 file: None,
                 inert: BTreeMap::new(),

@@ -28,8 +28,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     directive("sentinel", Words, "").action()
         .only_if(never, "Sentinel mode", "remove the directive"),
 
-    directive("rename-command", Words, "").action()
-        .only_if(never, "renaming or hiding of commands", "remove the directive"),
     directive("unixsocketgroup", Text, "").immutable()
         .only_if(empty, "choice of the socket's group", "set unixsocketgroup to \"\""),
     directive("socket-mark-id", Integer(0, u32::MAX as i64), "0").immutable()

@@ -146,13 +146,7 @@ fn bad_values_name_their_directive() {
 
 #[test]
 fn errors_never_show_a_password() {
-    for line in [
-        "requirepass hunter2 hunter2",
-        "requirepass \"hunter2",
-        "requirepas hunter2",
-        "requirepass=hunter2",
-        "rename-command CONFIG hunter2",
-    ] {
+    for line in ["requirepass hunter2 hunter2", "requirepass \"hunter2", "requirepas hunter2", "requirepass=hunter2"] {
         let error = Site::with_conf(line).load(&[]).unwrap_err();
         assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
     }
@@ -171,7 +165,6 @@ fn asking_for_missing_safety_stops_the_start() {
         "save \"\"\nsave 900 1",
         "slaveof 127.0.0.1 6379",
         "min-slaves-to-write 1",
-        "rename-command FLUSHALL \"\"",
         "cluster-enabled yes",
         "loadmodule json.so",
         "shutdown-on-sigterm now save",

@@ -47,6 +47,8 @@ bitflags! {
         const SECRET = 1 << 26;
         /// It writes no key itself, but `CLIENT PAUSE WRITE` holds it back and a read-only script may not call it.
         const MAY_REPLICATE = 1 << 27;
+        /// Room is made before it runs. This follows from `DENYOOM`, unless what it adds is not data.
+        const ADDS_DATA = 1 << 28;
     }
 
     /// ACL categories, in the order in which `COMMAND` lists them. Those that follow from flags need no declaring.

@@ -1,7 +1,9 @@
 //! Finding a command by its name.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use config::Declaration;
 use resp::Args;
 
 use super::{Categories, Command, Flags, KeySpec, Search};
@@ -17,6 +19,8 @@ struct Slot {
     /// The name's length, if that and the word are all there is to it. Otherwise one that no name has.
     plain_len: usize,
     command: Option<&'static Command>,
+    /// What clients call it.
+    name: &'static [u8],
 }
 
 pub(crate) struct Table {
@@ -70,8 +74,27 @@ fn complete(declared: &Command, group: &'static str, next_id: &mut usize) -> Com
             Search::Counted | Search::CountedPairs | Search::Streams | Search::After(_) | Search::Patterns
         )
     };
-    let flags = declared.flags | if declared.keys.iter().any(moves) { Flags::MOVABLEKEYS } else { Flags::empty() };
+    let mut flags = declared.flags;
+    flags.set(Flags::MOVABLEKEYS, declared.keys.iter().any(moves));
+    flags.set(
+        Flags::ADDS_DATA,
+        declared.is(Flags::DENYOOM) && !categories.intersects(Categories::PUBSUB | Categories::SCRIPTING),
+    );
     Command { flags, categories, subcommands, group, id: *next_id - 1, ..declared.clone() }
+}
+
+/// The names are in lower case.
+fn slots_for(named: impl Iterator<Item = (&'static [u8], &'static Command)>) -> Box<[Slot; 1 << SLOT_BITS]> {
+    let mut slots = Box::new([Slot::default(); 1 << SLOT_BITS]);
+    for (name, command) in named {
+        let word = fold(name);
+        let free = (home(word)..).map(|slot| slot % slots.len()).find(|&slot| slots[slot].command.is_none());
+        let is_plain = (3..=8).contains(&name.len()) && name.iter().all(u8::is_ascii_lowercase);
+        let plain_len = if is_plain { name.len() } else { usize::MAX };
+        slots[free.expect("there are more slots than commands")] =
+            Slot { word, plain_len, command: Some(command), name };
+    }
+    slots
 }
 
 impl Table {
@@ -85,17 +108,26 @@ impl Table {
         let commands = &*commands;
         let mut all: Vec<_> = commands.iter().flat_map(|command| command.subcommands.iter().chain([command])).collect();
         all.sort_by_key(|command| command.id);
+        Table { commands, all, slots: slots_for(commands.iter().map(|command| (command.name.as_bytes(), command))) }
+    }
 
-        let mut slots = Box::new([Slot::default(); 1 << SLOT_BITS]);
-        for command in commands {
-            let word = fold(command.name.as_bytes());
-            let free = (home(word)..).map(|slot| slot % slots.len()).find(|&slot| slots[slot].command.is_none());
-            let is_plain =
-                (3..=8).contains(&command.name.len()) && command.name.bytes().all(|byte| byte.is_ascii_lowercase());
-            let plain_len = if is_plain { command.name.len() } else { usize::MAX };
-            slots[free.expect("there are more slots than commands")] = Slot { word, plain_len, command: Some(command) };
+    /// The same commands, under the names that `rename-command` gives them. An error quotes no name, since a new one
+    /// serves as a password.
+    pub fn renamed(&'static self, renames: &[Declaration]) -> Result<&'static Table, String> {
+        if renames.is_empty() {
+            return Ok(self);
         }
-        Table { commands, all, slots }
+        let mut named: BTreeMap<&[u8], _> = self.commands.iter().map(|it| (it.name.as_bytes(), it)).collect();
+        for Declaration { place, words } in renames {
+            let failed = |why: &str| format!("{place}: 'rename-command': {why}");
+            let [old, new] = &words[..] else { return Err(failed("wrong number of arguments")) };
+            let command = named.remove(&old.to_ascii_lowercase()[..]).ok_or_else(|| failed("no such command"))?;
+            if !new.is_empty() && named.insert(new.to_ascii_lowercase().leak(), command).is_some() {
+                return Err(failed("another command has that name"));
+            }
+        }
+        let slots = slots_for(named.into_iter());
+        Ok(Box::leak(Box::new(Table { commands: self.commands, all: self.all.clone(), slots })))
     }
 
     /// The command of that name, in any letter case.
@@ -104,10 +136,10 @@ impl Table {
         let word = fold(name);
         let mut slot = home(word);
         loop {
-            let Slot { word: found, plain_len, command } = self.slots[slot % self.slots.len()];
-            let spelt = command?.name;
-            if found == word && (plain_len == name.len() || spelt.as_bytes().eq_ignore_ascii_case(name)) {
-                return command;
+            let held = &self.slots[slot % self.slots.len()];
+            let command = held.command?;
+            if held.word == word && (held.plain_len == name.len() || held.name.eq_ignore_ascii_case(name)) {
+                return Some(command);
             }
             slot += 1;
         }
@@ -124,5 +156,38 @@ impl Table {
 impl Command {
     pub fn subcommand(&self, name: &[u8]) -> Option<&'static Command> {
         self.subcommands.iter().find(|sub| sub.name.as_bytes()[self.name.len() + 1..].eq_ignore_ascii_case(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Rig;
+
+    fn renamed(pairs: &[[&str; 2]]) -> Result<&'static Table, String> {
+        let args = pairs.iter().flat_map(|&[old, new]| ["--rename-command", old, new]);
+        TABLE.renamed(&config::load(&args.map(Into::into).collect::<Vec<_>>()).unwrap().renames)
+    }
+
+    #[test]
+    fn a_renamed_command_answers_only_to_its_new_name_and_to_rules_by_its_old_one() {
+        let mut rig = Rig::new("--rename-command CONFIG Set-Up-2");
+        assert!(rig.call("CONFIG GET hz").starts_with("-ERR unknown command"));
+        assert_eq!(rig.call("SET-up-2 GET hz"), "*2 $2 hz $2 10");
+        assert!(rig.call("ACL SETUSER default -config\nset-up-2 GET hz").starts_with("+OK -NOPERM"));
+    }
+
+    #[test]
+    fn an_empty_name_removes_a_command_and_frees_its_name() {
+        let table = renamed(&[["flushall", ""], ["DEL", ""], ["unlink", "del"]]).unwrap();
+        let found = ["flushall", "", "unlink", "del"].map(|name| table.named(name.as_bytes()).map(|it| it.name));
+        assert_eq!(found, [None, None, None, Some("unlink")]);
+    }
+
+    #[test]
+    fn a_rename_needs_a_command_and_a_free_name() {
+        let error = |pair| renamed(&[pair]).err().unwrap();
+        assert_eq!(error(["nosuch", "hunter2"]), "command line, argument 1: 'rename-command': no such command");
+        assert!(error(["get", "SET"]).ends_with("another command has that name"));
     }
 }

@@ -137,7 +137,7 @@ fn whoami(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 fn dryrun(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let user = cx.engine.acl.user(&args[2]).ok_or_else(|| naming("ERR User", &args[2], " not found"))?;
     let call = args.skip(3);
-    let command = TABLE.resolve(call).ok_or_else(|| naming("ERR Command", &call[0], " not found"))?;
+    let command = cx.engine.table.resolve(call).ok_or_else(|| naming("ERR Command", &call[0], " not found"))?;
     if !command.accepts(call.len()) {
         return Err(Error::Arity(command.name));
     }

@@ -32,6 +32,7 @@ mod object;
 mod process;
 mod pubsub;
 mod scan;
+mod scripts;
 mod sets;
 mod sort;
 mod sorted_sets;
@@ -78,6 +79,8 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("generic", dump::COMMANDS),
     ("server", databases::COMMANDS),
     ("transactions", transactions::COMMANDS),
+    ("scripting", scripts::COMMANDS),
+    ("scripting", scripts::functions::COMMANDS),
     ("pubsub", pubsub::COMMANDS),
     ("connection", connection::COMMANDS),
     ("connection", client::COMMANDS),

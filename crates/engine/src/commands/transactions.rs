@@ -5,7 +5,6 @@ use resp::Args;
 use crate::command::{Command, KeySpec, Scope, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
-use crate::executor::call_queued;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("multi", 1, multi)
@@ -52,7 +51,7 @@ fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
         cx.reply.null_array();
     } else {
         cx.reply.array(transaction.queue.len());
-        call_queued(cx, &transaction.queue);
+        cx.call_queued(transaction.queue);
     }
     Ok(())
 }

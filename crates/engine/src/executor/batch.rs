@@ -308,6 +308,7 @@ impl Executor {
         if monopoly {
             self.keys.share();
         }
+        self.keys.drop_token();
         self.meter.stop();
         batch.parsed.clear();
         batch.shares.clear();

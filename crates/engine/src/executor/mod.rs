@@ -4,6 +4,8 @@ mod aims;
 mod batch;
 mod chores;
 mod dispatch;
+mod nested;
+mod screen;
 
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,10 +13,9 @@ use std::time::Duration;
 
 use self::batch::Batch;
 use self::chores::Chores;
-pub(crate) use self::dispatch::call_queued;
 use crate::blocking::Timers;
 use crate::client::Spares;
-use crate::command::{TABLE, Table};
+use crate::command::Table;
 use crate::engine::Engine;
 use crate::keyspace::Keyspace;
 use crate::stats::{Counter, Meter};
@@ -50,7 +51,7 @@ impl Executor {
             meter: Meter::new(engine, worker),
             chores: Chores::default(),
             timers: Timers::new(),
-            table: &TABLE,
+            table: engine.table,
             batch: Batch::default(),
             input_spares: Spares::default(),
             reply_spares: Spares::default(),

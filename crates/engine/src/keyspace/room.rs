@@ -127,6 +127,30 @@ impl Keyspace {
         if bytes > self.limits.data {
             return self.refuse(Trouble::TooLarge(bytes as usize));
         }
+        match self.free_for(bytes) {
+            Room::Refused => self.refuse(Trouble::Full),
+            room => room,
+        }
+    }
+
+    /// Makes up, with no shard locked, for what earlier scripts have written. This one may write nothing, so it is too
+    /// early to count a refusal.
+    #[inline]
+    pub fn admit_script(&mut self) -> Room {
+        let room = if self.excess() <= 0 { Room::Made } else { self.free_for(1) };
+        if room == Room::Made {
+            self.books.grown = 0;
+        }
+        room
+    }
+
+    pub fn refuse_script(&mut self) -> Error {
+        self.refuse(Trouble::Full);
+        Error::OutOfMemory
+    }
+
+    #[inline]
+    fn free_for(&mut self, bytes: i64) -> Room {
         // Far over the limit, a write frees its own size twice and leaves the rest to the background. It also pays for
         // the write before it, which may have added far more than it took to send.
         match self
@@ -134,7 +158,6 @@ impl Keyspace {
         {
             Room::Refused if self.data() <= self.limits.data => Room::Made,
             _ if self.excess() + bytes <= 0 => Room::Made,
-            Room::Refused => self.refuse(Trouble::Full),
             room => room,
         }
     }

@@ -19,6 +19,9 @@ const CEILING_PERCENT: u64 = 85;
 const PROGRAM_MEMORY: u64 = 8 << 20;
 /// Below this, as in Redis, `maxmemory-clients` would leave no room for the client that could raise it.
 const MIN_CLIENTS_LIMIT: u64 = 128 * 1024;
+/// Enough for everyday scripts, and for one that handles the longest string.
+const MIN_SCRIPT_LIMIT: u64 = 2 << 20;
+const MAX_SCRIPT_LIMIT: u64 = 2 << 30;
 
 /// Bytes that each account may hold under some settings.
 #[derive(Clone, Copy, Debug)]
@@ -135,12 +138,13 @@ pub(crate) struct Statement {
     pub clients: usize,
     /// Large values that have been changed or deleted and are still being read.
     pub frozen: usize,
+    pub scripts: usize,
     pub peak: usize,
 }
 
 impl Statement {
     pub fn total(&self) -> usize {
-        self.startup + self.data + self.clients
+        self.startup + self.data + self.clients + self.scripts
     }
 }
 
@@ -151,6 +155,12 @@ impl Engine {
         self.accounts.clients.0.load(Relaxed).max(0) as usize + self.pool.frozen()
     }
 
+    /// What the interpreters may hold now: a quarter of what the process has to spare.
+    pub(crate) fn script_limit(&self) -> usize {
+        let held = (self.accounts.data() + self.pool.paged()).max(0) as u64 + self.client_memory() as u64;
+        (self.machine.process_bound.saturating_sub(held) / 4).clamp(MIN_SCRIPT_LIMIT, MAX_SCRIPT_LIMIT) as usize
+    }
+
     /// The accounts as workers have published them.
     pub(crate) fn statement(&self) -> Statement {
         let mut statement = Statement {
@@ -158,6 +168,7 @@ impl Engine {
             data: (self.accounts.data() + self.pool.paged()).max(0) as usize,
             clients: self.client_memory(),
             frozen: self.pool.frozen(),
+            scripts: self.scripts.figures.sizes().iter().sum(),
             peak: self.accounts.peak.load(Relaxed),
         };
         if statement.total() > statement.peak {

@@ -26,6 +26,16 @@ const MAX_STEADY_BYTES: usize = 16 * 1024;
 /// In one of so many batches no run is mixed, which keeps the means up to date.
 const BATCHES_PER_SAMPLE: u32 = 16;
 
+/// Scripts make up error codes of their own, each of which becomes a field of `INFO`.
+const MAX_ERROR_CODES: usize = 128;
+const MAX_CODE_LENGTH: usize = 32;
+
+fn code_of(error: &[u8]) -> String {
+    let Some(end) = error.iter().take(MAX_CODE_LENGTH).position(|&byte| byte == b' ') else { return "ERR".into() };
+    let tame = |&byte: &u8| if byte.is_ascii_graphic() && !b"#:".contains(&byte) { byte.into() } else { '_' };
+    error[..end].iter().map(tame).collect()
+}
+
 #[derive(Clone, Copy)]
 struct Run {
     command: usize,
@@ -184,13 +194,22 @@ impl Meter {
     pub fn fail(&self, command: Option<&Command>, ran: bool, error: Error, reply: &mut Reply) {
         let text = error.into_bytes();
         reply.error(&text);
-        let code = String::from_utf8_lossy(text.split(|&byte| byte == b' ').next().unwrap_or_default());
         let mut tally = self.engine.stats.workers[self.worker].0.lock();
         tally.counters[Counter::ErrorReplies] += 1;
-        *tally.errors.entry(code.into_owned()).or_default() += 1;
+        let mut code = code_of(&text);
+        if tally.errors.len() >= MAX_ERROR_CODES && !tally.errors.contains_key(&code) {
+            code = "ERRORSTATS_OVERFLOW".into();
+        }
+        *tally.errors.entry(code).or_default() += 1;
         if let Some(stats) = command.map(|command| tally.command(command.id)) {
             *(if ran { &mut stats.failed } else { &mut stats.rejected }) += 1;
         }
+    }
+
+    /// Replies with an error that was counted when a call inside this command met it.
+    pub fn pass_on(&self, command: &Command, text: &[u8], reply: &mut Reply) {
+        reply.error(text);
+        self.engine.stats.workers[self.worker].0.lock().command(command.id).failed += 1;
     }
 
     /// Lets other workers, and `INFO`, see all that this one has counted.

@@ -8,6 +8,7 @@ mod differential;
 mod events;
 mod incidents;
 mod pubsub;
+mod scripts;
 mod start_up;
 mod support;
 mod threads;

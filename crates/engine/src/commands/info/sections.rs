@@ -7,10 +7,13 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::utsname::uname;
 
 use super::Page;
+use crate::acl::Reason;
 use crate::command::TABLE;
 use crate::commands::process::wall_clock;
 use crate::commands::survey::{Footprint, Survey};
 use crate::context::Context;
+use crate::pubsub::Topic;
+use crate::scripting::Figures;
 use crate::stats::Counter;
 use crate::{PLIMSOLL_VERSION, REDIS_VERSION};
 
@@ -26,7 +29,7 @@ pub(super) fn server(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     page.field("multiplexing_api", engine.machine.io_backend);
     page.field("process_id", process::id());
     page.field("run_id", &engine.run_id);
-    page.field("tcp_port", settings.port);
+    page.field("tcp_port", if settings.port == 0 { settings.tls_port } else { settings.port });
     page.field("server_time_usec", wall_clock().as_micros());
     let uptime = cx.keys.now.since(engine.started).max(0) / 1000;
     page.field("uptime_in_seconds", uptime);
@@ -43,8 +46,8 @@ pub(super) fn clients(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     page.field("connected_clients", all.len());
     page.field("maxclients", cx.keys.settings.maxclients);
     page.field("blocked_clients", all.iter().filter(|client| client.is_blocked()).count());
-    page.field("tracking_clients", 0);
-    page.field("pubsub_clients", 0);
+    page.field("tracking_clients", cx.engine.tracking.clients());
+    page.field("pubsub_clients", cx.engine.pubsub.clients());
     page.field("watching_clients", all.iter().filter(|client| client.gauges.watches.get() > 0).count());
     page.field("clients_in_timeout_table", all.iter().filter(|client| client.is_blocked_with_timeout()).count());
     page.field("total_blocking_keys", cx.engine.blocking.0.keys.load(Relaxed));
@@ -62,6 +65,7 @@ pub(super) fn memory(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
     page.field("used_memory_dataset", footprint.dataset);
     page.field("used_memory_dataset_perc", format_args!("{:.2}%", footprint.dataset_percent()));
     page.size("total_system_memory", machine.memory);
+    scripts(page, &cx.engine.scripts.figures);
     page.field("process_memory_bound", machine.process_bound);
     page.size("maxmemory", keys.settings.maxmemory);
     page.field("maxmemory_policy", keys.settings.maxmemory_policy.name());
@@ -80,6 +84,20 @@ pub(super) fn memory(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
     page.field("mem_leases", (usage.brief_leases + usage.long_leases).max(0));
     page.field("leases", survey.total().leases);
     page.field("lazyfree_pending_objects", survey.garbage_keys);
+}
+
+fn scripts(page: &mut Page, figures: &Figures) {
+    let [script_vm, script_index, function_vm, function_code] = figures.sizes();
+    page.size("used_memory_lua", script_vm as u64);
+    page.field("used_memory_vm_eval", script_vm);
+    page.field("used_memory_scripts_eval", script_index);
+    page.field("number_of_cached_scripts", figures.scripts.load(Relaxed));
+    page.field("number_of_functions", figures.functions.load(Relaxed));
+    page.field("number_of_libraries", figures.libraries.load(Relaxed));
+    page.field("used_memory_vm_functions", function_vm);
+    page.size("used_memory_vm_total", (script_vm + function_vm) as u64);
+    page.field("used_memory_functions", function_code);
+    page.size("used_memory_scripts", (script_index + function_code) as u64);
 }
 
 pub(super) fn persistence(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
@@ -126,8 +144,22 @@ pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     let (total, current) = cx.engine.accounts.exceeded_millis(now);
     page.field("total_eviction_exceeded_time", total);
     page.field("current_eviction_exceeded_time", current);
-    page.field("pubsub_channels", 0);
-    page.field("pubsub_patterns", 0);
+    page.field("pubsub_channels", cx.engine.pubsub.count(Topic::Channel));
+    page.field("pubsub_patterns", cx.engine.pubsub.count(Topic::Pattern));
+    page.field("pubsubshard_channels", cx.engine.pubsub.count(Topic::ShardChannel));
+    page.field("tracking_total_keys", cx.engine.tracking.total_keys());
+    page.field("tracking_total_items", cx.engine.tracking.total_items());
+    page.field("tracking_total_prefixes", cx.engine.tracking.total_prefixes());
+    page.field("evicted_scripts", cx.engine.scripts.figures.evicted_scripts.load(Relaxed));
+    for (name, reason) in [
+        ("auth", Reason::Auth),
+        ("cmd", Reason::Command),
+        ("key", Reason::Key),
+        ("channel", Reason::Channel),
+        ("tls_cert", Reason::Certificate),
+    ] {
+        page.field(format_args!("acl_access_denied_{name}"), cx.engine.acl.log.lock().denials(reason));
+    }
 }
 
 pub(super) fn replication(page: &mut Page, _: &mut Context<'_>, _: &Survey) {

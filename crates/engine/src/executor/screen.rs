@@ -1,0 +1,178 @@
+//! The way of a command that is not plain: it may be refused, held back, queued, muted or watched.
+
+use std::time::Instant;
+
+use resp::{Args, OwnedArgs};
+
+use super::dispatch::{Call, Halt};
+use crate::acl::Place;
+use crate::client::{Pause, Replies};
+use crate::command::{Command, Flags, Scope, Table};
+use crate::context::Context;
+use crate::error::{Error, Outcome, excerpt};
+use crate::keyspace::Room;
+
+/// How much of a client's words an error quotes.
+const QUOTED: usize = 128;
+
+impl Context<'_> {
+    #[inline(never)]
+    pub(super) fn dispatch_with_care(&mut self, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
+        let halt = if self.session.replies == Replies::On {
+            self.screen(call, turn_began)
+        } else {
+            self.muted(call, turn_began)
+        };
+        self.deliver_after_reply();
+        self.review_plainness();
+        halt.or_else(|| self.session.must_send_first(self.reply).then_some(Halt::Yield))
+    }
+
+    /// Runs a command under `CLIENT REPLY OFF` or `SKIP`.
+    #[cold]
+    fn muted(&mut self, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
+        let (mode, mut draft) = (self.session.replies, self.reply.draft());
+        let halt = self.with_reply(&mut draft, |cx| cx.screen(call, turn_began));
+        if let Some(unfinished) = &mut self.session.unfinished {
+            unfinished.muted = true;
+        }
+        if let Some(sleeper) = &mut self.session.sleeper {
+            sleeper.muted = true;
+        }
+        self.reply.protocol = draft.protocol;
+        let skips_again = call.parsed.command.is_some_and(|command| command.name == "client|reply");
+        // A subscription is confirmed by messages rather than by a reply.
+        let is_pushed = |command: &Command| {
+            command.name.ends_with("subscribe") && matches!(draft.unsent().next(), Some([b'*' | b'>', ..]))
+        };
+        if self.session.replies == Replies::On || call.parsed.command.is_some_and(is_pushed) {
+            self.reply.append(draft);
+        }
+        if self.session.replies == Replies::Skip
+            && mode == Replies::Skip
+            && !skips_again
+            && !matches!(halt, Some(Halt::Retry | Halt::Park))
+        {
+            self.session.replies = Replies::On;
+        }
+        halt
+    }
+
+    pub(super) fn with_reply<T>(&mut self, reply: &mut resp::Reply, work: impl FnOnce(&mut Context<'_>) -> T) -> T {
+        work(&mut Context { engine: self.engine, keys: self.keys, reply, session: self.session, meter: self.meter })
+    }
+
+    /// Refuses, holds back or queues a command, or else calls it.
+    #[inline(never)]
+    fn screen(&mut self, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
+        let Some(command) = call.parsed.command else {
+            // A web page can make a browser send an HTTP request here, with commands in its body.
+            if [&b"post"[..], b"host:"].iter().any(|word| call.args()[0].eq_ignore_ascii_case(word)) {
+                return Some(Halt::Quit);
+            }
+            self.session.last_command = None;
+            return self.reject(None, unknown(self.engine.table, call.args()));
+        };
+        self.session.last_command = Some(command);
+        if !command.accepts(call.args().len()) {
+            return self.reject(Some(command), Error::Arity(command.name));
+        }
+        if let Err(error) = self.check_rights(command, call.args()) {
+            return self.reject(Some(command), error);
+        }
+        let runs_queue = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
+        const WRITES: Flags = Flags::WRITE.union(Flags::MAY_REPLICATE);
+        // A script's handler knows better whether it writes.
+        let is_script = command.scope == Scope::Script && !command.is(Flags::WRITE);
+        let writes = || command.is(WRITES) && !is_script || runs_queue.is_some_and(|queued| queued.has(WRITES));
+        if self.keys.pause == Pause::All || self.keys.pause == Pause::Writes && writes() {
+            return Some(Halt::Park);
+        }
+        if let Some(bytes) = runs_queue.filter(|queued| !queued.doomed).map(|queued| queued.written_bytes) {
+            let room =
+                if bytes == 0 { Room::Made } else { self.keys.admit_transaction(bytes, &mut self.session.claim) };
+            if room != Room::Made {
+                return self.without_room(command, room);
+            }
+        }
+        if self.session.transaction.is_none() || command.is(Flags::UNQUEUED) {
+            let is_tracked = self.session.tracker.is_on();
+            if is_tracked {
+                self.begin_tracked();
+            }
+            let halt = self.call::<true>(command, call, turn_began);
+            if is_tracked {
+                self.end_tracked(command, !matches!(halt, Some(Halt::Retry | Halt::Park)) && !self.session.is_pinned);
+            }
+            return halt;
+        }
+        if command.is(Flags::NO_MULTI) {
+            return self.reject(Some(command), Error::Said("ERR Command not allowed inside a transaction"));
+        }
+        if command.is(Flags::ADDS_DATA) && self.keys.is_exhausted() {
+            return self.reject(Some(command), Error::OutOfMemory);
+        }
+        let (transaction, args) = (self.session.transaction.as_mut()?, OwnedArgs::from(call.args()));
+        transaction.bytes += args.memory();
+        transaction.written_bytes += if command.is(Flags::ADDS_DATA) { args.memory() } else { 0 };
+        transaction.large_bytes += args.large_bytes();
+        transaction.queue.push((command, args));
+        self.reply.status("QUEUED");
+        None
+    }
+
+    fn check_rights(&mut self, command: &Command, args: Args<'_>) -> Outcome {
+        let identity = &self.session.identity;
+        if !identity.is_unrestricted() && !command.is(Flags::NO_AUTH) {
+            if !identity.is_authenticated() {
+                return Err(Error::NoAuth);
+            }
+            self.authorize(
+                command,
+                args,
+                if self.session.transaction.is_some() { Place::Queue } else { Place::TopLevel },
+            )?;
+        }
+        if self.session.is_monitor || !self.session.subscriptions.is_empty() {
+            self.check_listener(command)?;
+        }
+        if command.is(Flags::ALLOW_BUSY) { Ok(()) } else { self.engine.scripts.check_not_busy() }
+    }
+
+    #[cold]
+    pub(super) fn reject(&mut self, command: Option<&Command>, mut error: Error) -> Option<Halt> {
+        if command.is_some_and(|command| command.scope == Scope::Transaction) {
+            self.end_transaction();
+            let text = error.into_bytes();
+            let reason = text.strip_prefix(b"ERR ").unwrap_or(&text);
+            error = Error::quoting(&[b"EXECABORT Transaction discarded because of: ", reason]);
+        } else if let Some(transaction) = &mut self.session.transaction {
+            transaction.doomed = true;
+        }
+        self.session.claim = None;
+        self.meter.fail(command, false, error, self.reply);
+        None
+    }
+}
+
+fn unknown(table: &Table, args: Args<'_>) -> Error {
+    if let Some(container) = table.named(&args[0]) {
+        let name = container.name.to_uppercase();
+        return Error::quoting(&[
+            b"ERR unknown subcommand '",
+            excerpt(&args[1], QUOTED),
+            b"'. Try ",
+            name.as_bytes(),
+            b" HELP.",
+        ]);
+    }
+    let mut quoted = Vec::new();
+    for word in args.skip(1).iter() {
+        if quoted.len() >= QUOTED {
+            break;
+        }
+        quoted.extend([b"'", excerpt(word, QUOTED - quoted.len()), b"' "].concat());
+    }
+    let preamble: &[u8] = if quoted.is_empty() { b"'" } else { b"', with args beginning with: " };
+    Error::quoting(&[b"ERR unknown command '", excerpt(&args[0], QUOTED), preamble, &quoted])
+}
