@@ -13,7 +13,7 @@ use socket2::Socket;
 use tracing::{debug, warn};
 
 use crate::balance::Balancer;
-use crate::driver::{Driver, Event};
+use crate::driver::{Driver, Event, Intake};
 use crate::host::Process;
 use crate::mailbox::Letter;
 use crate::tls::{Greeted, Session, Transport};
@@ -34,7 +34,7 @@ struct Link {
     stalled: bool,
     /// The socket takes no more for now.
     blocked: bool,
-    paused: bool,
+    intake: Intake,
     /// The peer is gone. What it sent still runs, and the replies are dropped.
     broken: bool,
     /// It is on its way to another worker, and is not read meanwhile.
@@ -219,8 +219,9 @@ impl<D: Driver> Worker<D> {
         if !self.connections.contains(token) || !link.leaving || link.broken {
             return;
         }
-        let Some((socket, session)) =
-            (link.paused && self.connections[token].is_movable()).then(|| self.transport.release(token)).flatten()
+        let Some((socket, session)) = (link.intake == Intake::Paused && self.connections[token].is_movable())
+            .then(|| self.transport.release(token))
+            .flatten()
         else {
             return self.leaving.push(token);
         };
@@ -274,11 +275,15 @@ impl<D: Driver> Worker<D> {
             self.transport.close(token);
             return self.forget(token);
         }
-        if link.paused == (!link.leaving && self.executor.may_read(connection, link.blocked)) {
-            link.paused = !link.paused;
-            self.transport.set_reading(token, !link.paused);
+        let intake = if !link.leaving && self.executor.may_read(connection, link.blocked) {
+            connection.read_limit().map_or(Intake::Freely, |limit| Intake::Once(limit as u32))
+        } else {
+            Intake::Paused
+        };
+        if mem::replace(&mut link.intake, intake) != intake || matches!(intake, Intake::Once(_)) {
+            self.transport.set_intake(token, intake);
         }
-        if (link.blocked || link.paused) && !mem::replace(&mut link.stalled, true) {
+        if (link.blocked || intake == Intake::Paused) && !mem::replace(&mut link.stalled, true) {
             self.stalled.push(token);
         }
         if connection.status() == Status::Parked && !mem::replace(&mut link.parked, true) {

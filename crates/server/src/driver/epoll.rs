@@ -8,7 +8,7 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use socket2::Socket;
 
-use super::{Driver, Event, Payload, place_for, send_now};
+use super::{Driver, Event, Intake, Payload, place_for, send_now};
 
 const BELL: Token = Token(usize::MAX);
 const EVENTS: usize = 128;
@@ -16,7 +16,7 @@ const READ_SIZE: usize = 64 * 1024;
 
 struct Source {
     socket: Socket,
-    reading: bool,
+    intake: Intake,
     /// Events are edge-triggered, so the driver remembers that there is more to read.
     readable: bool,
     /// The peer has shut down, so a short read is not yet the last.
@@ -57,7 +57,7 @@ impl Driver for Epoll {
 
     fn add(&mut self, token: usize, socket: Socket) -> io::Result<()> {
         self.poll.registry().register(&mut SourceFd(&socket.as_raw_fd()), Token(token), Interest::READABLE)?;
-        let source = Source { socket, reading: true, readable: false, hung_up: false, blocked: false };
+        let source = Source { socket, intake: Intake::Paused, readable: false, hung_up: false, blocked: false };
         *place_for(&mut self.sources, token) = Some(source);
         Ok(())
     }
@@ -75,9 +75,9 @@ impl Driver for Epoll {
         Some(source.socket)
     }
 
-    fn set_reading(&mut self, token: usize, reading: bool) {
+    fn set_intake(&mut self, token: usize, intake: Intake) {
         let source = self.source(token);
-        source.reading = reading;
+        source.intake = intake;
         if source.readable && !self.to_read.contains(&token) {
             self.to_read.push(token);
         }
@@ -118,12 +118,20 @@ impl Driver for Epoll {
         }
         self.events = events;
         self.to_read.retain(|&token| {
-            let Some(source) = self.sources[token].as_mut().filter(|source| source.reading) else { return false };
-            let outcome = (&source.socket).read(&mut self.buffer);
-            source.readable = matches!(outcome, Ok(count) if count == READ_SIZE || count > 0 && source.hung_up);
+            let Some(source) = &mut self.sources[token] else { return false };
+            let size = match source.intake {
+                Intake::Paused => return false,
+                Intake::Once(limit) => READ_SIZE.min(limit as usize),
+                Intake::Freely => READ_SIZE,
+            };
+            let outcome = (&source.socket).read(&mut self.buffer[..size]);
+            source.readable = matches!(outcome, Ok(count) if count == size || count > 0 && source.hung_up);
             match outcome {
                 Ok(0) => report(token, Event::Ended),
-                Ok(count) => report(token, Event::Received(&mut self.buffer[..count])),
+                Ok(count) => {
+                    source.intake.note_read();
+                    report(token, Event::Received(&mut self.buffer[..count]));
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 Err(_) => report(token, Event::Failed),
             }

@@ -43,6 +43,25 @@ impl<Bytes> Event<Bytes> {
     }
 }
 
+/// How a socket is read.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Intake {
+    #[default]
+    Paused,
+    /// One read of at most so many bytes, and then a pause.
+    Once(u32),
+    Freely,
+}
+
+impl Intake {
+    #[inline]
+    fn note_read(&mut self) {
+        if *self != Intake::Freely {
+            *self = Intake::Paused;
+        }
+    }
+}
+
 /// Bytes to send.
 pub trait Payload {
     /// All of them, if they lie together.
@@ -76,7 +95,7 @@ pub trait Driver: Sized {
     /// [`Self::poll`] also waits for `bell`, which must outlive the driver.
     fn new(bell: BorrowedFd<'_>) -> io::Result<Self>;
 
-    /// Starts to read a non-blocking socket.
+    /// Takes a non-blocking socket, which is not read until [`Self::set_intake`] says so.
     fn add(&mut self, token: usize, socket: Socket) -> io::Result<()>;
 
     fn close(&mut self, token: usize);
@@ -84,8 +103,8 @@ pub trait Driver: Sized {
     /// Gives up a socket that is no longer being read, unless some of its input has yet to be reported.
     fn release(&mut self, token: usize) -> Option<Socket>;
 
-    /// Stops or resumes reading. What the kernel has already handed over may still arrive.
-    fn set_reading(&mut self, token: usize, reading: bool);
+    /// What the kernel has already handed over may still arrive.
+    fn set_intake(&mut self, token: usize, intake: Intake);
 
     /// Sends what each socket takes without waiting, and lists the outcomes. [`Event::Writable`] follows `WouldBlock`.
     fn send<'a, P: Payload + ?Sized + 'a>(

@@ -16,7 +16,7 @@ use rustix::net::SendFlags;
 use socket2::Socket;
 
 use super::receive_buffers::{self, ReceiveBuffers};
-use super::{Driver, Event, Payload, place_for, send_now};
+use super::{Driver, Event, Intake, Payload, place_for, send_now};
 
 const SUBMISSIONS: u32 = 256;
 const COMPLETIONS: u32 = 1024;
@@ -57,7 +57,7 @@ impl Tag {
 struct Source {
     socket: Option<Socket>,
     generation: u16,
-    reading: bool,
+    intake: Intake,
     /// Whether the kernel has a receive, or a wait for room, that has not ended.
     receiving: bool,
     awaiting_room: bool,
@@ -128,7 +128,13 @@ impl Uring {
         let entry = match operation {
             Operation::Receive => {
                 self.sources[token].receiving = true;
-                opcode::RecvMulti::new(self.descriptor(token), receive_buffers::GROUP).build()
+                match self.sources[token].intake {
+                    Intake::Once(limit) => {
+                        let receive = opcode::Recv::new(self.descriptor(token), std::ptr::null_mut(), limit);
+                        receive.buf_group(receive_buffers::GROUP).build().flags(squeue::Flags::BUFFER_SELECT)
+                    }
+                    _ => opcode::RecvMulti::new(self.descriptor(token), receive_buffers::GROUP).build(),
+                }
             }
             Operation::AwaitRoom => {
                 self.sources[token].awaiting_room = true;
@@ -143,7 +149,9 @@ impl Uring {
 
     /// Starts a receive if the token is being read and has none.
     fn resume(&mut self, token: usize) {
-        if let Source { reading: true, receiving: false, ended: false, .. } = self.sources[token] {
+        if let Source { intake: Intake::Once(_) | Intake::Freely, receiving: false, ended: false, .. } =
+            self.sources[token]
+        {
             self.start(Operation::Receive, token);
         }
     }
@@ -190,6 +198,7 @@ impl Uring {
         if let Some(id) = cqueue::buffer_select(completion.flags()) {
             let deliver = |bytes: &mut [u8]| {
                 if is_current && !bytes.is_empty() {
+                    self.sources[token].intake.note_read();
                     report(token, Event::Received(bytes));
                 }
             };
@@ -238,9 +247,7 @@ impl Driver for Uring {
 
     fn add(&mut self, token: usize, socket: Socket) -> io::Result<()> {
         self.register(token, socket.as_raw_fd())?;
-        let source = place_for(&mut self.sources, token);
-        (source.socket, source.reading) = (Some(socket), true);
-        self.start(Operation::Receive, token);
+        place_for(&mut self.sources, token).socket = Some(socket);
         Ok(())
     }
 
@@ -264,10 +271,10 @@ impl Driver for Uring {
         Some(socket)
     }
 
-    fn set_reading(&mut self, token: usize, reading: bool) {
+    fn set_intake(&mut self, token: usize, intake: Intake) {
         let source = &mut self.sources[token];
-        source.reading = reading;
-        if !reading && source.receiving {
+        let was_standing = std::mem::replace(&mut source.intake, intake) == Intake::Freely;
+        if source.receiving && (intake == Intake::Paused || was_standing && intake != Intake::Freely) {
             self.cancel(Operation::Receive, token);
         }
         self.resume(token);

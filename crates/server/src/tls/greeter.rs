@@ -15,7 +15,7 @@ use socket2::Socket;
 use tracing::{debug, warn};
 
 use super::{Session, Setup, Transport};
-use crate::driver::{Driver, Epoll, Event};
+use crate::driver::{Driver, Epoll, Event, Intake};
 use crate::host::Process;
 use crate::mailbox::{Bell, Letter};
 
@@ -24,6 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// How often handshakes are checked for that.
 const PATROL: Duration = Duration::from_millis(500);
 const IDLE_SLEEP: Duration = Duration::from_secs(3600);
+/// Reads are small, as commands may follow the handshake before anybody has authenticated.
+const INTAKE: Intake = Intake::Once(4096);
 const WORKERS_PER_GREETER: usize = 4;
 const MAX_GREETERS: usize = 4;
 /// The most handshakes at once that are done only to say why the client is turned away. Others are just closed.
@@ -145,8 +147,9 @@ impl Greeter {
         let token = self.arrivals.insert(arrival);
         if let Err(error) = session.and_then(|session| self.transport.add(token, socket, Some(Box::new(session)))) {
             warn!("Cannot serve a connection: {error}");
-            self.forget(token);
+            return self.forget(token);
         }
+        self.transport.set_intake(token, INTAKE);
     }
 
     fn review(&mut self, token: usize) {
@@ -154,6 +157,8 @@ impl Greeter {
         if !session.is_established() {
             if arrival.is_gone {
                 self.close(token);
+            } else {
+                self.transport.set_intake(token, INTAKE);
             }
         } else if let Some(refusal) = arrival.refusal {
             let mut reply = Reply::default();

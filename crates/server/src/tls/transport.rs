@@ -10,7 +10,7 @@ use socket2::Socket;
 
 use super::Session;
 use super::session::Outbox;
-use crate::driver::{Driver, Event, place_for};
+use crate::driver::{Driver, Event, Intake, place_for};
 
 /// Ciphertext is sent once there is this much, while it is still in the processor's cache.
 const BATCH: usize = 128 * 1024;
@@ -78,9 +78,9 @@ impl<D: Driver> Transport<D> {
         Some((self.driver.release(token)?, self.take_session(token)))
     }
 
-    /// Whole records are decrypted as they arrive, so no input waits here for reading to resume.
-    pub fn set_reading(&mut self, token: usize, reading: bool) {
-        self.driver.set_reading(token, reading);
+    /// A limit counts ciphertext. Whole records are decrypted as they arrive, so none waits here for reading to resume.
+    pub fn set_intake(&mut self, token: usize, intake: Intake) {
+        self.driver.set_intake(token, intake);
     }
 
     /// See [`Driver::send`]. Bytes of a reply that were not reported as sent must be offered again as they were.
