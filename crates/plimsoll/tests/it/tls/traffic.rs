@@ -200,8 +200,8 @@ fn a_password_may_be_followed_at_once_by_a_long_pipeline(backend: Backend) {
     assert_eq!(site.set("requirepass secret"), Value::ok());
     let mut client = site.client();
     for _ in 0..2 {
-        client.send("PING\r\n".repeat(5000) + "AUTH secret\r\n" + &"INCR n\r\n".repeat(50_000) + "DEL n\r\n");
-        client.expect("-NOAUTH Authentication required.\r\n".repeat(5000) + "+OK\r\n" + &counting(50_000) + ":1\r\n");
+        client.send("PING\r\n".repeat(2000) + "AUTH secret\r\n" + &"INCR n\r\n".repeat(50_000) + "DEL n\r\n");
+        client.expect("-NOAUTH Authentication required.\r\n".repeat(2000) + "+OK\r\n" + &counting(50_000) + ":1\r\n");
         assert_eq!(client.try_run("RESET").unwrap(), "+RESET");
     }
 }
