@@ -1,8 +1,9 @@
-"""Uses a server as an application would. Usage: redis_py.py PORT PROTOCOL."""
+"""Uses redis-py as an application would. Usage: redis_py.py PROTOCOL."""
 
 import sys
 
 import redis
+from harness import PATIENCE, URL, report_success
 
 
 def strings_keep_their_bytes_and_lifetimes(client: redis.Redis) -> None:
@@ -70,14 +71,62 @@ def client_list_shows_the_library(client: redis.Redis) -> None:
     assert own["resp"] == str(client.get_connection_kwargs()["protocol"])
 
 
+def hashes_and_sets_hold_their_members(client: redis.Redis) -> None:
+    assert client.hset("user", mapping={"name": "Ada", "visits": 1}) == 2
+    assert client.hincrby("user", "visits", 2) == 3
+    assert client.hgetall("user") == {b"name": b"Ada", b"visits": b"3"}
+    assert client.hexpire("user", 1000, "visits", "missing") == [1, -2]
+    client.sadd("evens", *range(0, 3000, 2))
+    client.sadd("thirds", *range(0, 3000, 3))
+    assert client.sinterstore("both", ["evens", "thirds"]) == 500
+    assert set(map(int, client.sscan_iter("both"))) == set(range(0, 3000, 6))
+
+
+def lists_and_sorted_sets_keep_their_order(client: redis.Redis) -> None:
+    client.rpush("queue", "a", "b", "c")
+    assert client.blmove("queue", "taken", PATIENCE) == b"a"
+    assert client.lrange("queue", 0, -1) == [b"b", b"c"]
+    client.zadd("board", {"ada": 1.5, "bob": 3, "cy": 2})
+    assert client.zincrby("board", 2, "ada") == 3.5
+    assert client.zrange("board", 0, -1, desc=True) == [b"ada", b"bob", b"cy"]
+
+
+def a_group_holds_entries_until_they_are_acknowledged(client: redis.Redis) -> None:
+    client.xgroup_create("log", "readers", mkstream=True)
+    first, second = (client.xadd("log", {"n": number}) for number in (1, 2))
+    client.xreadgroup("readers", "ada", {"log": ">"})
+    assert client.xack("log", "readers", first) == 1
+    _, claimed, _ = client.xautoclaim("log", "readers", "bob", 0)
+    assert claimed == [(second, {b"n": b"2"})]
+    assert client.xpending("log", "readers")["consumers"] == [
+        {"name": b"bob", "pending": 1}
+    ]
+
+
+def a_subscriber_hears_channels_patterns_and_keys(client: redis.Redis) -> None:
+    with client.pubsub() as subscriber:
+
+        def hear() -> tuple[str, bytes, object]:
+            message = subscriber.get_message(timeout=PATIENCE)
+            return message["type"], message["channel"], message["data"]
+
+        subscriber.subscribe("news")
+        assert hear() == ("subscribe", b"news", 1)
+        subscriber.psubscribe("__keyevent@0__:*")
+        assert hear() == ("psubscribe", b"__keyevent@0__:*", 2)
+        assert client.publish("news", b"\x00\xff") == 1
+        assert hear() == ("message", b"news", b"\x00\xff")
+        client.config_set("notify-keyspace-events", "Ex")
+        client.set("brief", "v", px=1)
+        assert hear() == ("pmessage", b"__keyevent@0__:expired", b"brief")
+
+
 def main() -> None:
-    port, protocol = map(int, sys.argv[1:])
-    client = redis.Redis(
-        host="127.0.0.1",
-        port=port,
-        protocol=protocol,
+    client = redis.Redis.from_url(
+        URL,
+        protocol=int(sys.argv[1]),
         client_name="application",
-        socket_timeout=60,
+        socket_timeout=PATIENCE,
     )
     for check in (
         strings_keep_their_bytes_and_lifetimes,
@@ -86,10 +135,14 @@ def main() -> None:
         scan_iter_finds_the_keys_that_match,
         info_is_parsed,
         client_list_shows_the_library,
+        hashes_and_sets_hold_their_members,
+        lists_and_sorted_sets_keep_their_order,
+        a_group_holds_entries_until_they_are_acknowledged,
+        a_subscriber_hears_channels_patterns_and_keys,
     ):
         client.flushall()
         check(client)
-    print("All checks passed")
+    report_success()
 
 
 if __name__ == "__main__":
