@@ -21,6 +21,8 @@ Method:
           random 12-byte keys. Mixed sizes run from 16 B to 4 KB, evenly in the logarithm. MULTI and EXEC count as
           commands; an MGET counts as one. A warm-up of a fifth of the run comes first, and measures that add data
           end early at a fixed count. A round trip is that of a whole pipeline.
+          Subscribers read every message before a run ends; 1000 of them have one publisher. A script counts as one
+          command. TLS is 1.3, without client certificates, and handshakes are not measured.
           TYPE/COMMAND/SIZE runs on a million elements in collections of that size, with 16-byte values. Those of one
           type and size share a server, which is filled once. A command that goes through a whole collection is not
           pipelined at 1000 elements, and has one connection at a million. So has XREADGROUP, with pipelines of 256.

@@ -47,6 +47,10 @@ impl Client {
         }
     }
 
+    pub fn into_stream(self) -> TcpStream {
+        self.0
+    }
+
     pub fn key_count(&mut self) -> Result<u64> {
         let reply = self.call("DBSIZE")?;
         reply.trim_start_matches(':').trim_end().parse().context("DBSIZE gave no number")

@@ -11,8 +11,10 @@ use hdrhistogram::Histogram;
 use mio::event::Source;
 use mio::{Events, Interest, Poll, Registry, Token};
 
+use crate::audience::Audience;
 use crate::replies::ReplyCounter;
 use crate::template::Template;
+use crate::tls::Endpoint;
 
 /// How long any one step may take before the server is taken to be stuck.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -24,6 +26,7 @@ const READ_BUFFER: usize = 256 * 1024;
 pub enum Address {
     Loopback(u16),
     Unix(PathBuf),
+    Tls(Endpoint),
 }
 
 /// A blocking connection to a port of this machine.
@@ -48,7 +51,18 @@ fn connect(address: &Address) -> io::Result<Box<dyn Socket>> {
             stream.set_nonblocking(true)?;
             Box::new(mio::net::UnixStream::from_std(stream))
         }
+        Address::Tls(endpoint) => Box::new(endpoint.connect()?),
     })
+}
+
+/// Some of what has arrived on a socket that does not block, or `None` if all has been read.
+pub fn read_ready<'a>(socket: &mut impl Read, buffer: &'a mut [u8]) -> Result<Option<&'a [u8]>> {
+    match socket.read(buffer) {
+        Ok(0) => bail!("the server closed a connection"),
+        Ok(length) => Ok(Some(&buffer[..length])),
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+        Err(error) => Err(error).context("reading from the server"),
+    }
 }
 
 struct Connection {
@@ -77,17 +91,11 @@ impl Connection {
     /// Writes as much of the batch as the socket takes.
     fn send(&mut self, registry: &Registry) -> Result<()> {
         // Room to write is asked about only when it is lacking, or each read by the server would pay to wake us.
-        let mut interest = Interest::READABLE;
-        while self.written < self.batch.len() {
-            match self.socket.write(&self.batch[self.written..]) {
-                Ok(length) => self.written += length,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    interest |= Interest::WRITABLE;
-                    break;
-                }
-                Err(error) => return Err(error).context("writing to the server"),
-            }
-        }
+        let interest = match self.write_batch() {
+            Ok(()) => Interest::READABLE,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Interest::READABLE | Interest::WRITABLE,
+            Err(error) => return Err(error).context("writing to the server"),
+        };
         if interest != self.interest {
             self.interest = interest;
             registry.reregister(&mut self.socket, self.token, interest)?;
@@ -95,16 +103,18 @@ impl Connection {
         Ok(())
     }
 
+    fn write_batch(&mut self) -> io::Result<()> {
+        while self.written < self.batch.len() {
+            self.written += self.socket.write(&self.batch[self.written..])?;
+        }
+        self.socket.flush()
+    }
+
     /// Reads what has arrived, and tells whether that ended the batch.
     fn receive(&mut self, buffer: &mut [u8], deadline: Instant) -> Result<bool> {
         loop {
-            let length = match self.socket.read(buffer) {
-                Ok(0) => bail!("the server closed a connection"),
-                Ok(length) => length,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
-                Err(error) => return Err(error).context("reading from the server"),
-            };
-            let replies = self.counter.feed(&buffer[..length])?;
+            let Some(arrived) = read_ready(&mut self.socket, buffer)? else { return Ok(false) };
+            let replies = self.counter.feed(arrived)?;
             self.awaited = self.awaited.checked_sub(replies).context("more replies than commands")?;
             if replies > 0 && self.awaited == 0 {
                 return Ok(true);
@@ -114,7 +124,7 @@ impl Connection {
     }
 }
 
-/// What one run did. Every command in it was answered without an error.
+/// What one run did. Every command in it was answered without an error, and every message was read.
 pub struct Run {
     pub commands: u64,
     pub elapsed: Duration,
@@ -126,11 +136,13 @@ pub struct Load {
     poll: Poll,
     connections: Vec<Connection>,
     depth: u64,
+    /// Its tokens follow those of the connections.
+    audience: Audience,
 }
 
 impl Load {
     pub fn connect(address: &Address, connections: usize, depth: u64) -> Result<Load> {
-        let mut load = Load { poll: Poll::new()?, connections: Vec::new(), depth };
+        let mut load = Load { poll: Poll::new()?, connections: Vec::new(), depth, audience: Audience::default() };
         for token in (0..connections).map(Token) {
             let mut socket = connect(address).context("connecting to the server")?;
             load.poll.registry().register(&mut socket, token, Interest::READABLE)?;
@@ -148,9 +160,24 @@ impl Load {
         Ok(load)
     }
 
+    /// Sends one command on each connection.
+    pub fn greet(&mut self, command: &str) -> Result<()> {
+        let depth = std::mem::replace(&mut self.depth, 1);
+        self.run(&mut Template::plain(command)?, self.connections.len() as u64, PATIENCE)?;
+        self.depth = depth;
+        Ok(())
+    }
+
+    /// Makes every later run read what `audience` is sent, and last until all of that has arrived.
+    pub fn heard_by(&mut self, mut audience: Audience) -> Result<()> {
+        audience.register(self.poll.registry(), self.connections.len())?;
+        self.audience = audience;
+        Ok(())
+    }
+
     /// Sends batches until `commands` are sent or `time` is up, then waits for the replies that are still due.
     pub fn run(&mut self, template: &mut Template, commands: u64, time: Duration) -> Result<Run> {
-        let mut events = Events::with_capacity(self.connections.len());
+        let mut events = Events::with_capacity(self.connections.len() + self.audience.size());
         let mut buffer = vec![0; READ_BUFFER];
         let mut round_trips = Histogram::new(3)?;
         let start = Instant::now();
@@ -163,14 +190,19 @@ impl Load {
                 in_flight += 1;
             }
         }
-        while in_flight > 0 {
-            let left = deadline.checked_duration_since(Instant::now()).context("the server stopped answering")?;
+        while in_flight > 0 || !self.audience.has_heard(sent) {
+            let left = deadline.checked_duration_since(Instant::now()).context("a reply or a message did not come")?;
             match self.poll.poll(&mut events, Some(left)) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 polled => polled?,
             }
             for event in &events {
-                let connection = &mut self.connections[event.token().0];
+                let Token(number) = event.token();
+                if let Some(subscriber) = number.checked_sub(self.connections.len()) {
+                    self.audience.listen(subscriber, &mut buffer)?;
+                    continue;
+                }
+                let connection = &mut self.connections[number];
                 if connection.receive(&mut buffer, deadline)? {
                     let now = Instant::now();
                     round_trips.record((now - connection.began).as_nanos() as u64)?;
@@ -183,6 +215,7 @@ impl Load {
                 connection.send(self.poll.registry())?;
             }
         }
+        self.audience.settle(sent)?;
         Ok(Run { commands: sent, elapsed: start.elapsed(), round_trips })
     }
 }

@@ -13,6 +13,7 @@
 //!
 //! To add a measure, add a line to a table in [`measures`]. [`template`] has the syntax of its requests.
 
+mod audience;
 mod cli;
 mod client;
 mod load;
@@ -22,6 +23,7 @@ mod replies;
 mod report;
 mod server;
 mod template;
+mod tls;
 
 use std::io::{Write, stdout};
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! Counts RESP2 replies in a stream of bytes without keeping them.
+//! Counts replies in a stream of bytes without keeping them. It knows RESP2, and RESP3's maps.
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -66,8 +66,12 @@ impl ReplyCounter {
                 self.owed += u64::from(length(digits)?);
                 Ok(true)
             }
+            [b'%', digits @ .., b'\r'] => {
+                self.owed += 2 * u64::from(length(digits)?);
+                Ok(true)
+            }
             [b'-', message @ .., b'\r'] => bail!("error reply: {}", String::from_utf8_lossy(message)),
-            _ => bail!("not a RESP2 reply: {}", line[..line.len().min(40)].escape_ascii()),
+            _ => bail!("an unexpected reply: {}", line[..line.len().min(40)].escape_ascii()),
         }
     }
 }
@@ -84,7 +88,8 @@ fn length(digits: &[u8]) -> Result<u32> {
 mod tests {
     use super::*;
 
-    const REPLIES: [&[u8]; 9] = [
+    const REPLIES: [&[u8]; 10] = [
+        b"%2\r\n+a\r\n:1\r\n+b\r\n*0\r\n",
         b"+OK\r\n",
         b":-12\r\n",
         b"$-1\r\n",

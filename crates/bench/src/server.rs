@@ -18,6 +18,7 @@ use tempfile::TempDir;
 use crate::client::{Client, field};
 use crate::load::Address;
 use crate::machine::{Cores, pin};
+use crate::tls::Endpoint;
 
 /// The first argument that makes this program [`become_server`].
 pub const LAUNCH: &str = "--become-server";
@@ -34,12 +35,21 @@ pub struct Binary {
     pub flags: Vec<String>,
 }
 
+/// How the load reaches a server. Setting it up is always done over plain TCP.
+#[derive(Clone, Copy, Default)]
+pub enum Transport {
+    #[default]
+    Tcp,
+    UnixSocket,
+    Tls,
+}
+
 /// What a measure needs of a server.
 #[derive(Default)]
 pub struct Settings {
     /// `maxmemory` and `maxmemory-policy`.
     pub cache: Option<(u64, &'static str)>,
-    pub unix_socket: bool,
+    pub transport: Transport,
     /// Run this many threads, with neither server nor load pinned.
     pub workers: Option<u32>,
 }
@@ -60,6 +70,7 @@ pub fn become_server(mut arguments: impl Iterator<Item = OsString>) -> Result<()
 pub struct Server {
     child: Child,
     port: u16,
+    address: Address,
     directory: TempDir,
 }
 
@@ -74,9 +85,6 @@ impl Server {
         if let Some((limit, policy)) = settings.cache {
             command.args(["--maxmemory", &limit.to_string(), "--maxmemory-policy", policy]);
         }
-        if settings.unix_socket {
-            command.arg("--unixsocket").arg(directory.path().join(SOCKET));
-        }
         let (server_cores, load_cores) = match settings.workers {
             Some(workers) => {
                 command.arg(threads_flag(binary, cores)?).arg(workers.to_string());
@@ -84,13 +92,22 @@ impl Server {
             }
             None => (cores.for_server(), cores.for_load()),
         };
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let [port, tls_port] = free_ports()?;
+        let address = match settings.transport {
+            Transport::Tcp => Address::Loopback(port),
+            Transport::UnixSocket => {
+                let path = directory.path().join(SOCKET);
+                command.arg("--unixsocket").arg(&path);
+                Address::Unix(path)
+            }
+            Transport::Tls => Address::Tls(Endpoint::set_up(&mut command, tls_port, directory.path())?),
+        };
         command.args(["--port", &port.to_string(), "--bind", "127.0.0.1", "--dir"]).arg(directory.path());
         command.args(["--save", ""]);
 
         // The child inherits the pin, so a server that counts its cores at start-up sees the right number.
         pin(server_cores)?;
-        let mut server = Server { child: command.spawn().context("starting the server")?, port, directory };
+        let mut server = Server { child: command.spawn().context("starting the server")?, port, address, directory };
         pin(load_cores)?;
         server.wait_until_ready()?;
         Ok(server)
@@ -124,8 +141,9 @@ impl Server {
         Address::Loopback(self.port)
     }
 
-    pub fn unix_socket(&self) -> Address {
-        Address::Unix(self.directory.path().join(SOCKET))
+    /// Where the load connects, by the transport that was asked for.
+    pub fn address(&self) -> &Address {
+        &self.address
     }
 
     /// User and system time of all the server's threads, ended ones too, from its CPU clock.
@@ -161,6 +179,13 @@ impl Drop for Server {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// Both are held at once, so that they differ.
+fn free_ports() -> Result<[u16; 2]> {
+    let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+    let (first, second) = (bind()?, bind()?);
+    Ok([first.local_addr()?.port(), second.local_addr()?.port()])
 }
 
 /// Servers name their thread count differently and refuse a name that they do not know, so ask one first.

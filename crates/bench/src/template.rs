@@ -14,6 +14,7 @@
 //! | `{owner}`, `{place}` | The next number of the sequence over the item count, and the remainder |
 //! | `{small}` | A random number from 100 to 999 |
 //! | `{value}` | A value of one of the given [`Sizes`]; a whole argument |
+//! | `$name` | One of the given [`Literals`]; a whole argument |
 //! | `MSET 10x a b` | The arguments after `10x`, ten times |
 //! | `A; B` | One request of two commands, sent together |
 //! | `9: A \| B` | `A` or `B` at random, `A` nine times as often |
@@ -28,6 +29,9 @@ pub const KEY_SPACE: u64 = 100_000_000;
 
 /// How many distinct lengths stand for a range of sizes: enough to fall in every size class of an allocator.
 const SIZE_STEPS: u32 = 256;
+
+/// Arguments that cannot be typed, such as scripts, by their names.
+pub type Literals<'a> = [(&'a str, &'a [u8])];
 
 /// The lengths of the values that a template writes.
 #[derive(Clone, Copy)]
@@ -101,7 +105,7 @@ struct Request {
 }
 
 impl Request {
-    fn encode(text: &str, value: &[u8]) -> Result<Request> {
+    fn encode(text: &str, value: &[u8], literals: &Literals) -> Result<Request> {
         let mut request = Request::default();
         for command in text.split(';') {
             let words = words(command);
@@ -109,7 +113,7 @@ impl Request {
             request.commands += 1;
             request.bytes.extend(format!("*{}\r\n", words.len()).bytes());
             for (position, word) in words.into_iter().enumerate() {
-                let length = request.push_argument(word, value)?;
+                let length = request.push_argument(word, value, literals)?;
                 if matches!(position, 1 | 2) {
                     request.user_bytes += length as u64;
                 }
@@ -119,10 +123,12 @@ impl Request {
     }
 
     /// Appends one argument and returns its length.
-    fn push_argument(&mut self, mut word: &str, value: &[u8]) -> Result<usize> {
+    fn push_argument(&mut self, mut word: &str, value: &[u8], literals: &Literals) -> Result<usize> {
         let (mut body, mut holes) = (Vec::new(), Vec::new());
         if word == "{value}" {
             body.extend(value);
+        } else if let Some(&(_, literal)) = literals.iter().find(|&&(name, _)| word.strip_prefix('$') == Some(name)) {
+            body.extend(literal);
         } else {
             while let Some((literal, rest)) = word.split_once('{') {
                 let (name, rest) = rest.split_once('}').context("a template has an unclosed hole")?;
@@ -165,6 +171,10 @@ pub struct Template {
 
 impl Template {
     pub fn new(text: &str, keys: u64, sizes: Sizes) -> Result<Template> {
+        Template::with_literals(text, keys, sizes, &[])
+    }
+
+    pub fn with_literals(text: &str, keys: u64, sizes: Sizes, literals: &Literals) -> Result<Template> {
         ensure!((1..=KEY_SPACE).contains(&keys), "a template needs from 1 to {KEY_SPACE} keys");
         let mut rng = Rng::with_seed(1);
         let mut requests = Vec::new();
@@ -175,7 +185,7 @@ impl Template {
                 let weighted = alternative.split_once(':').and_then(|(n, rest)| Some((n.trim().parse().ok()?, rest)));
                 let (weight, commands) = weighted.unwrap_or((1, alternative));
                 ensure!(weight > 0, "a template has an alternative of weight 0");
-                requests.extend(std::iter::repeat_n(Request::encode(commands, &value)?, weight));
+                requests.extend(std::iter::repeat_n(Request::encode(commands, &value, literals)?, weight));
             }
         }
         Ok(Template { requests, keys, items: 1, next: 0, user_bytes: 0, rng })
@@ -331,5 +341,14 @@ mod tests {
         for text in ["", "GET {keys}", "GET {key", "GET a;", "0: GET a"] {
             assert!(Template::plain(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_literal_is_one_argument_whatever_it_holds() {
+        let mut request = Vec::new();
+        Template::with_literals("EVAL $body $", 1, Sizes::Fixed(0), &[("body", b"a; {b}")])
+            .unwrap()
+            .write(&mut request);
+        assert_eq!(request, b"*3\r\n$4\r\nEVAL\r\n$6\r\na; {b}\r\n$1\r\n$\r\n");
     }
 }

@@ -121,6 +121,15 @@ const TABLE: &[(Dataset, &[Workload])] = &[
         ],
     ),
     (
+        ARRAY,
+        &[
+            each("arget", "ARGET key:{key} {item}"),
+            each("armget-5", "ARMGET key:{key} 5x {item}"),
+            each("arset", "ARSET key:{key} {item} {value}"),
+            each("ardel+arset", "ARDEL key:{key} {item}; ARSET key:{same} {again} {value}"),
+        ],
+    ),
+    (
         NUMBERS,
         &[
             each("first-10", "SORT_RO key:{key} LIMIT 0 10").whole(),

@@ -26,6 +26,9 @@ pub const STREAM: Dataset = dataset("stream", "XADD key:{owner} 1{place}-0 field
 pub const GEO: Dataset = dataset("geo", "GEOADD key:{owner} 13.{small}{small} 52.{small}{small} m:{place}", 10);
 pub const HYPERLOGLOG: Dataset = dataset("hyperloglog", "PFADD key:{owner} m:{place}", 0);
 
+/// Only Redis has arrays among the peers.
+pub const ARRAY: Dataset = dataset("array", "ARSET key:{owner} {place} {value}", 16);
+
 /// Lists of numbers in no order.
 pub const NUMBERS: Dataset = dataset("sort", "RPUSH key:{owner} 1{item}", 0);
 

@@ -4,6 +4,7 @@ mod big_keys;
 mod bytes;
 mod collection_speed;
 mod datasets;
+mod feature_speed;
 mod speed;
 mod wait;
 
@@ -62,7 +63,10 @@ impl Kind {
 
 pub fn all() -> Vec<Kind> {
     vec![
-        Kind::new("speed", speed::LAYOUT).with(speed::TABLE.iter().copied()).with(collection_speed::table()),
+        Kind::new("speed", speed::LAYOUT)
+            .with(speed::TABLE.iter().copied())
+            .with(feature_speed::TABLE.iter().copied())
+            .with(collection_speed::table()),
         Kind::new("bytes", bytes::LAYOUT).with(bytes::TABLE.iter().copied()).with(bytes::of_collections()),
         Kind::new("wait", wait::LAYOUT).with(wait::TABLE.iter().copied()).with(big_keys::table()),
     ]

@@ -5,15 +5,17 @@ use anyhow::Result;
 use super::{KB, LFU, LRU, MB, MIXED, Measure, SMALL, STRINGS, Trial, fill, overflow};
 use crate::load::Load;
 use crate::report::{Better, Figure, Layout, Reading};
-use crate::server::{Server, Settings};
+use crate::server::Transport::{Tls, UnixSocket};
+use crate::server::{Server, Settings, Transport};
 use crate::template::Sizes::{self, Fixed};
 use crate::template::{KEY_SPACE, Template};
 
-const GET: &str = "GET key:{key}";
-const SET: &str = "SET key:{key} {value}";
+pub const GET: &str = "GET key:{key}";
+pub const SET: &str = "SET key:{key} {value}";
 const WITH_TTL: &str = "SET key:{next} {value} EX 3600";
 const COUNTERS: &str = "INCR key:{next}";
 const BITOP: &str = "BITOP XOR result key:{key} key:{key}";
+const TRANSACTION: &str = "MULTI; SET key:{key} {value}; EXPIRE key:{same} 3600; INCR count:{small}; EXEC";
 
 /// Holds every bit that `{small}` can name, and a 16-bit field that starts there.
 const BITMAP: Sizes = Fixed(128);
@@ -23,7 +25,7 @@ pub const TABLE: &[Speed] = &[
     speed("get-depth-1", GET).depth(1),
     speed("get-depth-64", GET).depth(64),
     speed("get-one-connection-depth-1", GET).connections(1).depth(1),
-    speed("get-unix-socket", GET).unix_socket(),
+    speed("get-unix-socket", GET).over(UnixSocket),
     speed("get-1kb", GET).values(Fixed(KB)).keys(200_000),
     speed("get-16kb", GET).values(Fixed(16 * KB)).keys(16_000),
     speed("get-100kb", GET).values(Fixed(100 * KB)).keys(2_500),
@@ -32,11 +34,15 @@ pub const TABLE: &[Speed] = &[
     speed("get-hot-key", GET).keys(1),
     speed("get-missing", "GET not:{key}"),
     speed("get-two-workers", GET).workers(2),
+    speed("get-tls", GET).over(Tls),
+    speed("get-tls-depth-1", GET).over(Tls).depth(1),
+    speed("get-tls-16kb", GET).over(Tls).values(Fixed(16 * KB)).keys(16_000),
     speed("set", SET),
     speed("set-depth-1", SET).depth(1),
     speed("set-depth-64", SET).depth(64),
     speed("set-one-connection-depth-1", SET).connections(1).depth(1),
-    speed("set-unix-socket", SET).unix_socket(),
+    speed("set-unix-socket", SET).over(UnixSocket),
+    speed("set-tls", SET).over(Tls),
     speed("set-1kb", SET).values(Fixed(KB)).keys(200_000),
     speed("set-16kb", SET).values(Fixed(16 * KB)).keys(16_000),
     speed("set-100kb", SET).values(Fixed(100 * KB)).keys(2_500),
@@ -75,6 +81,7 @@ pub const TABLE: &[Speed] = &[
     speed("randomkey", "RANDOMKEY"),
     speed("dump", "DUMP key:{key}"),
     speed("multi-exec", "MULTI; SET key:{key} {value}; GET key:{key}; EXEC"),
+    speed("multi-exec-3-writes", TRANSACTION),
     speed("ping", "PING").empty(),
 ];
 
@@ -112,7 +119,7 @@ pub struct Speed {
     values: Sizes,
     connections: usize,
     depth: u64,
-    unix_socket: bool,
+    transport: Transport,
     workers: Option<u32>,
     /// Ends a run early. It bounds the memory of a measure whose commands add data.
     most_commands: u64,
@@ -127,7 +134,7 @@ const fn speed(name: &'static str, request: &'static str) -> Speed {
         values: SMALL,
         connections: CONNECTIONS,
         depth: DEPTH,
-        unix_socket: false,
+        transport: Transport::Tcp,
         workers: None,
         most_commands: MOST_COMMANDS,
     }
@@ -162,8 +169,8 @@ impl Speed {
         Speed { depth, ..self }
     }
 
-    const fn unix_socket(self) -> Speed {
-        Speed { unix_socket: true, ..self }
+    const fn over(self, transport: Transport) -> Speed {
+        Speed { transport, ..self }
     }
 
     const fn workers(self, workers: u32) -> Speed {
@@ -195,15 +202,14 @@ impl Measure for Speed {
             Data::Evicting(policy) => (Some((maxmemory, policy)), self.keys),
             Data::Nothing | Data::FilledBy(_) => (None, trial.count(self.keys)),
         };
-        let server = trial.start(&Settings { cache, unix_socket: self.unix_socket, workers: self.workers })?;
+        let server = trial.start(&Settings { cache, transport: self.transport, workers: self.workers })?;
         match self.data {
             Data::Nothing => {}
             Data::FilledBy(template) => fill(&server, &mut Template::new(template, keys, self.values)?, keys)?,
             Data::Evicting(_) => _ = overflow(&server, self.values, maxmemory + maxmemory / 4, 0)?,
         }
 
-        let address = if self.unix_socket { server.unix_socket() } else { server.tcp() };
-        let load = Load::connect(&address, self.connections, self.depth)?;
+        let load = Load::connect(server.address(), self.connections, self.depth)?;
         time(trial, &server, load, Template::new(self.request, keys, self.values)?, self.most_commands)
     }
 }
