@@ -1,6 +1,8 @@
 //! Python and Node libraries. The checks are scripts in `python/` and `node/`, beside the pinned versions.
 
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -26,6 +28,20 @@ fn python() -> PathBuf {
     prefix.join("bin/python")
 }
 
+/// A directory with `bin/node` and `node_modules`.
+fn node() -> PathBuf {
+    let version = include_str!("node/.node-version").trim();
+    installed(&name_for("node", (version, include_str!("node/package-lock.json"))), |prefix| {
+        let package = ["-c", "conda-forge", &format!("nodejs={version}")];
+        output_of(Command::new("micromamba").args(["create", "-y", "-p"]).arg(prefix).args(package));
+        for file in ["package.json", "package-lock.json"] {
+            fs::copy(source("node").join(file), prefix.join(file)).unwrap();
+        }
+        let install = ["bin/npm", "ci", "--omit=dev", "--ignore-scripts", "--no-audit", "--no-update-notifier"];
+        output_of(Command::new(prefix.join("bin/node")).args(install).current_dir(prefix));
+    })
+}
+
 #[track_caller]
 fn assert_passes(script: &mut Command, server: &Server) {
     // An inherited variable could turn assertions off, or point Celery at a real broker.
@@ -49,6 +65,36 @@ fn redis_py_works_in_resp3() {
 }
 
 #[test]
+fn redis_py_locks_have_one_holder() {
+    assert_python_passes("redis_py_lock.py");
+}
+
+#[test]
+fn redis_py_keeps_its_local_cache_fresh() {
+    assert_python_passes("redis_py_caching.py");
+}
+
+#[test]
 fn django_caches_objects_sessions_and_pages() {
     assert_python_passes("django_cache.py");
+}
+
+#[test]
+fn a_celery_worker_runs_its_tasks() {
+    assert_python_passes("celery_app.py");
+}
+
+#[test]
+fn an_rq_worker_runs_its_jobs() {
+    assert_python_passes("rq_jobs.py");
+}
+
+#[test]
+fn bullmq_workers_run_their_jobs() {
+    let (prefix, server) = (node(), Server::with(""));
+    // Node looks for packages beside a script.
+    symlink(prefix.join("node_modules"), server.dir().join("node_modules")).unwrap();
+    let script = server.dir().join("bullmq.mjs");
+    fs::copy(source("node/bullmq.js"), &script).unwrap();
+    assert_passes(Command::new(prefix.join("bin/node")).arg(script), &server);
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use redis::{Commands, Connection, PushKind, Value};
+use redis::{Commands, Connection, PushKind, Script, Value};
 
 use crate::support::Server;
 
@@ -51,6 +51,20 @@ fn racing_transactions_lose_no_update() {
         }
     });
     assert_eq!(connect(&server, "resp2").get("n"), Ok(400));
+}
+
+#[test]
+fn a_script_is_loaded_on_first_use() {
+    for protocol in PROTOCOLS {
+        let server = Server::with("");
+        let mut connection = connect(&server, protocol);
+        let script = Script::new("return {redis.call('INCRBY', KEYS[1], ARGV[1]), ARGV[2]}");
+        for total in [5, 10] {
+            assert_eq!(script.key("n").arg(5).arg("echo").invoke(&mut connection), Ok((total, "echo".to_owned())));
+        }
+        let refusal = Script::new("return redis.call('LPOP', KEYS[1])").key("n").invoke::<()>(&mut connection);
+        assert_eq!(refusal.unwrap_err().code(), Some("WRONGTYPE"));
+    }
 }
 
 #[test]

@@ -97,6 +97,15 @@ fn redis_cli_samples_the_latency() {
 }
 
 #[test]
+fn redis_cli_runs_a_script_from_a_file() {
+    let server = Server::with("");
+    fs::write(server.dir().join("add.lua"), "return {redis.call('INCRBY', KEYS[1], ARGV[1]), ARGV[2]}").unwrap();
+    let report = output_of(tool("redis-cli", &server, "--eval add.lua n , 5 done").current_dir(server.dir()));
+    assert_eq!(report, "5\ndone\n");
+    assert_eq!(server.client().run("GET n"), Value::bulk("5"));
+}
+
+#[test]
 fn redis_cli_prints_the_messages_of_a_channel() {
     let server = Server::with("");
     for protocol in ["-2", "-3"] {

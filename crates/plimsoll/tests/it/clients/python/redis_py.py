@@ -121,6 +121,29 @@ def a_subscriber_hears_channels_patterns_and_keys(client: redis.Redis) -> None:
         assert hear() == ("pmessage", b"__keyevent@0__:expired", b"brief")
 
 
+def a_script_is_loaded_again_after_a_flush(client: redis.Redis) -> None:
+    add = client.register_script("""
+        local order = cjson.decode(ARGV[1])
+        return {order.item, redis.call('HINCRBY', KEYS[1], order.item, order.count)}
+    """)
+    order = '{"item": "rope", "count": 2}'
+    assert add(["stock"], [order]) == [b"rope", 2]
+    client.script_flush()
+    with client.pipeline() as pipeline:
+        add(["stock"], [order], client=pipeline)
+        assert pipeline.execute() == [[b"rope", 4]]
+
+
+def a_function_is_called_by_name(client: redis.Redis) -> None:
+    library = """#!lua name=counters
+        redis.register_function('bump', function(keys, args)
+            return redis.call('INCRBY', keys[1], args[1])
+        end)
+    """
+    assert client.function_load(library) == b"counters"
+    assert [client.fcall("bump", 1, "n", "5") for _ in range(2)] == [5, 10]
+
+
 def main() -> None:
     client = redis.Redis.from_url(
         URL,
@@ -139,6 +162,8 @@ def main() -> None:
         lists_and_sorted_sets_keep_their_order,
         a_group_holds_entries_until_they_are_acknowledged,
         a_subscriber_hears_channels_patterns_and_keys,
+        a_script_is_loaded_again_after_a_flush,
+        a_function_is_called_by_name,
     ):
         client.flushall()
         check(client)
