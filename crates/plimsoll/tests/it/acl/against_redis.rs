@@ -14,7 +14,7 @@ const KEY_RULES: &str = "~a ~a* ~b? ~[ab]1 ~1 %R~a* %W~a* %r~b* %W~b* %RW~b1 %R~
 const CHANNEL_RULES: &str = "&a &a* &b? &1 allchannels &* resetchannels resetchannels";
 const COMMAND_RULES: &str = "+@all +@all allcommands -@all nocommands +get -get +SET -set +mget +copy +sort +config \
     -config +config|get -config|get +client|id -client -client|getname +command -command|count +select|0 +Select|1 \
-    -select +echo|A +object|encoding -object +multi +exec +publish -auth";
+    -select +echo|A +object|encoding -object +multi +exec +publish -auth +eval";
 const BAD_RULES: &str = "nonsense + +@ +@nosuch -nosuch +config|nosuch -select|0 +select| +config|get|a +get|a|b % \
     %~a %X~a ( ) (on)";
 
@@ -47,6 +47,11 @@ const CALLS: &[&str] = &[
     "ECHO K",
     "CLIENT GETNAME",
     "CONFIG GET maxmemory",
+    "EVAL return(1) 2 K K",
+    "EVAL_RO return(1) 1 K",
+    "EVAL return(redis.call('SET',ARGV[1],'v')) 0 K",
+    "EVAL return(redis.pcall('PUBLISH',ARGV[1],'v')) 0 K",
+    "EVAL return(redis.acl_check_cmd('GET',ARGV[1])) 0 K",
     "AUTH app one",
     "AUTH app two",
 ];
