@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pages::Arena;
+use pages::{Arena, Page};
 
 use super::paged::bisect;
 use super::{Array, stored, unpack};
@@ -17,6 +17,7 @@ pub struct Relay {
     /// The ranks that are still to be copied, the older first.
     left: [Range<usize>; 2],
     laid: Owned<Array>,
+    copied: usize,
 }
 
 impl Relay {
@@ -35,12 +36,17 @@ impl Relay {
         let (end, most) = (cursor.checked_sub(1).map_or(extent, |latest| latest % extent + 1), size.min(extent));
         let newer = run_before(end, most);
         let older = if newer.len() as u64 == end { run_before(extent, most - end) } else { 0..0 };
-        Some(Relay { left: [older, newer], laid: Owned::default() })
+        Some(Relay { left: [older, newer], laid: Owned::default(), copied: 0 })
     }
 
     /// The number of elements that are still to be copied.
     pub fn left(&self) -> usize {
         self.left[0].len() + self.left[1].len()
+    }
+
+    /// No more than the bytes that it has added to the data. Long values are shared with the old ring.
+    pub fn copied(&self) -> usize {
+        self.copied
     }
 
     /// Copies about `fuel` bytes' worth from the ring that was planned for. Returns whether that was the last.
@@ -52,8 +58,9 @@ impl Relay {
                     return false;
                 }
                 laid.put_stored(laid.len() as u64, value);
-                fuel = fuel.saturating_sub(ELEMENT_COST + value.inline().map_or(0, <[u8]>::len));
-                ranks.start += 1;
+                let bytes = value.inline().map_or(Page::CHILD, <[u8]>::len);
+                fuel = fuel.saturating_sub(ELEMENT_COST + bytes);
+                (ranks.start, self.copied) = (ranks.start + 1, self.copied + bytes);
             }
         }
         true

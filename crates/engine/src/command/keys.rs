@@ -199,4 +199,6 @@ pub(crate) enum Aim {
     Scored,
     /// The score at this word, if that is one.
     Score(u8),
+    /// The indexes of an array from the word after the key on, so many words apart. Zero means that there is one.
+    Indexes(u8),
 }

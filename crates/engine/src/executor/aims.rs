@@ -12,6 +12,11 @@ fn score(word: &[u8]) -> Option<f64> {
     Some(word.strip_prefix(b"(").unwrap_or(word)).filter(|word| word.len() < MAX_SCORE).and_then(resp::parse_f64)
 }
 
+#[inline(always)]
+fn index(word: &[u8]) -> Option<Target<'static>> {
+    resp::parse_i64(word).map(|index| Target::Index(index as u64))
+}
+
 impl Aim {
     /// Shows each target to `add`, until that has had enough.
     #[inline(always)]
@@ -33,6 +38,8 @@ impl Aim {
                 add(Target::Insertion(score))
             }),
             Aim::Score(at) => add(Target::Score(score(args.get(at.into())?)?)),
+            Aim::Indexes(0) => add(index(args.get(2)?)?),
+            Aim::Indexes(step) => args.skip(2).iter().step_by(step.into()).try_for_each(|word| add(index(word)?)),
         }
     }
 }

@@ -17,7 +17,7 @@ const LIFETIME_GAP_MS: i64 = 10_000_000;
 const LIFETIMES: i64 = 100_003;
 
 /// As `TYPE` names them.
-pub const COLLECTION_TYPES: &[&str] = &["hash", "set", "list", "zset", "stream"];
+pub const COLLECTION_TYPES: &[&str] = &["hash", "set", "list", "zset", "stream", "array"];
 
 const NOT_INTEGERS: &[&str] =
     &["", "x", "1.5", "1e3", "+1", "01", "-0", " 1", "1 ", "-", "0x10", "9223372036854775808", "-9223372036854775809"];

@@ -230,6 +230,10 @@ pub fn read_whole(session: &mut Session, key: &[u8]) {
         "list" => args!["LRANGE", key, 0, -1],
         "zset" => args!["ZRANGE", key, 0, -1, "WITHSCORES"],
         "stream" => args!["XINFO", "STREAM", key, "FULL", "COUNT", 0],
+        "array" => {
+            session.send(args!["ARNEXT", key]);
+            args!["ARSCAN", key, 0, (u64::MAX - 1).to_string()]
+        }
         _ => args!["GET", key],
     };
     session.send(command);

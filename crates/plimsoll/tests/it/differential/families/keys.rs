@@ -88,7 +88,7 @@ fn walk(session: &mut Session, draw: &mut Draw) {
     let options = draw.extend(Vec::new(), 0..=3, |draw| match draw.below(5) {
         0 | 1 => args!["MATCH", draw.pattern()],
         2 | 3 => args!["COUNT", draw.pick(&[1, 7, 1000])],
-        _ => args!["TYPE", draw.pick(&["string", "STRING", "hash", "set", "list", "zset", "stream", "nope"])],
+        _ => args!["TYPE", draw.pick(&["string", "STRING", "hash", "set", "list", "zset", "stream", "array", "nope"])],
     });
     scans::walk(session, &args!["SCAN"], &options, 1);
 }

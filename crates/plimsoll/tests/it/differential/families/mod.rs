@@ -1,5 +1,6 @@
 //! What to send: a file for each family of commands, whose `step` sends one command or plays one short scene.
 
+mod arrays;
 mod bitmaps;
 mod collections;
 mod connection;
@@ -54,6 +55,7 @@ const COLLECTIONS: &[Family] = &[
     ("lists", 12, lists::step),
     ("sorted_sets", 14, sorted_sets::step),
     ("streams", 12, streams::step),
+    ("arrays", 12, arrays::step),
     ("geo", 3, geo::step),
     ("sort", 2, sort::step),
 ];
