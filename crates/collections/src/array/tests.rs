@@ -153,3 +153,20 @@ fn a_dense_run_costs_little_more_than_its_values() {
 fn a_distant_index_costs_only_its_own_bytes() {
     assert!(cost((0..10_000).map(|step| step * 1_000_000_007), |_| "value".into()) < 12.0);
 }
+
+#[test]
+fn compaction_moves_blocks_and_loose_elements() {
+    let (arena, mut owned) = (arena(), Owned::<Array>::default());
+    let indexes = (0..200_000).chain((0..100_000).map(|step| 200_000 + 2 * step));
+    indexes.for_each(|index| _ = owned.draft(&arena).set(index, format!("value-{index:08}").as_bytes()));
+    (0..100).for_each(|part| _ = owned.draft(&arena).remove(part * 4000 + 400..(part + 1) * 4000));
+    let (model, pool) = (Model::of(owned.view()), arena.pool());
+    let Owned::Paged(array) = &mut owned else { panic!("it is large") };
+    while pool.collect() || pool.purge() {}
+    let before = pool.resident();
+    while pool.purge() || pool.compact_pages(pool.compaction_pass(), 32) {
+        std::iter::successors(Some(0), |&position| array.relocate(&arena, position)).for_each(drop);
+    }
+    assert!(pool.resident() < before * 2 / 3, "{} of {before}", pool.resident());
+    assert!(Model::of(owned.view()) == model);
+}

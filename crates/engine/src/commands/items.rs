@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use collections::{Cell, Draft, End, Owned, Type, View};
+use collections::{Cell, End, Owned, Type, View};
 use pages::Text;
 use resp::{Later, Reply};
 
 use super::strings::reply_text;
-use crate::context::Context;
-use crate::error::Outcome;
 
 /// Replies with a field, value or element, or nil. A large one is sent from where it lies.
 #[inline(always)]
@@ -20,20 +18,6 @@ pub(super) fn reply_cell(reply: &mut Reply, cell: Option<Cell<'_>>) {
 #[inline(always)]
 pub(super) fn reply_bulk(reply: &mut Reply, text: Text<'_>) {
     reply_text(reply, Some(text));
-}
-
-/// Lets `take` pop from the first of some keys that has items, and reply. Returns whether there was one.
-pub(super) fn pop_first<'k, T: Type>(
-    cx: &mut Context<'_>,
-    keys: impl Iterator<Item = &'k [u8]>,
-    take: impl Fn(&mut Reply, &[u8], &mut Draft<'_, T>),
-) -> Outcome<bool> {
-    for key in keys {
-        if cx.keys.change(key, |draft| Ok((!draft.is_empty()).then(|| take(cx.reply, key, draft))))?.is_some() {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 /// Has `write` reply for each item of some ranks, from one end of that range to the other. The caller announces them.

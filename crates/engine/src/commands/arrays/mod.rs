@@ -12,7 +12,7 @@ mod tests;
 use std::ops::Range;
 
 use collections::{Array, End};
-use resp::{Args, Reply, parse_i64};
+use resp::{Args, Protocol, Reply, parse_i64};
 
 pub(super) use self::doubles::double_text;
 use super::arguments::{integer, is};
@@ -137,12 +137,13 @@ fn limit(word: &[u8]) -> Outcome<usize> {
     usize::try_from(integer(word)?).ok().filter(|&limit| limit > 0).ok_or(Error::Said("ERR LIMIT must be positive"))
 }
 
-/// An integer reply, which unlike any other may be past `i64::MAX`.
+/// An integer, or a big number if it is past `i64::MAX`. RESP2 has only a string for that.
 #[inline(always)]
 fn reply_index(reply: &mut Reply, index: u64) {
     match i64::try_from(index) {
         Ok(index) => reply.integer(index),
-        Err(_) => reply.line(b':', itoa::Buffer::new().format(index).as_bytes()),
+        Err(_) if reply.protocol == Protocol::Resp2 => reply.bulk(itoa::Buffer::new().format(index).as_bytes()),
+        Err(_) => reply.line(b'(', itoa::Buffer::new().format(index).as_bytes()),
     }
 }
 
@@ -247,8 +248,11 @@ fn arinfo(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         ("dense-slices", dense),
         ("sparse-slices", sparse),
     ];
-    let averages =
-        [("avg-dense-size", dense.min(1) * block), ("avg-dense-fill", dense.min(1)), ("avg-sparse-size", sparse.min(1))];
+    let averages = [
+        ("avg-dense-size", dense.min(1) * block),
+        ("avg-dense-fill", dense.min(1)),
+        ("avg-sparse-size", sparse.min(1)),
+    ];
     let (counts, averages) = if is_full { (&counts[..], &averages[..]) } else { (&counts[..7], &[][..]) };
     cx.reply.map(counts.len() + averages.len());
     for &(name, count) in counts {

@@ -77,7 +77,8 @@ impl Regex {
     pub fn feed(&mut self, part: &[u8], is_last: bool) -> Option<bool> {
         const PATIENT: &str = "the automaton is not set to give up";
         let Regex { automaton, cache, state: saved } = self;
-        let mut state = saved.take().unwrap_or_else(|| automaton.start_state(cache, &start::Config::new()).expect(PATIENT));
+        let mut state =
+            saved.take().unwrap_or_else(|| automaton.start_state(cache, &start::Config::new()).expect(PATIENT));
         for &byte in part {
             state = automaton.next_state(cache, state, byte).expect(PATIENT);
             if state.is_match() || state.is_dead() {
@@ -201,8 +202,8 @@ impl<'a> Speller<'a> {
             self.out += match (letter, letters[..at].contains(&b'-')) {
                 (b'i', false) => "(?i)",
                 (b'i', true) => "(?-i)",
-                (b'n', false) => "(?m-s)",
-                (b'n', true) => "(?s-m)",
+                (b'n', false) => "(?-s)",
+                (b'n', true) => "(?s)",
                 _ => "",
             };
         }
@@ -212,9 +213,9 @@ impl<'a> Speller<'a> {
     fn escape(&mut self) -> Outcome {
         match self.take().ok_or_else(|| invalid("Trailing backslash"))? {
             b'0'..=b'9' => return Err(Error::Said("ERR regular expression backreferences are not supported")),
-            letter if b"dDsSwWafnrt".contains(&letter) => self.out.extend(['\\', letter.into()]),
-            // In a group of its own, so that no count after it is read as part of it.
-            edge if b"bB<>".contains(&edge) => _ = write!(self.out, r"(?:\{})", char::from(edge)),
+            letter if b"dDsSwWafnrtB<>".contains(&letter) => self.out.extend(['\\', letter.into()]),
+            // Redis counts both ends of a value as edges of a word.
+            b'b' => self.out += r"(?:\b|^|$)",
             b'e' => self.literal(0x1b),
             b'x' => {
                 let is_braced = self.skip("{");

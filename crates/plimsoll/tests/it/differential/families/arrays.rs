@@ -93,7 +93,7 @@ fn grep(draw: &mut Draw, key: &[u8]) -> Args {
 }
 
 fn expression(draw: &mut Draw) -> Vec<u8> {
-    const ATOMS: &str = r"a b B m 1 . - \. \d \w \W \s \x41 \xff [ab] [^a] [a-m] []-] [\d] [[:upper:]] (a|1) (?:m|b.)";
+    const ATOMS: &str = r"a b B m 1 . - \. \d \w \W \s \x31 \xff [ab] [^a] [a-m] []-] [\d] [[:upper:]] (a|1) (?:m|b.)";
     const FAULTY: &str = r"( [a a{ a{2,1} a{256} a** [b-a] [[:x:]] [[.a.]] \ (a)\1 (?=a) a{}";
     let mut pick = |choices: &'static str| draw.pick(&choices.split(' ').collect::<Vec<_>>());
     let start = pick(r"    ^ ^ (?i) \< \b");
