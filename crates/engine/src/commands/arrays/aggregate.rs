@@ -20,6 +20,8 @@ const ELEMENT_COST: usize = 256;
 /// A number that is longer, or has an exponent, may take big integers to read.
 const MAX_EVERYDAY_NUMBER: usize = 28;
 
+type Combine = fn(i64, i64) -> i64;
+
 /// An operation, with what it has come to so far. Values that are no numbers are passed over.
 enum Figure {
     /// The sum is kept in an integer for as long as that is exact.
@@ -27,7 +29,7 @@ enum Figure {
     /// `None` is NaN.
     Sum(Option<LongDouble>),
     Extreme(End, Option<LongDouble>),
-    Bits(fn(i64, i64) -> i64, Option<i64>),
+    Bits(Combine, Option<i64>),
     Matches(Frozen, usize),
 }
 
@@ -74,7 +76,7 @@ impl Figure {
 
 pub(super) fn arop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (key, span, name) = (&args[1], Span::parse(args)?, &args[4]);
-    let bits: [(_, fn(i64, i64) -> i64); 3] = [("AND", |a, b| a & b), ("OR", |a, b| a | b), ("XOR", |a, b| a ^ b)];
+    let bits: [(_, Combine); 3] = [("AND", |a, b| a & b), ("OR", |a, b| a | b), ("XOR", |a, b| a ^ b)];
     let figure = if is(name, "MATCH") {
         let wanted = args.get(5).filter(|_| args.len() == 6);
         let wanted = wanted.ok_or(Error::Said("ERR MATCH requires a value argument"))?;

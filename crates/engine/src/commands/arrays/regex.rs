@@ -60,7 +60,7 @@ impl Regex {
             .configure(DFA::config().cache_capacity(CACHE_BYTES).skip_cache_capacity_check(true))
             .build(&Speller { rest: pattern, out: String::new() }.respell()?)
             .or(Err(TOO_COMPLEX))?;
-        *room = room.saturating_sub(automaton.get_nfa().states().len() * size_of::<thompson::State>());
+        *room = room.saturating_sub(size_of_val(automaton.get_nfa().states()));
         Ok(Regex { cache: automaton.create_cache(), automaton, state: None })
     }
 
