@@ -83,3 +83,27 @@ fn write_line(frames: &mut Reply, head: &str, args: Args<'_>) {
     }
     frames.encoded(b"\r\n");
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::Peer;
+    use crate::testing::Rig;
+
+    #[test]
+    fn a_long_word_is_quoted_whole_and_a_unix_socket_is_named() {
+        let mut rig = Rig::new("");
+        rig.connections[0] = rig.executor.connect(Peer { address: "/s:0".into(), is_unix: true, ..Peer::default() });
+        rig.call_on(1, "MONITOR");
+        rig.call_with(&[b"EXISTS", &b"a\xff".repeat(20_000)]);
+        let expected = format!("[0 unix:/s] \"EXISTS\" \"{}\"", "a\\xff".repeat(20_000));
+        assert_eq!(rig.answer(1).split_once(' ').unwrap().1, expected);
+    }
+
+    #[test]
+    fn reset_ends_the_watch() {
+        let mut rig = Rig::new("");
+        assert_eq!(rig.call("MONITOR\nGET k"), "+OK -ERR Replica can't interact with the keyspace");
+        assert_eq!(rig.call("RESET\nGET k"), "+RESET $-1");
+        assert!(!rig.executor.engine.monitors.any());
+    }
+}

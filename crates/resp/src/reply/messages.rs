@@ -67,3 +67,17 @@ fn split_frame(frames: &[u8]) -> Option<(&[u8], &[u8])> {
     }
     frames.split_at_checked(at)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn respelling_keeps_published_messages_and_status_lines() {
+        let mut waiting = Reply { protocol: Protocol::Resp3, ..Reply::default() };
+        waiting.encoded(b">2\r\n$10\r\ninvalidate\r\n*1\r\n$1\r\nk\r\n+line\r\n>2\r\n$10\r\ninvalidate\r\n_\r\n");
+        waiting.encoded(b">3\r\n$7\r\nmessage\r\n$0\r\n\r\n$4\r\n>1\r\n\r\n");
+        waiting.respell_messages(Protocol::Resp2);
+        assert_eq!(waiting.contiguous().unwrap(), b"+line\r\n*3\r\n$7\r\nmessage\r\n$0\r\n\r\n$4\r\n>1\r\n\r\n");
+    }
+}

@@ -208,6 +208,26 @@ mod tests {
     }
 
     #[test]
+    fn subscribers_are_a_type_of_their_own_and_monitors_are_not() {
+        let mut rig = Rig::new("");
+        rig.call_on(1, "SUBSCRIBE a b\nPSUBSCRIBE c");
+        let token = rig.connections.insert(rig.executor.connect(Peer::default()));
+        rig.call_on(token, "MONITOR");
+        let line = rig.call("CLIENT LIST TYPE pubsub");
+        assert!(line.contains("flags=P db=0 sub=2 psub=1 ssub=0 ") && line.matches(" addr=").count() == 1, "{line}");
+        assert!(rig.call("CLIENT LIST TYPE normal").contains("flags=O "));
+        assert_eq!(rig.call("CLIENT KILL TYPE pubsub\nCLIENT KILL TYPE normal"), ":1 :1");
+    }
+
+    #[test]
+    fn kill_finds_the_connections_of_a_user() {
+        let mut rig = Rig::new("");
+        rig.call_on(1, "ACL SETUSER app on nopass\nAUTH app x");
+        assert!(rig.call("CLIENT LIST ID 2").contains(" user=app "));
+        assert_eq!(rig.call("CLIENT KILL USER default\nCLIENT KILL USER app"), ":0 :1");
+    }
+
+    #[test]
     fn a_client_that_kills_itself_gets_its_reply_first() {
         assert_eq!(Rig::new("").call("CLIENT KILL ID 1 SKIPME no\nPING"), ":1");
     }
