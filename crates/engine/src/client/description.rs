@@ -26,6 +26,7 @@ impl Client {
             (self.gauges.queued.get() > 0, "x"),
             (self.is_blocked(), "b"),
             (true, self.tracked.flags()),
+            (self.watches_broken.lock().as_ref().is_some_and(|broken| broken.load(Relaxed)), "d"),
             (self.is_closing.load(Relaxed), "c"),
             (self.killed.load(Relaxed), "A"),
             (self.peer.is_unix, "U"),

@@ -187,7 +187,10 @@ impl Session {
         }
         gauges.queued.set(transaction.map_or(0, |transaction| transaction.queue.len() + 1));
         gauges.queued_bytes.set(transaction.map_or(0, |transaction| transaction.bytes));
-        gauges.watches.set(self.watches.as_ref().map_or(0, |watches| watches.keys().len()));
+        if self.watches.is_some() || gauges.watches.get() > 0 {
+            gauges.watches.set(self.watches.as_ref().map_or(0, |watches| watches.keys().len()));
+            *self.client.watches_broken.lock() = self.watches.as_ref().map(|watches| watches.flag().clone());
+        }
         gauges.set_reply(reply);
     }
 }

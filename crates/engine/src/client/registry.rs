@@ -112,6 +112,8 @@ pub(crate) struct Client {
     pub is_closing: AtomicBool,
     pub is_monitor: AtomicBool,
     pub wait: Mutex<Wait>,
+    /// Set when a key that it watches changes.
+    pub(super) watches_broken: Mutex<Option<Arc<AtomicBool>>>,
     pub subscribed: Subscribed,
     pub inbox: Inbox,
     pub login: Login,

@@ -73,7 +73,6 @@ impl Inbox {
 
     pub(super) fn empty_into(&self, reply: &mut Reply, engine: &Engine) {
         let mut mail = self.open();
-        mail.frames.respell_messages(reply.protocol);
         reply.take_from(&mut mail.frames, KEPT_BUFFER);
         (mail.over_soft_limit, mail.congested) = (None, None);
         self.book(&mut mail, engine);

@@ -89,8 +89,12 @@ fn a_large_message_is_held_once_for_all_its_receivers() {
         let token = rig.connections.insert(rig.executor.connect(Peer::default()));
         rig.call_on(token, "SUBSCRIBE a");
     }
+    rig.idle(100);
+    let before = rig.executor.engine.client_memory();
     assert_eq!(rig.call_with(&[b"PUBLISH", b"a", &[b'x'; 200_000]]), ":50");
-    assert!((200_000..500_000).contains(&rig.executor.engine.client_memory()));
+    rig.idle(100);
+    let growth = rig.executor.engine.client_memory() - before;
+    assert!((200_000..300_000).contains(&growth), "{growth}");
     assert_eq!(rig.answer(2), format!("*3 $7 message $1 a $200000 {}", "x".repeat(200_000)));
 }
 

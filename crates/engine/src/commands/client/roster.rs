@@ -185,6 +185,7 @@ mod tests {
             assert!(line.contains(field), "{field} is not in {line}");
         }
         assert!(!line.contains("id=1 "));
+        assert!(rig.call("SET b 1\nCLIENT LIST ID 2").contains("flags=xdT "));
         assert!(rig.call("CLIENT INFO").contains("cmd=client|info"));
     }
 

@@ -18,7 +18,7 @@ fn some_of(names: &[&str], command: &str, least: usize, random: &mut Rng) -> Arg
 
 fn command(random: &mut Rng) -> Args {
     let channel = CHANNELS[random.usize(..CHANNELS.len())];
-    let message = pattern(random.usize(..1000) as _, [0, 5, 5, 5, 5, 300, 40_000][random.usize(..7)]);
+    let message = pattern(random.usize(..1000), [0, 5, 5, 5, 5, 300, 40_000][random.usize(..7)]);
     match random.usize(..22) {
         0 | 1 => some_of(&CHANNELS, "SUBSCRIBE", 0, random),
         2 => some_of(&PATTERNS, "PSUBSCRIBE", 1, random),

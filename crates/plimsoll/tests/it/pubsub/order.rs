@@ -24,7 +24,7 @@ fn a_channels_subscribers_see_one_order_that_keeps_each_publishers() {
     const EACH: usize = 2000;
     let server = Server::with("--threads 4");
     let mut subscribers: Vec<_> = (0..4).map(|number| subscriber(&server, 2 + number % 2, "a")).collect();
-    let publish = |publisher, client: &mut Client| {
+    let publish = |publisher: usize, client: &mut Client| {
         client.pipeline((0..EACH).map(|number| args!["PUBLISH", "a", publisher * EACH + number]));
     };
     server.crowd(4, publish, |_| thread::yield_now());
