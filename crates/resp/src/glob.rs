@@ -10,36 +10,60 @@
 /// - Only the empty pattern matches the empty text. `KEYS *` and `SCAN … MATCH *` list an empty key because Redis
 ///   skips matching for a lone `*`, and callers must do the same.
 pub fn glob_matches(pattern: &[u8], text: &[u8], ignore_case: bool) -> bool {
-    if text.is_empty() {
-        return pattern.is_empty();
-    }
-    // Everything but a star takes exactly one byte, so whatever an earlier star could gain by taking more, the latest
-    // one can too. Hence a single place to go back to: what follows that star, and the text it has not taken.
-    let mut retry: Option<(&[u8], &[u8])> = None;
-    let (mut pattern, mut text) = (pattern, text);
-    while let [byte, text_after @ ..] = text {
-        if let [b'*', after_star @ ..] = pattern {
-            if after_star.is_empty() {
-                return true;
-            }
-            pattern = after_star;
-            retry = Some((pattern, text));
-        } else if let Some(pattern_after) = match_byte(pattern, *byte, ignore_case) {
-            (pattern, text) = (pattern_after, text_after);
-        } else if let Some((after_star, [_, untaken @ ..])) = retry {
-            (pattern, text) = (after_star, untaken);
-            retry = Some((pattern, text));
-        } else {
-            return false;
-        }
-    }
-    pattern.iter().all(|&byte| byte == b'*')
+    GlobMatch::default().advance(pattern, text, ignore_case, &mut { usize::MAX }) == Some(true)
 }
 
-/// The rest of the pattern, if its first element accepts `byte`.
-fn match_byte(pattern: &[u8], byte: u8, ignore_case: bool) -> Option<&[u8]> {
-    let (accepted, rest) = match pattern {
-        [] => return None,
+/// How far a match has got, for one that is done in slices.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GlobMatch {
+    /// Bytes of the pattern and of the text that have been passed.
+    at: (usize, usize),
+    /// Everything but a star takes exactly one byte, so whatever an earlier star could gain by taking more, the latest
+    /// one can too. Hence a single place to go back to: what follows that star, and the text it has not taken.
+    retry: Option<(usize, usize)>,
+}
+
+impl GlobMatch {
+    /// Goes on as [`glob_matches`] does, and takes the bytes of the pattern that it reads out of `budget`. `None` means
+    /// that this ran out. It is overdrawn by one pass over the pattern at most.
+    #[inline]
+    pub fn advance(&mut self, pattern: &[u8], text: &[u8], ignore_case: bool, budget: &mut usize) -> Option<bool> {
+        if text.is_empty() {
+            return Some(pattern.is_empty());
+        }
+        while let Some(&byte) = text.get(self.at.1) {
+            *budget = budget.checked_sub(1)?;
+            let element = &pattern[self.at.0..];
+            if let [b'*', after_star @ ..] = element {
+                if after_star.is_empty() {
+                    return Some(true);
+                }
+                self.at.0 += 1;
+                self.retry = Some(self.at);
+                continue;
+            }
+            let (accepted, rest) = match_byte(element, byte, ignore_case);
+            *budget = budget.saturating_sub(element.len() - rest.len());
+            match &mut self.retry {
+                _ if accepted => self.at = (pattern.len() - rest.len(), self.at.1 + 1),
+                Some(retry) => {
+                    retry.1 += 1;
+                    self.at = *retry;
+                }
+                None => return Some(false),
+            }
+        }
+        let stars = pattern[self.at.0..].iter().take_while(|&&byte| byte == b'*').count();
+        *budget = budget.saturating_sub(stars);
+        Some(self.at.0 + stars == pattern.len())
+    }
+}
+
+/// Whether the pattern's first element accepts `byte`, and what follows that element.
+#[inline]
+fn match_byte(pattern: &[u8], byte: u8, ignore_case: bool) -> (bool, &[u8]) {
+    match pattern {
+        [] => (false, pattern),
         [b'?', rest @ ..] => (true, rest),
         [b'[', b'^', class @ ..] => {
             let (found, rest) = search_class(class, byte, ignore_case);
@@ -49,8 +73,7 @@ fn match_byte(pattern: &[u8], byte: u8, ignore_case: bool) -> Option<&[u8]> {
         [b'\\', literal, rest @ ..] | [literal, rest @ ..] => {
             (fold(*literal, ignore_case) == fold(byte, ignore_case), rest)
         }
-    };
-    accepted.then_some(rest)
+    }
 }
 
 /// Whether the class that `pattern` is inside of lists `byte`, and what follows the class.
@@ -99,6 +122,17 @@ mod tests {
         check("user:*", &["user:", "user:12"], &["user", "a user:1"]);
         check("*:?", &[":1", "a:b:c"], &["a:", "a:bc"]);
         check("a**b*c**", &["abc", "abbxcbcx"], &["ab", "acb"]);
+    }
+
+    #[test]
+    fn a_match_in_slices_ends_as_a_whole_one_does() {
+        let text = [b"ab".repeat(50), b"c".to_vec()].concat();
+        for (pattern, expected) in [("*abab[b-d]*", true), ("*a?a*ab", false), ("**?*[^a]c", true)] {
+            let mut state = GlobMatch::default();
+            let mut slices = std::iter::repeat_with(|| state.advance(pattern.as_bytes(), &text, false, &mut 3));
+            assert_eq!(slices.next(), Some(None));
+            assert_eq!(slices.flatten().next(), Some(expected), "{pattern}");
+        }
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use resp::{Args, OwnedArgs, Protocol, Reply, glob_matches};
+use resp::{Args, GlobMatch, OwnedArgs, Protocol, Reply};
 
 use super::introspect::{help_for, misused, reply_help};
 use crate::client::Replies;
@@ -12,6 +12,7 @@ use crate::error::{Error, Outcome};
 use crate::pubsub::{Name, Search, Topic};
 
 const CHANNELS_PER_STEP: usize = 128;
+const MATCHING_PER_STEP: usize = 32 * 1024;
 
 const ANY_TIME: Flags = flags!(Flags: PUBSUB LOADING STALE);
 const LEAVING: Flags = ANY_TIME.union(Flags::NOSCRIPT);
@@ -170,34 +171,47 @@ fn channels(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     if args.len() > 3 {
         return Err(misused("pubsub", &args[1]));
     }
-    cx.defer(Listing { topic, pattern: args.get(2).map(Vec::from), last: None, found: cx.reply.draft(), count: 0 });
+    let (pattern, found) = (args.get(2).map(Vec::from), cx.reply.draft());
+    cx.defer(Listing { topic, pattern, last: None, unfinished: None, found, count: 0 });
     Ok(())
 }
 
 struct Listing {
     topic: Topic,
     pattern: Option<Vec<u8>>,
+    /// The last channel that was looked at, and how far its match has got if that is not over.
     last: Option<Name>,
+    unfinished: Option<GlobMatch>,
     found: Reply,
     count: usize,
 }
 
 impl Job for Listing {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
-        let mut names = cx.engine.pubsub.channels_after(self.topic, self.last.as_deref(), CHANNELS_PER_STEP);
-        for name in &names {
-            if self.pattern.as_ref().is_none_or(|pattern| glob_matches(pattern, name, false)) {
-                self.found.bulk(name);
-                self.count += 1;
+        let mut budget = MATCHING_PER_STEP;
+        for _ in 0..CHANNELS_PER_STEP {
+            if self.unfinished.is_none() {
+                self.last = cx.engine.pubsub.channel_after(self.topic, self.last.as_deref());
+            }
+            let Some(name) = &self.last else {
+                cx.reply.array(self.count);
+                cx.reply.append(mem::take(&mut self.found));
+                return Step::Done;
+            };
+            let mut state = self.unfinished.take().unwrap_or_default();
+            match self.pattern.as_ref().map_or(Some(true), |pattern| state.advance(pattern, name, false, &mut budget)) {
+                Some(true) => {
+                    self.found.bulk(name);
+                    self.count += 1;
+                }
+                Some(false) => {}
+                None => {
+                    self.unfinished = Some(state);
+                    break;
+                }
             }
         }
-        if names.len() == CHANNELS_PER_STEP {
-            self.last = names.pop();
-            return Step::More;
-        }
-        cx.reply.array(self.count);
-        cx.reply.append(mem::take(&mut self.found));
-        Step::Done
+        Step::More
     }
 
     fn memory(&self) -> usize {

@@ -150,11 +150,11 @@ impl PubSub {
         self.directory.0.read().of_channels(topic).get(channel).map_or(0, |audience| audience.lock().len())
     }
 
-    /// Up to `most` channels of this kind, in order.
-    pub fn channels_after(&self, topic: Topic, after: Option<&[u8]>, most: usize) -> Vec<Name> {
+    /// The next channel of this kind, in the order of their names.
+    pub fn channel_after(&self, topic: Topic, after: Option<&[u8]>) -> Option<Name> {
         let range = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
         let directory = self.directory.0.read();
-        directory.of_channels(topic).range::<[u8], _>(range).take(most).map(|(name, _)| name.clone()).collect()
+        directory.of_channels(topic).range::<[u8], _>(range).next().map(|(name, _)| name.clone())
     }
 }
 

@@ -5,13 +5,13 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use pages::{Blob, MAX_UNSHARED};
-use resp::{SharedBytes, glob_matches};
+use resp::{GlobMatch, SharedBytes};
 
-use super::{Audience, Name, Topic};
+use super::{Audience, Name, Topic, prefix_len};
 use crate::post::Post;
 
-/// What one step of a search may cost, in the steps that matching takes at worst.
-const STEP_COST: usize = 1 << 17;
+/// What one step of a search may cost, in bytes of patterns read.
+const STEP_COST: usize = 32 * 1024;
 /// What looking at a pattern costs beside matching it, and what posting to a receiver does.
 const VISIT_COST: usize = 16;
 
@@ -32,8 +32,9 @@ impl SharedBytes for Parcel {
 #[derive(Default)]
 pub(crate) struct Search {
     pub receivers: usize,
-    /// The last pattern that was tried.
+    /// The last pattern that was tried, and how far its match has got if that is not over.
     tried: Option<Name>,
+    unfinished: Option<GlobMatch>,
     parcel: Option<Arc<Parcel>>,
 }
 
@@ -63,26 +64,28 @@ impl Post {
         if pubsub.count(Topic::Pattern) == 0 {
             return true;
         }
-        let (directory, tried, mut cost) = (pubsub.directory.0.read(), search.tried.take(), 0);
-        let first = tried.as_deref().map_or(0, super::prefix_len);
+        if search.unfinished.is_some() {
+            self.go_on_matching(channel, message, search);
+            return false;
+        }
+        let (directory, tried, mut budget) = (pubsub.directory.0.read(), search.tried.take(), STEP_COST);
+        let first = tried.as_deref().map_or(0, prefix_len);
         for (&length, patterns) in directory.patterns.range(first..=channel.len()) {
             let prefix = &channel[..length];
             let start = tried.as_deref().filter(|_| length == first).map_or(Bound::Included(prefix), Bound::Excluded);
             let candidates = patterns.range::<[u8], _>((start, Bound::Unbounded));
             for (pattern, audience) in candidates.take_while(|(pattern, _)| pattern.starts_with(prefix)) {
-                let worst = (pattern.len() - length).saturating_mul(channel.len() - length + 1);
-                if worst > STEP_COST {
-                    let pattern = pattern.clone();
-                    drop(directory);
-                    self.try_costly(&pattern, channel, message, search);
-                    search.tried = Some(pattern);
-                    return false;
+                let (mut state, mut receivers) = (GlobMatch::default(), 0);
+                let is_short = pattern.len() < STEP_COST;
+                match is_short.then(|| state.advance(pattern, channel, false, &mut budget)).flatten() {
+                    Some(true) => {
+                        receivers = self.broadcast(audience, &[b"pmessage", pattern, channel], message, search)
+                    }
+                    Some(false) => {}
+                    None => (search.unfinished, budget) = (Some(state), 0),
                 }
-                cost += worst + VISIT_COST;
-                if glob_matches(pattern, channel, false) {
-                    cost += VISIT_COST * self.broadcast(audience, &[b"pmessage", pattern, channel], message, search);
-                }
-                if cost > STEP_COST {
+                budget = budget.saturating_sub(VISIT_COST * (1 + receivers));
+                if budget == 0 {
                     search.tried = Some(pattern.clone());
                     return false;
                 }
@@ -91,14 +94,19 @@ impl Post {
         true
     }
 
-    /// Matches a pattern without holding the directory, for which other workers would wait.
+    /// Works on a costly match without holding the directory, for which other workers would wait.
     #[cold]
-    fn try_costly(&mut self, pattern: &[u8], channel: &[u8], message: &[u8], search: &mut Search) {
-        if glob_matches(pattern, channel, false) {
-            let directory = self.engine.pubsub.directory.0.read();
-            let patterns = directory.patterns.get(&super::prefix_len(pattern));
-            if let Some(audience) = patterns.and_then(|patterns| patterns.get(pattern)) {
-                self.broadcast(audience, &[b"pmessage", pattern, channel], message, search);
+    fn go_on_matching(&mut self, channel: &[u8], message: &[u8], search: &mut Search) {
+        let (Some(pattern), Some(mut state)) = (search.tried.clone(), search.unfinished.take()) else { return };
+        match state.advance(&pattern, channel, false, &mut { STEP_COST }) {
+            None => search.unfinished = Some(state),
+            Some(false) => {}
+            Some(true) => {
+                let directory = self.engine.pubsub.directory.0.read();
+                let patterns = directory.patterns.get(&prefix_len(&pattern));
+                if let Some(audience) = patterns.and_then(|patterns| patterns.get(&pattern)) {
+                    self.broadcast(audience, &[b"pmessage", &pattern, channel], message, search);
+                }
             }
         }
     }

@@ -58,7 +58,7 @@ fn a_search_in_steps_finds_each_matching_pattern_once() {
         (0..random.usize(1..=most)).map(|_| char::from(letters[random.usize(..letters.len())])).collect()
     };
     let mut patterns: BTreeSet<_> = (0..10_000).map(|_| word(b"aaabb**?[]", 9)).collect();
-    patterns.extend(["*".repeat(5000), "a".repeat(100) + "*", "a".repeat(70) + "b*", "*".repeat(5000) + "c"]);
+    patterns.extend(["*".repeat(5000), "a".repeat(100) + "*", "a".repeat(70) + "b*", "*".repeat(40_000) + "b"]);
     let (mut rig, patterns) = (Rig::new(""), Vec::from_iter(patterns));
     rig.fill("PSUBSCRIBE", 0..patterns.len(), |number| patterns[number].clone());
     for channel in (0..20).map(|_| word(b"ab", 40)).chain(["a".repeat(120)]) {
@@ -73,10 +73,11 @@ fn a_search_in_steps_finds_each_matching_pattern_once() {
 fn a_costly_pattern_holds_up_only_the_publisher() {
     let mut rig = Rig::new("");
     let (pattern, channel) = (format!("*{}b", "a".repeat(1000)), "a".repeat(2000) + "b");
-    rig.fill("PSUBSCRIBE", 0..20, |number| "*".repeat(number) + &pattern);
+    rig.call(&format!("PSUBSCRIBE {pattern} z*"));
     rig.begin(1, &[b"PUBLISH", channel.as_bytes(), b"x"]);
-    assert!(rig.call("PUNSUBSCRIBE").ends_with(":0"));
-    assert!(rig.call_on(1, "")[1..].parse::<usize>().unwrap() < 20);
+    assert_eq!(rig.call("PING"), "*2 $4 pong $0");
+    assert_eq!(rig.call_on(1, ""), ":1");
+    assert!(rig.call("").starts_with("*4 $8 pmessage"));
 }
 
 #[test]

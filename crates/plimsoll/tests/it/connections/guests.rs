@@ -13,7 +13,7 @@ super::on_each_backend![
     a_guest_is_refused_a_long_command,
 ];
 
-const MOST_INPUT: usize = 2 << 20;
+const MOST_INPUT: usize = 8 * 1024;
 const NOAUTH: &str = "NOAUTH Authentication required.";
 
 fn a_long_password_may_be_followed_at_once_by_a_huge_pipeline(backend: Backend) {
@@ -51,7 +51,7 @@ fn a_guest_that_reads_nothing_is_paused_and_holds_little(backend: Backend) {
         wait_until("its replies are held up", || field_of_guest(&mut observer, "obl") > 0);
         let figures = ["qbuf", "rbs", "omem"].map(|field| field_of_guest(&mut observer, field));
         observer.run("CLIENT KILL TYPE normal");
-        assert!(figures[0] <= MOST_INPUT && figures[1] + figures[2] <= 64 * 1024, "{figures:?}");
+        assert!(figures[0] <= MOST_INPUT && figures[1] + figures[2] <= 4096, "{figures:?}");
     });
 }
 

@@ -40,7 +40,8 @@ fn a_monitor_is_shown_what_redis_shows() {
     let [expected, actual] = [Server::redis(&[]), Server::with("--threads 4")].map(|server| {
         let (mut monitor, mut client) = (server.client(), server.client());
         monitor.ok("MONITOR");
-        client.pipeline(calls.map(words));
+        // One at a time, as Redis does not answer a failed `AUTH` while other replies are unsent.
+        calls.into_iter().for_each(|call| drop(client.run(call)));
         client.pipeline([args!["SET", "a \"b\"", b"\0\xff\n\\"], words("ECHO end")]);
         let shown = lines(&mut monitor);
         (shown, monitor.pipeline(["GET k", "SET k v", "PUBLISH a x", "DBSIZE"].map(words)))
