@@ -195,7 +195,8 @@ mod tests {
             ([b'*', rest @ ..], _) => (0..=text.len()).any(|at| matches_by_trying_every_split(rest, &text[at..])),
             (_, []) => pattern.is_empty(),
             (_, [byte, text @ ..]) => {
-                match_byte(pattern, *byte, false).is_some_and(|rest| matches_by_trying_every_split(rest, text))
+                let (accepted, rest) = match_byte(pattern, *byte, false);
+                accepted && matches_by_trying_every_split(rest, text)
             }
         }
     }
