@@ -24,7 +24,7 @@ impl Client {
             (self.is_monitor.load(Relaxed), "O"),
             (self.is_subscribed(), "P"),
             (self.gauges.queued.get() > 0, "x"),
-            (self.is_blocked(), "b"),
+            (self.is_held_up(), "b"),
             (true, self.tracked.flags()),
             (self.watches_broken.lock().as_ref().is_some_and(|broken| broken.load(Relaxed)), "d"),
             (self.is_closing.load(Relaxed), "c"),

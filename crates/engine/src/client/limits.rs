@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use resp::Reply;
 use store::UnixMillis;
 
-use super::{Client, Connection, Input, Peer, Session, Status};
+use super::{Client, Connection, Input, Pause, Peer, Session, Status};
 use crate::acl::Identity;
 use crate::executor::Executor;
 use crate::memory::{Limits, Trouble};
@@ -159,6 +159,7 @@ impl Executor {
         gauges.set_reply(reply);
         gauges.draining.set(if mem::take(&mut tenancy.has_sent) { reply.len() } else { 0 });
         gauges.has_job.set(session.job.is_some().into());
+        gauges.is_paused.set((connection.status == Status::Parked && self.keys.pause != Pause::Nothing).into());
         gauges.input_bytes.set(input.len() + input.large_len());
         gauges.input_capacity.set(input.memory() + input.large_len());
         let queued_large = session.transaction.as_ref().map_or(0, |transaction| transaction.large_bytes);

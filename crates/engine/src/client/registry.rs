@@ -76,6 +76,8 @@ pub(crate) struct Gauges {
     /// The unsent bytes if its socket took some when it was last offered them, and otherwise zero.
     pub draining: Gauge,
     pub has_job: Gauge,
+    /// Its next command waits for the end of `CLIENT PAUSE`.
+    pub is_paused: Gauge,
     /// All that it holds but its inbox.
     pub memory: Gauge,
     pub commands: Gauge,
@@ -123,6 +125,11 @@ pub(crate) struct Client {
 impl Client {
     pub fn home(&self) -> (usize, usize) {
         *self.home.lock()
+    }
+
+    /// Whether it counts as blocked, as one that a pause holds back does too.
+    pub fn is_held_up(&self) -> bool {
+        self.is_blocked() || self.gauges.is_paused.get() > 0
     }
 
     pub fn memory(&self) -> usize {

@@ -204,6 +204,7 @@ mod tests {
     fn a_write_pause_lets_reads_through_and_ends_on_time() {
         let mut rig = Rig::new("");
         assert_eq!(rig.call("CLIENT PAUSE 500 WRITE\nGET k\nSET k v"), "+OK $-1");
+        assert!(rig.call_on(1, "CLIENT LIST ID 1").contains("flags=b "));
         rig.advance(499);
         assert_eq!(rig.call(""), "");
         rig.advance(1);
