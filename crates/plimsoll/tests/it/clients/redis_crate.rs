@@ -26,10 +26,10 @@ fn a_pipeline_gives_typed_replies() {
         let mut pipeline = redis::pipe();
         pipeline.hset_multiple("user", &[("age", 36), ("visits", 2)]).ignore().hgetall("user");
         pipeline.zadd("board", "ada", 1.5).ignore().zrange_withscores("board", 0, -1).get("missing");
-        let (user, board, missing): (HashMap<String, u8>, Vec<(String, f64)>, Option<String>) =
+        let (user, board, missing): (HashMap<String, u8>, Vec<(String, f64)>, Value) =
             pipeline.query(&mut connect(&server, protocol)).unwrap();
         assert_eq!(user, HashMap::from([("age".into(), 36), ("visits".into(), 2)]));
-        assert_eq!((board, missing), (vec![("ada".into(), 1.5)], None));
+        assert_eq!((board, missing), (vec![("ada".into(), 1.5)], Value::Nil));
     }
 }
 
