@@ -136,11 +136,12 @@ impl Executor {
 
     /// One step of the most pressing kind of work that is not blocked.
     fn step(&mut self) -> Step {
-        const CHORES: [fn(&mut Executor) -> Step; 6] = [
+        const CHORES: [fn(&mut Executor) -> Step; 7] = [
             Executor::sweep,
             |executor| if executor.keys.pause == Pause::Nothing { executor.keys.shed_excess() } else { Step::Done },
             |executor| executor.keys.review_leases(),
             |executor| if executor.keys.forget_watches() { Step::Done } else { Step::Blocked },
+            |executor| executor.keys.tend_readers(),
             Executor::age,
             Executor::compact,
         ];

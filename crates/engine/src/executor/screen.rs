@@ -150,6 +150,7 @@ impl Context<'_> {
             transaction.doomed = true;
         }
         self.session.claim = None;
+        self.spend_caching();
         self.meter.fail(command, false, error, self.reply);
         None
     }

@@ -24,13 +24,28 @@ impl Holding {
 impl Keyspace {
     /// Tells of something that has just happened to a key of the current database, whose shard is still locked.
     #[inline(always)]
-    pub fn announce(&mut self, event: Event, name: &[u8]) {
-        self.books.announce(event, self.db, name);
+    pub fn announce(&mut self, events: impl Into<Events>, name: &[u8]) {
+        if self.is_announcing() {
+            events.into().iter().for_each(|event| self.books.announce_edits(event, self.db, name, &[]));
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_announcing(&self) -> bool {
+        self.books.herald.is_on()
+    }
+
+    /// For a write that Redis looks its key up for as if to read it.
+    #[inline(always)]
+    pub fn announce_if_missing(&mut self, name: &[u8]) {
+        if self.is_announcing() && !self.slot(name).exists() {
+            self.announce(Event::KeyMiss, name);
+        }
     }
 
     #[inline]
     pub fn holding_of(&mut self, db: Db, name: &[u8]) -> Holding {
-        if self.books.herald.is_on() { self.slot_in(db, name).holding() } else { Holding::Nothing }
+        if self.is_announcing() { self.slot_in(db, name).holding() } else { Holding::Nothing }
     }
 
     /// Tells that a key has been given a whole value that came from elsewhere, as by `RENAME`. Redis counts such a key
@@ -51,7 +66,7 @@ impl Keyspace {
     pub fn store_as<T: Type>(&mut self, event: Event, name: &[u8], value: Owned<T>) {
         let former = self.holding_of(self.db, name);
         self.store(name, value, Expiry::Never);
-        if self.books.herald.is_on() {
+        if self.is_announcing() {
             self.slot(name).announce_replacement(former, event.into());
         }
     }
@@ -78,7 +93,7 @@ impl Slot<'_, '_> {
             let former = slot.holding();
             slot.set(value, expiry).map(|()| slot.announce_replacement(former, events))
         }
-        if self.keys.books.herald.is_on() {
+        if self.keys.is_announcing() {
             // Lending a copy lets the common case keep the slot in registers.
             return aloud(&mut Slot { keys: &mut *self.keys, ..self }, events, value, expiry);
         }

@@ -1,6 +1,5 @@
 //! One connection's tracking.
 
-use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicIsize, AtomicU8, AtomicU64};
 
@@ -10,7 +9,7 @@ use resp::Args;
 use super::Tracking;
 use super::broadcast::{ByPrefix, check_overlaps};
 use crate::client::{Client, Session};
-use crate::command::Command;
+use crate::command::{Command, Scope};
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::error::Outcome;
@@ -99,8 +98,6 @@ struct State {
     prefixes: ByPrefix<()>,
     /// `CLIENT CACHING` has made an exception of the running command, or of the next.
     is_excepted: bool,
-    /// The exception ends when another command begins. A long script still needs it after its first turn.
-    is_spent: bool,
 }
 
 impl Tracker {
@@ -146,7 +143,7 @@ impl Context<'_> {
         }
         let state = tracker.0.get_or_insert_with(|| {
             engine.tracking.clients.fetch_add(1, Relaxed);
-            Box::new(State { engine, prefixes: ByPrefix::new(), is_excepted: false, is_spent: false })
+            Box::new(State { engine, prefixes: ByPrefix::new(), is_excepted: false })
         });
         client.tracked.redirect.store(redirect.unwrap_or(0), Relaxed);
         client.tracked.mode.store((mode | Mode::ON).bits(), Relaxed);
@@ -161,7 +158,7 @@ impl Context<'_> {
     /// Uses up `CLIENT CACHING`, which lasts for one command or for a whole transaction.
     pub fn spend_caching(&mut self) {
         if let Some(state) = &mut self.session.tracker.0 {
-            state.is_spent |= self.session.transaction.is_none();
+            state.is_excepted &= self.session.transaction.is_some();
         }
     }
 }
@@ -170,10 +167,11 @@ impl Context<'_> {
 impl Context<'_> {
     /// Comes before each command that the client sent runs.
     pub fn begin_tracked(&mut self) {
-        self.keys.books.writer = Some(self.session.client.id);
-        if let Some(state) = &mut self.session.tracker.0 {
-            state.is_excepted &= !mem::take(&mut state.is_spent);
-        }
+        let Session { client, last_command, transaction, .. } = &*self.session;
+        let mut commands = transaction.iter().flat_map(|it| &it.queue).map(|(command, _)| command).chain(last_command);
+        // Redis broadcasts a script's writes even to its caller under NOLOOP, and a cache may count on that.
+        let is_anonymous = client.tracked.mode().contains(Mode::BCAST) && commands.any(|it| it.scope == Scope::Script);
+        self.keys.books.writer = Some(client.id).filter(|_| !is_anonymous);
     }
 
     /// Comes after each handler, those inside transactions and scripts too, while its shards are locked.

@@ -51,7 +51,7 @@ fn check_mode(old: Mode, new: Mode, has_prefixes: bool) -> Result<(), &'static s
     } else if broadcasts && new.intersects(OPTING) {
         "ERR OPTIN and OPTOUT are not compatible with BCAST"
     } else if new.contains(OPTING) {
-        "ERR You can't use both OPTIN and OPTOUT"
+        "ERR You can't specify both OPTIN mode and OPTOUT mode"
     } else if (old | new).contains(OPTING) {
         "ERR You can't switch OPTIN/OPTOUT mode before disabling tracking for this client, and then re-enabling it \
          with a different mode."
