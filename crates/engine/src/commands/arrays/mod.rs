@@ -20,6 +20,7 @@ use super::scan;
 use crate::command::{Aim, Command, Flags, Handler, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 const READ: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RO ACCESS))];
 const UPDATED: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RW UPDATE))];
@@ -149,8 +150,13 @@ fn reply_index(reply: &mut Reply, index: u64) {
 
 /// Writes elements, and replies with how many are new.
 #[inline(always)]
-fn set_all<'a>(cx: &mut Context<'_>, key: &[u8], elements: impl Iterator<Item = (u64, &'a [u8])>) -> Outcome {
-    let added = cx.keys.change::<Array, _>(key, |array| {
+fn set_all<'a>(
+    cx: &mut Context<'_>,
+    event: Event,
+    key: &[u8],
+    elements: impl Iterator<Item = (u64, &'a [u8])>,
+) -> Outcome {
+    let added = cx.keys.change_as::<Array, _>(event, key, |array| {
         Ok(elements.map(|(index, value)| usize::from(array.set(index, value))).sum())
     })?;
     cx.reply.count(added);
@@ -160,19 +166,19 @@ fn set_all<'a>(cx: &mut Context<'_>, key: &[u8], elements: impl Iterator<Item = 
 fn arset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (first, values) = (index(&args[2])?, args.skip(3));
     let end = first.checked_add(values.len() as u64).ok_or(Error::Said("ERR array index overflow"))?;
-    set_all(cx, &args[1], (first..end).zip(values.iter()))
+    set_all(cx, Event::Arset, &args[1], (first..end).zip(values.iter()))
 }
 
 fn armset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if !args.len().is_multiple_of(2) {
         return Err(Error::Arity("armset"));
     }
-    set_all(cx, &args[1], indexes(args.skip(2).iter().step_by(2))?.zip(args.skip(3).iter().step_by(2)))
+    set_all(cx, Event::Armset, &args[1], indexes(args.skip(2).iter().step_by(2))?.zip(args.skip(3).iter().step_by(2)))
 }
 
 fn arinsert(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let values = args.skip(2);
-    let end = cx.keys.change::<Array, _>(&args[1], |array| {
+    let end = cx.keys.change_as::<Array, _>(Event::Arinsert, &args[1], |array| {
         let end = array.view().cursor().checked_add(values.len() as u64);
         let end = end.ok_or(Error::Said("ERR insert index overflow"))?;
         values.iter().for_each(|value| array.append(value));
@@ -184,7 +190,7 @@ fn arinsert(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn arseek(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let cursor = position(&args[2])?;
-    let exists = cx.keys.change::<Array, _>(&args[1], |array| Ok(array.seek(cursor)))?;
+    let exists = cx.keys.change_as::<Array, _>(Event::Arseek, &args[1], |array| Ok(array.seek(cursor)))?;
     cx.reply.integer(exists.into());
     Ok(())
 }
@@ -199,14 +205,15 @@ fn arnext(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// Empties ranges, and replies with how many elements they had.
 #[inline(always)]
-fn remove_all(cx: &mut Context<'_>, key: &[u8], ranges: impl Iterator<Item = Range<u64>>) -> Outcome {
-    let removed = cx.keys.change::<Array, _>(key, |array| Ok(ranges.map(|range| array.remove(range)).sum()))?;
+fn remove_all(cx: &mut Context<'_>, event: Event, key: &[u8], ranges: impl Iterator<Item = Range<u64>>) -> Outcome {
+    let removed =
+        cx.keys.change_as::<Array, _>(event, key, |array| Ok(ranges.map(|range| array.remove(range)).sum()))?;
     cx.reply.count(removed);
     Ok(())
 }
 
 fn ardel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    remove_all(cx, &args[1], indexes(args.skip(2).iter())?.map(|index| index..index + 1))
+    remove_all(cx, Event::Ardel, &args[1], indexes(args.skip(2).iter())?.map(|index| index..index + 1))
 }
 
 fn ardelrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -214,7 +221,12 @@ fn ardelrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err(Error::Arity("ardelrange"));
     }
     let mut bounds = indexes(args.skip(2).iter())?;
-    remove_all(cx, &args[1], std::iter::from_fn(|| Some(Span::between(bounds.next()?, bounds.next()?).indexes)))
+    remove_all(
+        cx,
+        Event::Ardelrange,
+        &args[1],
+        std::iter::from_fn(|| Some(Span::between(bounds.next()?, bounds.next()?).indexes)),
+    )
 }
 
 fn arcount(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

@@ -9,6 +9,7 @@ use crate::commands::derived::{self, Derivation, Effort, Product, Sources};
 use crate::commands::strings::frozen::Frozen;
 use crate::context::{Context, Step};
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 use crate::keyspace::Keyspace;
 
 /// The most elements that are moved while the key is held.
@@ -21,7 +22,7 @@ pub(super) fn arring(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         ..=0 => return Err(Error::Said("ERR size must be positive")),
         size => size as u64,
     };
-    let last = cx.keys.change::<Array, _>(key, |ring| {
+    let last = cx.keys.change_as::<Array, _>(Event::Arring, key, |ring| {
         let relay = Relay::plan(ring.view(), size);
         let is_brief = relay.as_ref().is_none_or(|relay| relay.left() <= MAX_MOVED_AT_ONCE);
         Ok(is_brief.then(|| ring.ring(size, values.iter(), relay)))
@@ -80,7 +81,10 @@ impl Product for Resize {
     fn store(&mut self, keys: &mut Keyspace, key: &[u8], reply: &mut Reply) -> Outcome {
         keys.reserve_arguments(self.bytes)?;
         let values = self.values.iter().map(Frozen::bytes);
-        reply_index(reply, keys.change::<Array, _>(key, |ring| Ok(ring.ring(self.size, values, self.relay.take())))?);
+        reply_index(
+            reply,
+            keys.change_as::<Array, _>(Event::Arring, key, |ring| Ok(ring.ring(self.size, values, self.relay.take())))?,
+        );
         Ok(())
     }
 }
