@@ -65,10 +65,10 @@ impl Run {
         self.killed.get()
     }
 
-    /// Readies for the next script, and says whether the last was killed.
+    /// Readies for the next script.
     #[inline]
-    pub fn revive(&self) -> bool {
-        self.killed.replace(false)
+    pub fn revive(&self) {
+        self.killed.set(false);
     }
 
     /// Keeps the first position that it is shown.

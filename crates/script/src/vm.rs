@@ -316,9 +316,7 @@ fn tidy(lua: &mut Lua<'_>, has_failed: bool) {
     if has_failed {
         run.exchange.borrow_mut().clear();
     }
-    if run.revive() {
-        lua.reset_hook();
-    }
+    run.revive();
     if run.has_tuned_collector.take() {
         lua.reset_collector();
     }
@@ -328,6 +326,7 @@ fn tidy(lua: &mut Lua<'_>, has_failed: bool) {
         lua.collect();
         run.resting_memory.set(context.used());
     }
+    context.relax_pace();
 }
 
 fn forget_words(lua: &mut Lua<'_>) {

@@ -14,7 +14,7 @@ use crate::lua::{Kind, Lua};
 const HASHED_BYTES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Rank {
+pub(crate) enum Rank {
     Number(i64),
     Hash(u32),
 }
@@ -29,6 +29,12 @@ impl Rank {
         let key = lua.bytes(-2);
         let mix = |hash: u32, &byte: &u8| hash ^ (hash << 5).wrapping_add(hash >> 2).wrapping_add(byte.into());
         Rank::Hash(key.iter().rev().take(HASHED_BYTES).fold(key.len() as u32, mix))
+    }
+
+    /// Its place in a table of so many entries.
+    #[inline]
+    pub fn among(self, entries: usize) -> Rank {
+        if let Rank::Hash(hash) = self { Rank::Hash(hash & (entries.next_power_of_two() as u32 - 1)) } else { self }
     }
 }
 
@@ -52,10 +58,10 @@ impl Members {
     pub fn close(&mut self, lua: &mut Lua<'_>, mark: usize, out: &mut Vec<u8>) -> Outcome {
         let members = &mut self.0[mark..];
         if let [(_, first), _, ..] = members {
-            let (start, end, mask) = (first.start, out.len(), members.len().next_power_of_two() as u32 - 1);
+            let (start, end, entries) = (first.start, out.len(), members.len());
             lua.afford(2 * end - start)?;
             lua.context.work((end - start) / BYTES_PER_STEP)?;
-            let place = |rank| if let Rank::Hash(hash) = rank { Rank::Hash(hash & mask) } else { rank };
+            let place = |rank: Rank| rank.among(entries);
             members.sort_unstable_by(|(left, left_bytes), (right, right_bytes)| {
                 place(*left).cmp(&place(*right)).then_with(|| out[left_bytes.clone()].cmp(&out[right_bytes.clone()]))
             });

@@ -5,11 +5,13 @@ mod json;
 mod members;
 mod msgpack;
 
+pub(crate) use members::Rank;
+
 use crate::lua::{Lua, Table};
 use crate::sandbox::frozen;
 
 /// Copying so many bytes counts as one step of work.
-const BYTES_PER_STEP: usize = 64;
+pub(crate) const BYTES_PER_STEP: usize = 64;
 
 pub(crate) fn add(lua: &mut Lua<'_>, globals: Table) {
     let mut add = |name, push: fn(&mut Lua<'_>)| {

@@ -2,12 +2,15 @@
 
 use std::alloc::{self, Layout};
 use std::cell::Cell;
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
+use std::ops::RangeInclusive;
 use std::ptr;
 
 use corosensei::Yielder;
+use mlua_sys as ffi;
 
 use super::machine::Job;
+use super::native::hook;
 use crate::Event;
 use crate::fault::{Fault, Outcome};
 use crate::run::Run;
@@ -18,6 +21,11 @@ const ADDRESS_BITS: u32 = 47;
 /// Refused an upvalue, LuaJIT would forget the size of the closure that it is for. So blocks this small are always
 /// given, and the hook stops a script that passes the limit by them alone.
 pub(super) const NEVER_REFUSED: usize = 48;
+/// Lua's instructions between two ticks.
+const INSTRUCTIONS_PER_TICK: RangeInclusive<usize> = 64..=25_000;
+/// One instruction may go over the whole of a string or table. So ticks come sooner as the largest block grows, to
+/// keep what can be gone over between two of them near this.
+const BYTES_PER_TICK: usize = 1 << 30;
 /// Steps of a native function, such as values encoded, between two ticks.
 const STEPS_PER_TICK: usize = 2_000;
 /// How much of the machine stack recursion may take before it is an error.
@@ -32,6 +40,12 @@ pub(crate) struct Context {
     /// What was in use after the last full collection.
     pub(super) live: Cell<usize>,
     steps_left: Cell<usize>,
+    /// Null until it has been made.
+    pub(super) state: Cell<*mut ffi::lua_State>,
+    /// No block is larger than this.
+    largest: Cell<usize>,
+    /// The instructions between two ticks at present.
+    pace: Cell<usize>,
     /// Null unless the script's own stack is the one in use.
     pub(super) yielder: Cell<*const Yielder<Job, Event>>,
 }
@@ -45,6 +59,9 @@ impl Context {
             ceiling: Cell::new(usize::MAX),
             live: Cell::new(0),
             steps_left: Cell::new(STEPS_PER_TICK),
+            state: Cell::new(ptr::null_mut()),
+            largest: Cell::new(0),
+            pace: Cell::new(0),
             yielder: Cell::new(ptr::null()),
         }
     }
@@ -91,6 +108,36 @@ impl Context {
         if left.is_some() { Ok(()) } else { self.suspend(Event::Tick) }
     }
 
+    /// Counts so many bytes of a native's own as in use while it calls back into Lua, where such calls may nest.
+    #[inline]
+    pub fn holding<T>(&self, bytes: usize, call: impl FnOnce() -> T) -> T {
+        self.used.set(self.used.get() + bytes);
+        let result = call();
+        self.used.set(self.used.get() - bytes);
+        result
+    }
+
+    /// Between scripts, lets ticks be as far apart as what is left in memory allows.
+    #[inline]
+    pub fn relax_pace(&self) {
+        self.pace_for(self.largest.get().min(self.used.get()));
+    }
+
+    #[inline]
+    fn pace_for(&self, largest: usize) {
+        self.largest.set(largest);
+        let pace = BYTES_PER_TICK / largest.next_power_of_two();
+        self.tick_every(pace.clamp(*INSTRUCTIONS_PER_TICK.start(), *INSTRUCTIONS_PER_TICK.end()));
+    }
+
+    #[inline]
+    pub(super) fn tick_every(&self, instructions: usize) {
+        if !self.state.get().is_null() && self.pace.replace(instructions) != instructions {
+            // SAFETY: the state is live. LuaJIT allows this call at any moment, even from a signal handler.
+            unsafe { ffi::lua_sethook(self.state.get(), Some(hook), ffi::LUA_MASKCOUNT, instructions as c_int) };
+        }
+    }
+
     /// To be called before each level of a recursion.
     #[inline]
     pub fn check_depth(&self) -> Outcome {
@@ -125,6 +172,9 @@ pub(super) unsafe extern "C" fn allocate(
     let used = context.used.get() - old + new;
     if new > old.max(NEVER_REFUSED) && used > context.ceiling.get() {
         return ptr::null_mut();
+    }
+    if new > context.largest.get() && !context.run.is_killed() {
+        context.pace_for(new);
     }
     // SAFETY: the block has that layout, no size is zero where it is used, and LuaJIT asks for less than 2^47 bytes.
     let moved = unsafe {

@@ -47,8 +47,9 @@ impl Machine {
                 job = yielder.suspend(Event::Done);
             }
         });
-        let mut machine = Machine { raw, context, coroutine, is_in_job: false };
-        machine.lua().reset_hook();
+        let machine = Machine { raw, context, coroutine, is_in_job: false };
+        machine.context().state.set(raw);
+        machine.context().relax_pace();
         machine
     }
 

@@ -12,8 +12,6 @@ use super::{Context, Lua, Table};
 use crate::fault::{Fault, NO_MEMORY, Outcome};
 use crate::{Error, Event};
 
-/// Lua's instructions between two ticks.
-const INSTRUCTIONS_PER_TICK: c_int = 25_000;
 const UPVALUE: c_int = ffi::lua_upvalueindex(1);
 
 /// In place of a number of results: passes the call on to the library function that this one guards.
@@ -51,10 +49,15 @@ impl<'a> Lua<'a> {
     }
 
     /// Pops a value, which the native can get back with [`Self::push_upvalue`] or [`Self::cells`].
-    pub fn define_closure<F: Native>(&mut self, table: Table, name: &str, _: F) {
-        assert!(self.top > self.arguments);
-        api!(self, lua_pushcclosure(trampoline::<F>, 1));
+    pub fn define_closure(&mut self, table: Table, name: &str, native: impl Native) {
+        self.push_closure(1, native);
         self.set_field(table, name);
+    }
+
+    /// Replaces so many values with a native that has them as its upvalues, numbered from 1.
+    pub fn push_closure<F: Native>(&mut self, upvalues: i32, _: F) {
+        assert!(self.top - upvalues >= self.arguments);
+        api!(self, 1 - upvalues, lua_pushcclosure(trampoline::<F>, upvalues));
     }
 
     /// Puts a native in front of a library function that is plain C and has no upvalues. See [`ORIGINAL`].
@@ -64,8 +67,15 @@ impl<'a> Lua<'a> {
         self.define_closure(table, name, native);
     }
 
-    pub fn push_upvalue(&mut self) {
-        self.push_copy(UPVALUE);
+    #[inline]
+    pub fn push_upvalue(&mut self, number: i32) {
+        self.push_copy(ffi::lua_upvalueindex(number));
+    }
+
+    /// Nothing changes an upvalue, and the running function keeps it alive.
+    #[inline]
+    pub fn upvalue_bytes(&self, number: i32) -> &'a [u8] {
+        self.unbound_bytes(ffi::lua_upvalueindex(number)).expect("the upvalue is a string")
     }
 
     pub fn push_cells(&mut self, cells: Cells) {
@@ -79,11 +89,6 @@ impl<'a> Lua<'a> {
         let block = api!(self, lua_touserdata(UPVALUE));
         // SAFETY: only `push_cells` makes userdata that is not null, and the running function keeps it alive.
         unsafe { block.cast::<Cells>().as_ref() }.expect("the native was defined with cells")
-    }
-
-    /// Starts the ticks at their usual pace.
-    pub fn reset_hook(&mut self) {
-        api!(self, lua_sethook(Some(hook), ffi::LUA_MASKCOUNT, INSTRUCTIONS_PER_TICK));
     }
 
     /// Leaves the value to raise on top of the stack. False means that the script must stop instead.
@@ -119,7 +124,7 @@ impl<'a> Lua<'a> {
     /// No frame between here and Lua has a destructor.
     unsafe fn stop(&mut self) -> c_int {
         self.context.run.note_position(self);
-        api!(self, lua_sethook(Some(hook), ffi::LUA_MASKCOUNT, 1));
+        self.context.tick_every(1);
         self.context.ceiling.set(0);
         api!(self, lua_newuserdata(NEVER_REFUSED + 1));
         unreachable!("the allocator refuses that")
@@ -160,7 +165,7 @@ unsafe extern "C-unwind" fn trampoline<F: Native>(raw: *mut ffi::lua_State) -> c
     }
 }
 
-unsafe extern "C-unwind" fn hook(raw: *mut ffi::lua_State, _: *mut ffi::lua_Debug) {
+pub(super) unsafe extern "C-unwind" fn hook(raw: *mut ffi::lua_State, _: *mut ffi::lua_Debug) {
     // SAFETY: Lua has called this, and waits for it.
     let mut lua = unsafe { Lua::enter(raw) };
     if lua.context.is_stack_exhausted() {

@@ -8,6 +8,8 @@ use crate::number::{LUA_PRECISION, write_general};
 pub(super) fn define(lua: &mut Lua<'_>, globals: Table) {
     lua.define(globals, "pcall", pcall);
     lua.define(globals, "tostring", tostring);
+    lua.push_field(globals, "tonumber");
+    lua.define_closure(globals, "tonumber", tonumber);
     lua.define(globals, "loadstring", loadstring);
     lua.define(globals, "load", load);
     lua.guard(globals, "collectgarbage", collectgarbage);
@@ -59,6 +61,29 @@ pub(crate) fn describe(lua: &Lua<'_>, slot: i32, out: &mut Vec<u8>) {
     }
 }
 
+/// LuaJIT's would take an identifier such as `0b10` for a binary number.
+fn tonumber(lua: &mut Lua<'_>) -> Outcome<i32> {
+    lua.require_argument(1)?;
+    if lua.optional_integer(2)?.is_some_and(|base| base != 10) {
+        lua.bytes_argument(1)?;
+        if !(2..=36).contains(&lua.integer_argument(2)?) {
+            return Err(Fault::argument(2, "base out of range"));
+        }
+        lua.push_upvalue(1);
+        lua.push_copy(1);
+        lua.push_copy(2);
+        return lua.call(2, Some(1), None).map(|()| 1);
+    }
+    let text = if lua.kind(1) == Kind::String { lua.bytes_argument(1)? } else { b"" };
+    let is_binary = || matches!(text.trim_ascii_start(), [b'0', b'b' | b'B', ..] | [b'+' | b'-', b'0', b'b' | b'B', ..]);
+    match resp::parse_i64(text) {
+        Some(integer) => lua.push_number(integer as f64),
+        None if lua.is_numeric(1) && !is_binary() => lua.push_number(lua.number(1)),
+        None => lua.push_nil(),
+    }
+    Ok(1)
+}
+
 fn loadstring(lua: &mut Lua<'_>) -> Outcome<i32> {
     let source = lua.bytes_argument(1)?;
     compile(lua, source, source)
@@ -71,7 +96,7 @@ fn load(lua: &mut Lua<'_>) -> Outcome<i32> {
     let mut source = Vec::new();
     loop {
         lua.push_copy(1);
-        match lua.call(0, Some(1), None) {
+        match lua.context.holding(source.len(), || lua.call(0, Some(1), None)) {
             Err(Fault::Thrown) => return Ok(nil_and_message(lua)),
             other => other?,
         }
@@ -107,11 +132,6 @@ fn collectgarbage(lua: &mut Lua<'_>) -> Outcome<i32> {
     Ok(ORIGINAL)
 }
 
-/// For a function that calls back into Lua. LuaJIT puts no bound on how deeply such calls nest.
-pub(super) fn calling_back(lua: &mut Lua<'_>) -> Outcome<i32> {
-    lua.context.check_depth().map(|()| ORIGINAL)
-}
-
 /// As in Lua 5.1, the body must be Lua. So coroutines cannot nest out of the hook's sight.
 pub(super) fn new_coroutine(lua: &mut Lua<'_>) -> Outcome<i32> {
     if lua.is_script_function(1) { Ok(ORIGINAL) } else { Err(Fault::argument(1, "Lua function expected")) }
@@ -124,6 +144,24 @@ pub(super) fn setfenv(lua: &mut Lua<'_>) -> Outcome<i32> {
         _ => i32::try_from(lua.integer_argument(1)?).is_ok_and(|level| lua.position(level).is_some()),
     };
     if is_own { Ok(ORIGINAL) } else { Err(Fault::message("'setfenv' cannot change environment of given object")) }
+}
+
+/// LuaJIT's would let a NaN displace an earlier argument.
+#[inline]
+pub(super) fn extreme(lua: &mut Lua<'_>, is_better: impl Fn(&f64, &f64) -> bool) -> Outcome<i32> {
+    let mut best = lua.number_argument(1)?;
+    for argument in 2..=lua.arguments() {
+        let number = lua.number_argument(argument)?;
+        best = if is_better(&number, &best) { number } else { best };
+    }
+    lua.push_number(best);
+    Ok(1)
+}
+
+/// It takes no base.
+pub(super) fn log(lua: &mut Lua<'_>) -> Outcome<i32> {
+    lua.push_number(lua.number_argument(1)?.ln());
+    Ok(1)
 }
 
 /// It gives eight digits at most.

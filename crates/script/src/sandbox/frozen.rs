@@ -15,8 +15,6 @@ pub(super) fn define(lua: &mut Lua<'_>, globals: Table) {
     lua.define(globals, "rawget", rawget);
     lua.define(globals, "getmetatable", getmetatable);
     lua.define(globals, "setmetatable", setmetatable);
-    lua.push_field(globals, "next");
-    lua.define_closure(globals, "pairs", pairs);
 }
 
 /// Replaces the table on top with a front for it.
@@ -107,23 +105,4 @@ fn setmetatable(lua: &mut Lua<'_>) -> Outcome<i32> {
     lua.set_metatable(table);
     lua.push_copy(1);
     Ok(1)
-}
-
-/// Gives LuaJIT's own `next`, which its loops recognise. For a front, that goes over a copy of the contents.
-fn pairs(lua: &mut Lua<'_>) -> Outcome<i32> {
-    let mut table = lua.table_argument(1)?;
-    if let Some(contents) = push_contents(lua, 1) {
-        table = lua.push_table(0, 0)?;
-        lua.push_nil();
-        while lua.next(contents) {
-            lua.push_copy(-2);
-            lua.push_copy(-2);
-            lua.set(table)?;
-            lua.pop(1);
-        }
-    }
-    lua.push_upvalue();
-    lua.push_copy(table.slot());
-    lua.push_nil();
-    Ok(3)
 }

@@ -2,21 +2,24 @@
 
 mod base;
 pub(crate) mod frozen;
+mod patterns;
 mod random;
+mod strings;
+mod tables;
 
 pub(crate) use base::describe;
 
 use crate::fault::{Fault, Outcome};
 use crate::lua::{Kind, Lua, TOP, Table};
-use crate::{Options, api, libraries};
+use crate::{Options, api, dialect, libraries};
 
 const BASE: &str = "_VERSION assert collectgarbage error gcinfo ipairs next rawequal rawset select tonumber type \
                     unpack xpcall";
 const DEPRECATED: &str = "getfenv setfenv";
 const COROUTINE: &str = "create resume running status wrap yield";
-const STRING: &str = "byte char dump find format gmatch gsub len lower match rep reverse sub upper";
+const STRING: &str = "char dump format len lower rep reverse upper";
 const TABLE: &str = "concat foreach foreachi getn insert maxn remove sort";
-const MATH: &str = "abs acos asin atan atan2 ceil cos cosh deg exp floor fmod frexp huge ldexp log log10 max min modf \
+const MATH: &str = "abs acos asin atan atan2 ceil cos cosh deg exp floor fmod frexp huge ldexp log10 modf \
                     pi pow rad sin sinh sqrt tan tanh";
 const BIT: &str = "arshift band bnot bor bswap bxor lshift rol ror rshift tobit";
 
@@ -26,6 +29,8 @@ pub(crate) fn push_globals(lua: &mut Lua<'_>, options: Options, is_for_functions
     let globals = push_selection(lua, Table::GLOBALS, BASE);
     base::define(lua, globals);
     frozen::define(lua, globals);
+    lua.push_field(globals, "next");
+    lua.define_closure(globals, "pairs", tables::pairs);
     if options.deprecated_api {
         copy_fields(lua, Table::GLOBALS, globals, DEPRECATED);
         lua.guard(globals, "setfenv", base::setfenv);
@@ -85,18 +90,34 @@ fn add_standard_libraries(lua: &mut Lua<'_>, globals: Table) {
     });
     add_library(lua, globals, "math", MATH, |lua, math| {
         alias(lua, math, "mod", "fmod");
+        lua.define(math, "log", base::log);
+        lua.define(math, "max", |lua: &mut Lua<'_>| base::extreme(lua, f64::gt));
+        lua.define(math, "min", |lua: &mut Lua<'_>| base::extreme(lua, f64::lt));
         random::define(lua, math);
     });
     add_library(lua, globals, "table", TABLE, |lua, table| {
         lua.guard(table, "insert", frozen::insert);
-        lua.guard(table, "sort", base::calling_back);
+        lua.guard(table, "sort", tables::sort);
         lua.define(table, "setn", |_: &mut Lua<'_>| Err(Fault::message("'setn' is obsolete")));
     });
     add_library(lua, globals, "string", STRING, |lua, string| {
+        strings::define(lua, string);
+        patterns::define(lua, string);
         alias(lua, string, "gfind", "gmatch");
-        lua.guard(string, "gsub", base::calling_back);
+        add_dialect_helpers(lua, string);
     });
     protect_string_metatable(lua, globals);
+}
+
+/// Every string leads to these, whatever a function's environment, and `pairs` does not show them.
+fn add_dialect_helpers(lua: &mut Lua<'_>, string: Table) {
+    let metatable = lua.push_record(1);
+    let helpers = lua.push_record(2);
+    lua.define(helpers, dialect::LIST, tables::list);
+    lua.push_field(Table::GLOBALS, "select");
+    lua.set_field(helpers, dialect::SELECT);
+    lua.set_field(metatable, "__index");
+    lua.set_metatable(string);
 }
 
 fn add_library(lua: &mut Lua<'_>, globals: Table, name: &str, fields: &str, amend: fn(&mut Lua<'_>, Table)) {

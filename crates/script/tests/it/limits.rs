@@ -46,6 +46,30 @@ fn nothing_holds_up_a_kill() {
 }
 
 #[test]
+fn no_library_function_holds_up_a_kill() {
+    let mut host = Host::new();
+    host.patience = 20;
+    for body in [
+        "string.find(('a'):rep(30), ('a?'):rep(30) .. ('a'):rep(30) .. 'b')",
+        "long:match('.-b')",
+        "long:match('a*b')",
+        "long:find('%bab')",
+        "long:find('(a*)%1b')",
+        "long:find('[' .. ('b'):rep(1e6) .. 'a]*b')",
+        "long:gmatch('.-.-b')()",
+        "long:gsub('()', '')",
+        "long:gsub('x*', ('%0'):rep(1e5))",
+        "local t = {} for i = 1, 100 do t[i] = long end table.sort(t)",
+        // Few instructions, but each goes over all of a large value.
+        "for i = 1, 10000 do local same = long < long end",
+    ] {
+        assert_fails(&mut host, &format!("local long = ('a'):rep(1e6) {body}"), "ERR killed script: NAME");
+    }
+    host.patience = 3;
+    host.check(&[("for i = 1, 30000 do end return 1", ":1")]);
+}
+
+#[test]
 fn a_script_can_be_killed_before_it_starts_or_dropped_midway() {
     let mut vm = Host::new().vm;
     let (handle, words) = (vm.compile(b"redis.call('words')").unwrap().handle, OwnedArgs::default());
@@ -65,6 +89,8 @@ fn a_script_that_hoards_memory_fails_alone() {
         "local t = {} while true do t = {t} end",
         "local t = {} for i = 1, 1e9 do t[i] = redis.call('words', i) end",
         "return ('x'):rep(1e9)",
+        "return ('x'):rep(1e4):gsub('.', ('y'):rep(1e4))",
+        "local s = ('x'):rep(1e6) .. 'y' local function f() s:gsub('y', f) end f()",
         "return redis.call('endless')",
         "local s = ('x'):rep(2e6) redis.call('words', s, s, s, s, s, s, s, s, s)",
         "local s = ('x'):rep(2e6) redis.log(1, s, s, s, s, s, s, s, s, s)",
@@ -117,6 +143,11 @@ fn endless_recursion_is_an_error() {
     ] {
         assert_fails(&mut host, body, "stack overflow");
     }
+}
+
+#[test]
+fn a_pattern_may_nest_only_so_deeply() {
+    assert_fails(&mut Host::new(), "return ('a'):rep(1e6):find(('a?'):rep(1e6))", "pattern too complex");
 }
 
 #[test]

@@ -91,6 +91,15 @@ fn lua_5_1_is_understood() {
 }
 
 #[test]
+fn pairs_has_the_same_order_whichever_strings_were_made_first() {
+    let listing = "local r = {} for k in pairs(t) do r[#r + 1] = k end return table.concat(r)";
+    let orders = ["1, 50", "50, 1, -1"]
+        .map(|range| Host::new().eval(&format!("local t = {{}} for i = {range} do t['k' .. i] = i end {listing}")));
+    assert!(orders[0].starts_with("$141 k"));
+    assert_eq!(orders[0], orders[1]);
+}
+
+#[test]
 fn numbers_are_shown_with_fourteen_digits() {
     let mut host = Host::new();
     for text in ["0", "-7", "0.1", "100.5", "0.0001", "1e-05", "1e+14", "99999999999999", "1.5e+300", "-0.00123"] {
