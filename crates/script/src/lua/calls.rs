@@ -1,7 +1,8 @@
 //! Compiling and calling Lua functions, and asking where they are.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem;
+use std::time::{Duration, Instant};
 
 use mlua_sys as ffi;
 
@@ -11,6 +12,11 @@ use crate::fault::{Fault, Outcome};
 
 /// How many callers are searched for one that is a script's own.
 const LEVELS_SEARCHED: i32 = 8;
+
+/// The compiler takes quadratic time over a long chain of jumps, such as `a or b or …`, and cannot be suspended.
+const COMPILE_TIME_LIMIT: Duration = Duration::from_secs(2);
+/// The clock is consulted after each part of a source, so a script of one part is never refused for its time.
+const SOURCE_PART: usize = 16 * 1024;
 
 /// A line of a script.
 pub(crate) struct Position {
@@ -22,13 +28,19 @@ pub(crate) struct Position {
 }
 
 impl Lua<'_> {
-    /// Pushes the function that `source` spells, or else an error message. Bytecode is refused.
+    /// Pushes the function that `source` spells, or else an error message. It must not be bytecode.
     pub fn compile(&mut self, source: &[u8], name: &[u8]) -> bool {
+        assert!(!source.starts_with(b"\x1b"));
+        let mut feed = Feed { rest: source, deadline: None };
         let name = CString::new(name.split(|&byte| byte == 0).next().unwrap_or_default()).unwrap_or_default();
         self.context.enter_lua();
-        let status =
-            api!(self, 1, luaL_loadbufferx(source.as_ptr().cast(), source.len(), name.as_ptr(), c"t".as_ptr()));
+        let status = api!(self, 1, lua_load(read_part, (&raw mut feed).cast(), name.as_ptr()));
         self.context.leave_lua();
+        if !feed.rest.is_empty() && feed.is_late() {
+            self.pop(1);
+            self.push_name("the script takes too long to compile");
+            return false;
+        }
         status == ffi::LUA_OK
     }
 
@@ -119,6 +131,32 @@ impl Lua<'_> {
         let exists = level >= 0 && api!(self, lua_getstack(level, &mut frame)) != 0;
         (exists && api!(self, lua_getinfo(wanted.as_ptr(), &mut frame)) != 0).then_some(frame)
     }
+}
+
+/// A source on its way to the compiler.
+struct Feed<'a> {
+    rest: &'a [u8],
+    deadline: Option<Instant>,
+}
+
+impl Feed<'_> {
+    fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+}
+
+/// Once it is late, the source seems to end.
+///
+/// # Safety
+/// `feed` is a [`Feed`] that nothing else is using, and `len` may be written.
+unsafe extern "C-unwind" fn read_part(_: *mut ffi::lua_State, feed: *mut c_void, len: *mut usize) -> *const c_char {
+    // SAFETY: as the caller promises.
+    let (feed, len) = unsafe { (&mut *feed.cast::<Feed<'_>>(), &mut *len) };
+    *len = if feed.is_late() { 0 } else { feed.rest.len().min(SOURCE_PART) };
+    feed.deadline.get_or_insert_with(|| Instant::now() + COMPILE_TIME_LIMIT);
+    let part;
+    (part, feed.rest) = feed.rest.split_at(*len);
+    part.as_ptr().cast()
 }
 
 fn blank_frame() -> ffi::lua_Debug {

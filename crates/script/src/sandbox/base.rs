@@ -75,7 +75,8 @@ fn tonumber(lua: &mut Lua<'_>) -> Outcome<i32> {
         return lua.call(2, Some(1), None).map(|()| 1);
     }
     let text = if lua.kind(1) == Kind::String { lua.bytes_argument(1)? } else { b"" };
-    let is_binary = || matches!(text.trim_ascii_start(), [b'0', b'b' | b'B', ..] | [b'+' | b'-', b'0', b'b' | b'B', ..]);
+    let is_binary =
+        || matches!(text.trim_ascii_start(), [b'0', b'b' | b'B', ..] | [b'+' | b'-', b'0', b'b' | b'B', ..]);
     match resp::parse_i64(text) {
         Some(integer) => lua.push_number(integer as f64),
         None if lua.is_numeric(1) && !is_binary() => lua.push_number(lua.number(1)),

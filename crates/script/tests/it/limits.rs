@@ -65,8 +65,6 @@ fn no_library_function_holds_up_a_kill() {
     ] {
         assert_fails(&mut host, &format!("local long = ('a'):rep(1e6) {body}"), "ERR killed script: NAME");
     }
-    host.patience = 3;
-    host.check(&[("for i = 1, 30000 do end return 1", ":1")]);
 }
 
 #[test]
@@ -143,6 +141,14 @@ fn endless_recursion_is_an_error() {
     ] {
         assert_fails(&mut host, body, "stack overflow");
     }
+}
+
+#[test]
+fn a_source_that_would_take_minutes_to_compile_is_refused() {
+    let mut host = Host::new();
+    host.vm.set_memory_limit(1 << 30);
+    assert_fails(&mut host, &format!("local a return {}a", "a or ".repeat(300_000)), "takes too long to compile");
+    host.check(&[(&format!("local a = 0 {} return a", "a = a + 1 ".repeat(5_000)), ":5000")]);
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn nothing_shared_can_be_changed() {
     }
     host.check_messages(&[("a = 1", READ_ONLY), ("redis = 1", READ_ONLY), ("KEYS = 1", READ_ONLY)]);
     host.check(&[
-        ("local _, t = pairs(redis) t.call = nil return type(redis.call)", "$8 function"),
+        ("return select(2, pairs(redis)) == redis", ":1"),
         ("return {rawget(_G, 'x') == nil, rawget(_G, 'redis') == redis, getmetatable(redis) == nil}", "*3 :1 :1 :1"),
         ("return select(2, pcall(loadstring('a = 1', '=s')))", &format!("$39 s:1: {READ_ONLY}")),
     ]);

@@ -16,19 +16,28 @@ const LIBRARY: &str = "#!lua name=shelf
         callback = function(keys, words) return {keys, words} end}";
 
 fn run_under_every_flag(session: &mut Session, limit: usize) {
+    // A script that may write has two faults under `_RO` when memory is full, and the servers name different ones.
+    let suffixes = |flags: &str| if limit == 0 || flags.contains("no-writes") { &["", "_RO"][..] } else { &[""] };
     for body in BODIES {
         let headers = FLAGS.iter().map(|flags| format!("#!lua flags={flags}\n"));
         for header in headers.chain([String::new()]) {
             session.send(args!["CONFIG", "SET", "maxmemory", limit]);
-            session.send(args!["EVAL", format!("{header}{body}"), 0]);
-            session.send(args!["EVAL_RO", format!("{header}{body}"), 0]);
+            for suffix in suffixes(&header) {
+                session.send(args![format!("EVAL{suffix}"), format!("{header}{body}"), 0]);
+            }
         }
         for flags in FLAGS {
             let list = flags.split_terminator(',').map(|flag| format!("'{flag}',")).collect::<String>();
             let fields = format!("function_name = 'f', flags = {{{list}}}, callback = function() {body} end");
             send_lines(session, "CONFIG SET maxmemory 0");
-            session.send(args!["FUNCTION", "LOAD", "REPLACE", format!("#!lua name=l\nredis.register_function{{{fields}}}")]);
-            send_lines(session, &format!("CONFIG SET maxmemory {limit}; FCALL f 0; FCALL_RO f 0"));
+            session.send(args![
+                "FUNCTION",
+                "LOAD",
+                "REPLACE",
+                format!("#!lua name=l\nredis.register_function{{{fields}}}")
+            ]);
+            session.send(args!["CONFIG", "SET", "maxmemory", limit]);
+            suffixes(flags).iter().for_each(|suffix| session.send(args![format!("FCALL{suffix}"), "f", 0]));
         }
         session.flush();
     }
