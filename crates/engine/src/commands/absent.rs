@@ -1,5 +1,253 @@
-//! Commands of features that Plimsoll lacks.
+//! Commands of features that Plimsoll lacks. They are declared as Redis declares them, so that ACL rules can name them.
+//!
+//! Where a lone Redis with no replicas and no append-only file has a true answer, they give it. The summary of one that
+//! can only refuse starts with "Fails".
 
-use crate::command::Command;
+use resp::Args;
 
-pub(super) const COMMANDS: &[Command] = &[];
+use super::arguments::{integer, is, pop_count};
+use super::introspect::{help_for, reply_help};
+use crate::blocking::timeout_in_millis;
+use crate::command::{Categories, Command, Flags, Handler, KeySpec, KeyUse, Search, TABLE, flags, tips};
+use crate::context::Context;
+use crate::error::{Error, Outcome};
+
+/// Sets of flags that several of them have.
+const READS: Flags = flags!(Flags: LOADING STALE);
+const INSPECTS: Flags = flags!(Flags: ADMIN LOADING STALE);
+const ARRANGES: Flags = flags!(Flags: ADMIN STALE NO_ASYNC_LOADING);
+const MANAGES: Flags = flags!(Flags: ADMIN NOSCRIPT);
+const LOADS: Flags = MANAGES.union(Flags::NO_ASYNC_LOADING);
+const SAVES: Flags = LOADS.union(Flags::NO_MULTI);
+
+const MOVED: KeyUse = flags!(KeyUse: RW ACCESS DELETE);
+const MOVES_KEYS: Categories = flags!(Categories: KEYSPACE DANGEROUS);
+const FEWEST_OF_ALL_SHARDS: &[&str] = &["request_policy:all_shards", "response_policy:agg_min"];
+const SPECIAL: &[&str] = &["request_policy:special"];
+
+pub(super) const COMMANDS: &[Command] = &[
+    persistence("save", 1, SAVES),
+    persistence("bgsave", -1, LOADS),
+    persistence("bgrewriteaof", 1, LOADS),
+    Command::new("lastsave", 1, lastsave)
+        .flags(flags!(Flags: LOADING STALE FAST))
+        .categories(flags!(Categories: ADMIN DANGEROUS))
+        .tips(tips::VARYING)
+        .docs("", "Gives the Unix time at which the server started, as a Redis that has never saved does."),
+    replication("sync", 1, SAVES),
+    replication("psync", -3, SAVES),
+    replication("replconf", -1, Flags::OPERATOR.union(Flags::ALLOW_BUSY)),
+    follows("replicaof"),
+    follows("slaveof"),
+    Command::new("failover", -1, failover).flags(MANAGES.union(Flags::STALE)).docs("", "Fails: there are no replicas."),
+    waits("wait", 3, wait).docs("numreplicas timeout", "Says at once that no replica has the writes."),
+    waits("waitaof", 4, waitaof).docs("numlocal numreplicas timeout", "Says at once that no file has the writes."),
+    Command::new("migrate", -6, |_, _| Err(Error::Said("ERR Plimsoll does not support MIGRATE. Use DUMP and RESTORE")))
+        .flags(flags!(Flags: WRITE SECRET))
+        .categories(MOVES_KEYS)
+        .keys(&[KeySpec::at(3, MOVED), KeySpec::new(6, Search::After("KEYS"), MOVED)])
+        .tips(tips::VARYING)
+        .docs(
+            "host port key database timeout [KEYS key [key ...]]",
+            "Fails: Plimsoll does not connect to other servers.",
+        ),
+    Command::new("restore-asking", -4, |cx, args| (TABLE.named(b"restore").expect("it is declared").handler)(cx, args))
+        .flags(flags!(Flags: WRITE DENYOOM ASKING))
+        .categories(MOVES_KEYS)
+        .keys(&[KeySpec::at(1, flags!(KeyUse: OW UPDATE))])
+        .docs("key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds|FREQ frequency]", "Does what RESTORE does."),
+    cluster("trimslots", -5, Flags::WRITE).categories(MOVES_KEYS),
+    Command::container("cluster", CLUSTER).docs("", "Fails, as on any server that is not part of a cluster."),
+    Command::container("module", MODULE).docs("", "Reports on modules, of which there are none."),
+    Command::container("hotkeys", HOTKEYS).docs("", "Fails: Plimsoll does not track hot keys."),
+    vectors("vadd", -5, flags!(Flags: WRITE DENYOOM)),
+    vectors("vcard", 2, flags!(Flags: READONLY FAST)),
+    vectors("vdim", 2, flags!(Flags: READONLY FAST)),
+    vectors("vemb", -3, flags!(Flags: READONLY FAST)),
+    vectors("vgetattr", 3, flags!(Flags: READONLY FAST)),
+    vectors("vinfo", 2, flags!(Flags: READONLY FAST)),
+    vectors("vismember", 3, Flags::READONLY),
+    vectors("vlinks", -3, flags!(Flags: READONLY FAST)),
+    vectors("vrandmember", -2, Flags::READONLY),
+    vectors("vrange", -4, Flags::READONLY),
+    vectors("vrem", 3, Flags::WRITE),
+    vectors("vsetattr", 4, flags!(Flags: WRITE FAST)),
+    vectors("vsim", -4, Flags::READONLY),
+];
+
+const CLUSTER: &[Command] = &[
+    cluster("cluster|addslots", -3, ARRANGES),
+    cluster("cluster|addslotsrange", -4, ARRANGES),
+    cluster("cluster|bumpepoch", 2, ARRANGES).tips(tips::VARYING),
+    cluster("cluster|count-failure-reports", 3, INSPECTS).tips(tips::VARYING),
+    cluster("cluster|countkeysinslot", 3, Flags::STALE),
+    cluster("cluster|delslots", -3, ARRANGES),
+    cluster("cluster|delslotsrange", -4, ARRANGES),
+    cluster("cluster|failover", -2, ARRANGES),
+    cluster("cluster|flushslots", 2, ARRANGES),
+    cluster("cluster|forget", 3, ARRANGES),
+    cluster("cluster|getkeysinslot", 4, Flags::STALE).tips(tips::VARYING),
+    cluster("cluster|help", 2, READS),
+    cluster("cluster|info", 2, READS).tips(tips::VARYING),
+    cluster("cluster|keyslot", 3, READS),
+    cluster("cluster|links", 2, READS).tips(tips::VARYING),
+    cluster("cluster|meet", -4, ARRANGES),
+    cluster("cluster|migration", -4, ARRANGES),
+    cluster("cluster|myid", 2, READS),
+    cluster("cluster|myshardid", 2, READS).tips(tips::VARYING),
+    cluster("cluster|nodes", 2, READS).tips(tips::VARYING),
+    cluster("cluster|replicas", 3, INSPECTS).tips(tips::VARYING),
+    cluster("cluster|replicate", 3, ARRANGES),
+    cluster("cluster|reset", -2, MANAGES.union(Flags::STALE)),
+    cluster("cluster|saveconfig", 2, ARRANGES),
+    cluster("cluster|set-config-epoch", 3, ARRANGES),
+    cluster("cluster|setslot", -4, ARRANGES),
+    cluster("cluster|shards", 2, READS).tips(tips::VARYING),
+    cluster("cluster|slaves", 3, INSPECTS).tips(tips::VARYING),
+    cluster("cluster|slot-stats", -4, READS).tips(&["nondeterministic_output", "request_policy:all_shards"]),
+    cluster("cluster|slots", 2, READS).tips(tips::VARYING),
+    cluster("cluster|syncslots", -3, ARRANGES).tips(tips::VARYING),
+];
+
+const MODULE: &[Command] = &[
+    Command::new("module|list", 2, module_list)
+        .flags(MANAGES)
+        .tips(&["nondeterministic_output_order"])
+        .docs("", "Lists the modules, of which there are none."),
+    modules("module|load", -3),
+    modules("module|loadex", -3),
+    modules("module|unload", 3),
+    help_for("module|help", |cx, _| reply_help(cx, "module")),
+];
+
+const HOTKEYS: &[Command] = &[
+    hot_keys("hotkeys|get", 2).tips(&["nondeterministic_output", "request_policy:special", "response_policy:special"]),
+    hot_keys("hotkeys|reset", 2).tips(SPECIAL),
+    hot_keys("hotkeys|start", -2).tips(SPECIAL),
+    hot_keys("hotkeys|stop", 2).tips(SPECIAL),
+    hot_keys("hotkeys|help", 2).flags(READS),
+];
+
+const NO_REPLICATION: Error = Error::Said("ERR Plimsoll does not support replication");
+
+const fn persistence(name: &'static str, arity: i32, flags: Flags) -> Command {
+    Command::new(name, arity, |_, _| Err(Error::Said("ERR Plimsoll does not support persistence")))
+        .flags(flags)
+        .docs("", "Fails: Plimsoll has no persistence.")
+}
+
+const fn replication(name: &'static str, arity: i32, flags: Flags) -> Command {
+    Command::new(name, arity, |_, _| Err(NO_REPLICATION)).flags(flags).docs("", "Fails: Plimsoll has no replication.")
+}
+
+const fn cluster(name: &'static str, arity: i32, flags: Flags) -> Command {
+    Command::new(name, arity, |_, _| Err(Error::Said("ERR This instance has cluster support disabled")))
+        .flags(flags)
+        .docs("", "Fails, as on any server that is not part of a cluster.")
+}
+
+const fn modules(name: &'static str, arity: i32) -> Command {
+    Command::new(name, arity, |_, _| Err(Error::Said("ERR Plimsoll does not support modules")))
+        .flags(LOADS)
+        .docs("", "Fails: Plimsoll has no modules.")
+}
+
+const fn hot_keys(name: &'static str, arity: i32) -> Command {
+    Command::new(name, arity, |_, _| Err(Error::Said("ERR Plimsoll does not support HOTKEYS")))
+        .flags(MANAGES)
+        .docs("", "Fails: Plimsoll does not track hot keys.")
+}
+
+const fn vectors(name: &'static str, arity: i32, flags: Flags) -> Command {
+    Command::new(name, arity, |_, _| Err(Error::Said("ERR Plimsoll does not support vector sets")))
+        .flags(flags)
+        .keys(const { &[KeySpec::at(1, flags!(KeyUse: RW ACCESS UPDATE))] })
+        .docs("key", "Fails: Plimsoll has no vector sets.")
+}
+
+const fn follows(name: &'static str) -> Command {
+    Command::new(name, 3, replicaof)
+        .flags(LOADS.union(Flags::STALE))
+        .docs("NO ONE", "Confirms that this server follows no other. It cannot be made to.")
+}
+
+const fn waits(name: &'static str, arity: i32, handler: Handler) -> Command {
+    Command::new(name, arity, handler)
+        .flags(Flags::BLOCKING)
+        .categories(Categories::CONNECTION)
+        .tips(FEWEST_OF_ALL_SHARDS)
+}
+
+fn lastsave(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.reply.integer(cx.engine.started.0 / 1000);
+    Ok(())
+}
+
+fn replicaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    (is(&args[1], "NO") && is(&args[2], "ONE")).then(|| cx.reply.ok()).ok_or(NO_REPLICATION)
+}
+
+fn failover(_: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let aborts = args.len() == 2 && is(&args[1], "ABORT");
+    Err(Error::Said(if aborts { "ERR No failover in progress." } else { "ERR FAILOVER requires connected replicas." }))
+}
+
+/// No replica can connect meanwhile, so waiting would not change the answer.
+fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    integer(&args[1])?;
+    timeout_in_millis(&args[2], cx.keys.now)?;
+    cx.reply.count(0);
+    Ok(())
+}
+
+fn waitaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let local = integer(&args[1])?;
+    if !(0..=1).contains(&local) {
+        return Err(Error::Said("ERR value is out of range, value must between 0 and 1"));
+    }
+    pop_count(&args[2])?;
+    timeout_in_millis(&args[3], cx.keys.now)?;
+    if local == 1 {
+        return Err(Error::Said("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled."));
+    }
+    cx.reply.array(2);
+    cx.reply.count(0);
+    cx.reply.count(0);
+    Ok(())
+}
+
+fn module_list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.reply.array(0);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Rig;
+
+    #[test]
+    fn whatever_is_said_to_fail_names_what_is_lacking() {
+        let mut rig = Rig::new("");
+        let declared = [COMMANDS, CLUSTER, MODULE, HOTKEYS].into_iter().flatten();
+        for command in declared.filter(|command| command.summary.starts_with("Fails") && command.subcommands.is_empty())
+        {
+            let mut words: Vec<_> = command.name.split('|').collect();
+            words.resize(command.arity.unsigned_abs() as usize, "1");
+            let reply = rig.call(&words.join(" "));
+            let is_clear =
+                ["Plimsoll does not support", "cluster support", "replicas"].iter().any(|it| reply.contains(it));
+            assert!(reply.starts_with("-ERR") && is_clear, "{}: {reply}", command.name);
+        }
+    }
+
+    #[test]
+    fn a_server_on_its_own_gives_the_true_answers() {
+        let mut rig = Rig::new("");
+        assert_eq!(rig.call("WAIT 1 0\nWAITAOF 0 1 0\nMODULE LIST\nSLAVEOF no one"), ":0 *2 :0 :0 *0 +OK");
+        assert_eq!(rig.call("REPLICAOF primary 6379"), "-ERR Plimsoll does not support replication");
+        let started = rig.call("LASTSAVE");
+        rig.advance(5000);
+        assert_eq!(rig.call("LASTSAVE"), started);
+    }
+}

@@ -6,12 +6,13 @@ use std::time::{Duration, SystemTime};
 use resp::Args;
 use tracing::warn;
 
-use super::arguments::is;
+use super::arguments::{integer, is};
 use super::introspect::{help_for, misused, reply_help_on};
 use super::object::encoding;
 use crate::command::{Command, Flags, KeySpec, Search, flags, tips};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::{PLIMSOLL_VERSION, REDIS_VERSION};
 
 /// `DEBUG OBJECT` does not compress a longer string just to measure it, as everybody would wait for that.
 const MAX_COMPRESSED: usize = 32 * 1024;
@@ -29,6 +30,9 @@ pub(super) const COMMANDS: &[Command] = &[
         .flags(flags!(Flags: NOSCRIPT LOADING STALE FAST))
         .categories(flags!(Categories: ADMIN DANGEROUS))
         .docs("", "Says that this server is a primary without replicas."),
+    Command::new("lolwut", -1, lolwut)
+        .flags(flags!(Flags: READONLY FAST))
+        .docs("[VERSION version]", "Draws a load line, and gives the server's version."),
     Command::new("shutdown", -1, shutdown).flags(Flags::OPERATOR.union(flags!(Flags: NO_MULTI ALLOW_BUSY))).docs(
         "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",
         "Stops the server. Nothing is saved, so SAVE fails unless forced.",
@@ -70,6 +74,16 @@ fn role(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.reply.bulk(b"master");
     cx.reply.count(0);
     cx.reply.array(0);
+    Ok(())
+}
+
+fn lolwut(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if args.len() > 2 && is(&args[1], "VERSION") {
+        integer(&args[2])?;
+    }
+    let mark = "    .-.\n~~-(---)-~~\n    '-'\n";
+    let caption = format!("Loaded to the line. Plimsoll {PLIMSOLL_VERSION}, answering as Redis ver. {REDIS_VERSION}");
+    cx.reply.text(format!("{mark}{caption}\n").as_bytes());
     Ok(())
 }
 
@@ -162,6 +176,11 @@ mod tests {
     fn debug_locks_a_key_only_for_object() {
         let keys = |words: &[&str]| TABLE.named(b"debug").unwrap().keys_in(OwnedArgs::from_iter(words).args()).count();
         assert_eq!([keys(&["DEBUG", "Object", "k"]), keys(&["DEBUG", "SLEEP", "1"]), keys(&["DEBUG"])], [1, 0, 0]);
+    }
+
+    #[test]
+    fn lolwut_ends_with_the_version_that_clients_look_for() {
+        assert!(Rig::new("").call("LOLWUT VERSION 5 1 2").trim_end().ends_with("Redis ver. 8.8.0"));
     }
 
     #[test]

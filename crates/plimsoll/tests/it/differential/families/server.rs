@@ -23,6 +23,12 @@ const FORMS: &[(&str, &[&str])] = &[
     ("SLOWLOG {}", &["RESET", "GET 0", "GET -2", "GET x", "GET 0 0"]),
     ("LATENCY {}", &["LATEST", "HISTORY x", "GRAPH x", "RESET", "RESET x y", "HISTOGRAM nosuch"]),
     ("MEMORY USAGE absent {} {}", &["", "SAMPLES", "SAMPLES 0", "SAMPLES -1", "SAMPLES x", "x 1"]),
+    ("CLUSTER {}", &["", "INFO", "HELP", "SLOTS", "KEYSLOT k", "KEYSLOT", "MYID x", "nosuch"]),
+    ("{}", &["TRIMSLOTS RANGES 1 1 2", "RESTORE-ASKING absent 0 x", "FAILOVER", "FAILOVER ABORT", "LOLWUT VERSION x"]),
+    ("{} no ONE", &["REPLICAOF", "SLAVEOF"]),
+    ("{} nosuch", &["MODULE", "HOTKEYS", "SAVE", "LASTSAVE", "BGREWRITEAOF", "SYNC"]),
+    ("WAIT {} {}", &["0", "-1", "x"]),
+    ("WAITAOF {}", &["0 0 0", "1 0 0", "2 0 0", "x 0 0", "0 -1 0", "0 x 0", "1 0 -1", "0 0 x"]),
     ("SHUTDOWN {}", &["ABORT", "ABORT NOW", "SAVE NOSAVE"]),
 ];
 
