@@ -4,6 +4,7 @@
 //! arithmetic, which gives the same bits far sooner.
 
 use std::fmt;
+use std::ops::Neg;
 
 use rustc_apfloat::ieee::{Double, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert, Status};
@@ -49,6 +50,14 @@ impl LongDouble {
             }
         };
         Some(Self(if negative { -magnitude } else { magnitude }))
+    }
+
+    pub fn largest() -> Self {
+        Self(X87DoubleExtended::largest())
+    }
+
+    pub fn is_finite(self) -> bool {
+        self.0.is_finite()
     }
 
     /// The sum, unless it is infinite or NaN.
@@ -107,6 +116,14 @@ impl LongDouble {
             0..17 => pointed(exponent as usize + 1),
             _ => format!("{}e{exponent:+03}", pointed(1)),
         }
+    }
+}
+
+impl Neg for LongDouble {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
     }
 }
 

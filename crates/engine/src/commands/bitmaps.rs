@@ -5,6 +5,8 @@ use std::ops::Range;
 use multiversion::multiversion;
 use pages::{BlobDraft, MAX_COPIED_AT_ONCE};
 use resp::{Args, parse_i64};
+use smallvec::SmallVec;
+use store::Entry;
 
 use super::arguments::{Bounds, integer, is, keyword, longest_string};
 use super::derived::Sources;
@@ -46,7 +48,10 @@ pub(super) const COMMANDS: &[Command] = &[
         .flags(flags!(Flags: WRITE DENYOOM))
         .categories(flags!(Categories: BITMAP))
         .keys(&[KeySpec::at(2, flags!(KeyUse: OW UPDATE)), KeySpec::from(3, 1, flags!(KeyUse: RO ACCESS))])
-        .docs("AND|OR|XOR|NOT destkey key [key ...]", "Combines strings bit by bit into another key."),
+        .docs(
+            "AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE destkey key [key ...]",
+            "Combines strings bit by bit into another key.",
+        ),
 ];
 
 /// The offset of a bit, which `word` gives in units of `scale` bits.
@@ -202,25 +207,55 @@ enum Operator {
     Or,
     Xor,
     Not,
+    /// In the first source and in no other.
+    Diff,
+    /// In some other source and not in the first.
+    Diff1,
+    /// In the first source and in some other.
+    AndOr,
+    /// In exactly one source.
+    One,
+}
+
+/// Works a source into a result. The source counts as padded with zeros.
+#[inline(always)]
+fn merge(result: &mut [u8], source: &[u8], combine: impl Fn(u8, u8) -> u8) {
+    let (covered, rest) = result.split_at_mut(source.len());
+    covered.iter_mut().zip(source).for_each(|(byte, &other)| *byte = combine(*byte, other));
+    rest.iter_mut().for_each(|byte| *byte = combine(*byte, 0));
 }
 
 impl Operator {
-    /// What the result is filled with before any source is applied.
-    fn seed(self) -> u8 {
-        if matches!(self, Operator::And | Operator::Not) { u8::MAX } else { 0 }
-    }
-
-    /// The source counts as padded with zeros.
-    fn apply(self, result: &mut [u8], source: &[u8]) {
-        let (covered, rest) = result.split_at_mut(source.len());
-        let pairs = covered.iter_mut().zip(source);
+    /// Writes every byte of `result`. No source is longer than that.
+    fn combine(self, result: &mut [u8], sources: &[&[u8]]) {
+        let (first, others) = (sources[0], &sources[1..]);
+        result.fill(if matches!(self, Operator::And | Operator::Not) { u8::MAX } else { 0 });
         match self {
-            Operator::And => {
-                pairs.for_each(|(byte, other)| *byte &= other);
-                rest.fill(0);
+            Operator::And => sources.iter().for_each(|source| merge(result, source, |a, b| a & b)),
+            Operator::Or => sources.iter().for_each(|source| merge(result, source, |a, b| a | b)),
+            Operator::Xor | Operator::Not => sources.iter().for_each(|source| merge(result, source, |a, b| a ^ b)),
+            Operator::Diff | Operator::Diff1 | Operator::AndOr => {
+                others.iter().for_each(|source| merge(result, source, |a, b| a | b));
+                match self {
+                    Operator::Diff => merge(result, first, |others, first| first & !others),
+                    Operator::Diff1 => merge(result, first, |others, first| !first & others),
+                    _ => merge(result, first, |others, first| first & others),
+                }
             }
-            Operator::Or => pairs.for_each(|(byte, other)| *byte |= other),
-            Operator::Xor | Operator::Not => pairs.for_each(|(byte, other)| *byte ^= other),
+            Operator::One => {
+                const BLOCK: usize = 4096;
+                for (number, block) in result.chunks_mut(BLOCK).enumerate() {
+                    let mut repeated = [0; BLOCK];
+                    for source in sources {
+                        for ((seen, twice), byte) in
+                            block.iter_mut().zip(&mut repeated).zip(excerpt(source, number * BLOCK, BLOCK))
+                        {
+                            (*seen, *twice) = (*seen | byte, *twice | *seen & byte);
+                        }
+                    }
+                    block.iter_mut().zip(repeated).for_each(|(seen, twice)| *seen &= !twice);
+                }
+            }
         }
     }
 }
@@ -233,21 +268,32 @@ impl Painter for Operator {
     }
 
     fn paint(&self, sources: Sources<'_>, start: usize, part: &mut [u8]) -> Outcome {
-        part.fill(self.seed());
-        for index in 0..sources.len() {
-            self.apply(part, excerpt(string_in(sources, index)?, start, part.len()));
-        }
+        let excerpts = (0..sources.len()).map(|index| Ok(excerpt(string_in(sources, index)?, start, part.len())));
+        let excerpts: SmallVec<[_; 8]> = excerpts.collect::<Outcome<_>>()?;
+        self.combine(part, &excerpts);
         Ok(())
     }
 }
 
 fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    const OPERATORS: [(&str, Operator); 4] =
-        [("AND", Operator::And), ("OR", Operator::Or), ("XOR", Operator::Xor), ("NOT", Operator::Not)];
+    const OPERATORS: [(&str, Operator); 8] = [
+        ("AND", Operator::And),
+        ("OR", Operator::Or),
+        ("XOR", Operator::Xor),
+        ("NOT", Operator::Not),
+        ("DIFF", Operator::Diff),
+        ("DIFF1", Operator::Diff1),
+        ("ANDOR", Operator::AndOr),
+        ("ONE", Operator::One),
+    ];
     let operator = keyword(&args[1], &OPERATORS).ok_or(Error::Syntax)?;
     let (target, sources) = (&args[2], args.skip(3));
     if operator == Operator::Not && sources.len() > 1 {
         return Err(Error::Said("ERR BITOP NOT must be called with a single source key."));
+    }
+    if matches!(operator, Operator::Diff | Operator::Diff1 | Operator::AndOr) && sources.len() == 1 {
+        let name = String::from_utf8_lossy(&args[1]).to_uppercase();
+        return Err(Error::other(format_args!("BITOP {name} must be called with at least two source keys.")));
     }
     let len = sources.iter().try_fold(0, |len, key| Ok(contents(cx.keys.slot(key).string()?).len().max(len)))?;
     let is_long = len > BlobDraft::SLICE && len * sources.len() > MAX_COPIED_AT_ONCE;
@@ -259,10 +305,10 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err(Error::OutOfMemory);
     }
     cx.keys.slot(target).reserve(len)?;
-    let mut result = vec![operator.seed(); len];
-    for key in sources.iter() {
-        operator.apply(&mut result, contents(cx.keys.read_string(key)?));
-    }
+    sources.iter().for_each(|key| _ = cx.keys.read(key));
+    let strings = sources.iter().map(|key| contents(cx.keys.find(key).and_then(Entry::string)));
+    let mut result = vec![0; len];
+    operator.combine(&mut result, &strings.collect::<SmallVec<[_; 8]>>());
     if result.is_empty() {
         cx.keys.slot(target).remove();
     } else {

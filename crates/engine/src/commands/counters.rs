@@ -3,6 +3,7 @@
 use resp::{Args, LongDouble};
 
 use super::arguments::integer;
+use super::strings::bounded;
 use crate::command::{Command, Handler, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
@@ -17,6 +18,11 @@ pub(super) const COMMANDS: &[Command] = &[
     counter("incrbyfloat", 3, incrbyfloat)
         .flags(flags!(Flags: WRITE DENYOOM FAST))
         .docs("key increment", "Adds an amount to a number that may have a fraction."),
+    counter("increx", -2, bounded::increx).flags(flags!(Flags: WRITE DENYOOM FAST)).docs(
+        "key [BYFLOAT increment|BYINT increment] [SATURATE] [LBOUND lowerbound] [UBOUND upperbound] \
+         [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|PERSIST] [ENX]",
+        "Adds an amount to a number within bounds, and may change its lifetime.",
+    ),
 ];
 
 const fn counter(name: &'static str, arity: i32, handler: Handler) -> Command {

@@ -141,6 +141,10 @@ fn bitop_of_large_strings_gives_the_same_bytes() {
     for (command, expected) in [
         ("BITOP AND k a b", combined(|a, b| a & b)),
         ("BITOP OR k b absent a", combined(|a, b| a | b)),
+        ("BITOP DIFF k a b absent", combined(|a, b| a & !b)),
+        ("BITOP DIFF1 k b a", combined(|a, b| a & !b)),
+        ("BITOP ANDOR k b absent a", combined(|a, b| a & b)),
+        ("BITOP ONE k b a b", combined(|a, b| a & !b)),
         ("BITOP NOT k a", combined(|a, _| !a)),
         ("BITOP XOR k k b", combined(|a, b| !a ^ b)),
     ] {

@@ -1,17 +1,19 @@
 //! Reading and setting whole strings.
 
+pub(super) mod bounded;
+mod compared;
 pub(super) mod frozen;
 #[cfg(test)]
 mod large_tests;
 pub(super) mod painting;
 
 use pages::Text;
-use resp::{Args, Reply};
+use resp::{Args, Reply, parse_i64};
 use store::{Entry, UnixMillis};
 
 pub(super) use self::frozen::reply_shared;
 use super::arguments::{TimeUnit, integer, invalid_expire_time, is, keyword};
-use crate::command::{Command, KeySpec, flags};
+use crate::command::{Command, KeySpec, Search, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 use crate::keyspace::{Expiry, string_of};
@@ -27,7 +29,8 @@ pub(super) const COMMANDS: &[Command] = &[
         .categories(flags!(Categories: STRING))
         .keys(&[KeySpec::at(1, flags!(KeyUse: RW ACCESS UPDATE VARIABLE_FLAGS))])
         .docs(
-            "key value [NX|XX] [GET] [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|KEEPTTL]",
+            "key value [NX|XX|IFEQ value|IFNE value|IFDEQ digest|IFDNE digest] [GET] \
+             [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|KEEPTTL]",
             "Gives a key a string, whatever it held.",
         ),
     Command::new("setnx", 3, setnx)
@@ -80,6 +83,31 @@ pub(super) const COMMANDS: &[Command] = &[
         .categories(flags!(Categories: STRING))
         .keys(&[KeySpec::from(1, 2, flags!(KeyUse: OW INSERT))])
         .docs("key value [key value ...]", "Creates several strings, or none if any of the keys is taken."),
+    Command::new("msetex", -4, msetex)
+        .flags(flags!(Flags: WRITE DENYOOM STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::new(1, Search::CountedPairs, flags!(KeyUse: OW UPDATE))])
+        .tips(&["request_policy:multi_shard", "response_policy:all_succeeded"])
+        .docs(
+            "numkeys key value [key value ...] [NX|XX] \
+             [EX seconds|PX milliseconds|EXAT unix-seconds|PXAT unix-milliseconds|KEEPTTL]",
+            "Gives several keys their strings and one lifetime, or none if any of them fails the condition.",
+        ),
+    Command::new("delex", -2, compared::delex)
+        .flags(flags!(Flags: WRITE FAST))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: RW DELETE VARIABLE_FLAGS))])
+        .docs("key [IFEQ value|IFNE value|IFDEQ digest|IFDNE digest]", "Removes a key, if its string passes a test."),
+    Command::new("delifeq", 3, compared::delifeq)
+        .flags(flags!(Flags: WRITE FAST STEADY))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: RM DELETE))])
+        .docs("key value", "Removes a key, if it holds this string. This is Valkey's command."),
+    Command::new("digest", 2, compared::digest)
+        .flags(flags!(Flags: READONLY FAST))
+        .categories(flags!(Categories: STRING))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: RO ACCESS))])
+        .docs("key", "Gives a string's XXH3 hash, in 16 hexadecimal digits."),
 ];
 
 /// Replies with a string, or nil. A large one is sent from where it lies.
@@ -122,6 +150,16 @@ impl<'a> Options<'a> {
     /// An option may be repeated, but not contradicted.
     #[inline]
     fn parse(words: Args<'a>, timing_keyword: &str) -> Outcome<Options<'a>> {
+        Options::parse_with(words, timing_keyword, |_, _, _| false)
+    }
+
+    /// `takes` is offered any other option with its value, and the options that came before.
+    #[inline]
+    fn parse_with(
+        words: Args<'a>,
+        timing_keyword: &str,
+        mut takes: impl FnMut(&[u8], &'a [u8], &Options<'a>) -> bool,
+    ) -> Outcome<Options<'a>> {
         let (mut options, mut words) = (Options::default(), words.iter());
         while let Some(word) = words.next() {
             if let Some(unit) = keyword(word, &TimeUnit::OPTIONS) {
@@ -138,11 +176,24 @@ impl<'a> Options<'a> {
                 options.get = true;
             } else if is(word, timing_keyword) && !matches!(options.timing, Some(Timing::Number(..))) {
                 options.timing = Some(Timing::Keyword);
-            } else {
+            } else if !words.next().is_some_and(|value| takes(word, value, &options)) {
                 return Err(Error::Syntax);
             }
         }
         Ok(options)
+    }
+
+    /// What a write with these options does to its key's lifetime.
+    #[inline(always)]
+    fn expiry(&self, now: UnixMillis, command: &str) -> Outcome<Expiry> {
+        Ok(match self.timing {
+            None => Expiry::Never,
+            Some(Timing::Keyword) => Expiry::Keep,
+            Some(Timing::Number(unit, word)) => {
+                let deadline = deadline(unit, word, now, command)?;
+                if self.condition == Some(Condition::Absent) { Expiry::Lease(deadline) } else { Expiry::At(deadline) }
+            }
+        })
     }
 }
 
@@ -154,17 +205,16 @@ fn deadline(unit: TimeUnit, word: &[u8], now: UnixMillis, command: &str) -> Outc
 }
 
 fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (key, value) = (&args[1], &args[2]);
-    let options = if args.len() == 3 { Options::default() } else { Options::parse(args.skip(3), "KEEPTTL")? };
-    let expiry = match options.timing {
-        None => Expiry::Never,
-        Some(Timing::Keyword) => Expiry::Keep,
-        Some(Timing::Number(unit, word)) => {
-            let deadline = deadline(unit, word, cx.keys.now, "set")?;
-            if options.condition == Some(Condition::Absent) { Expiry::Lease(deadline) } else { Expiry::At(deadline) }
-        }
-    };
-    let allowed = write(cx, key, value, expiry, &options)?;
+    // Comparisons are read only after the common options have failed, so that those pay nothing for them.
+    let options = if args.len() == 3 { Ok(Options::default()) } else { Options::parse(args.skip(3), "KEEPTTL") };
+    let Ok(options) = options else { return compared::set(cx, args) };
+    let expiry = options.expiry(cx.keys.now, "set")?;
+    set_with(cx, &args[1], &args[2], expiry, &options)
+}
+
+#[inline(always)]
+fn set_with(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, options: &Options<'_>) -> Outcome {
+    let allowed = write(cx, key, value, expiry, options)?;
     match (options.get, allowed) {
         (true, _) => {}
         (false, true) => cx.reply.ok(),
@@ -251,26 +301,50 @@ fn pairs<'a>(args: Args<'a>, command: &'static str) -> Outcome<Args<'a>> {
     Some(args.skip(1)).filter(|pairs| pairs.len().is_multiple_of(2)).ok_or(Error::Arity(command))
 }
 
-fn set_all(cx: &mut Context<'_>, pairs: Args<'_>) -> Outcome {
-    cx.keys.reserve(pairs.iter().zip(pairs.skip(1).iter().map(<[u8]>::len)).step_by(2))?;
-    (0..pairs.len()).step_by(2).try_for_each(|at| cx.keys.slot(&pairs[at]).set(&pairs[at + 1], Expiry::Never))
+/// Sets the keys of the first `count` pairs.
+fn set_all(cx: &mut Context<'_>, pairs: Args<'_>, count: usize, expiry: Expiry) -> Outcome {
+    cx.keys.reserve(pairs.iter().zip(pairs.skip(1).iter().map(<[u8]>::len)).step_by(2).take(count))?;
+    (0..count).try_for_each(|pair| cx.keys.slot(&pairs[2 * pair]).set(&pairs[2 * pair + 1], expiry))
 }
 
 fn mset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    set_all(cx, pairs(args, "mset")?)?;
+    set_all(cx, pairs(args, "mset")?, args.len() / 2, Expiry::Never)?;
     cx.reply.ok();
     Ok(())
 }
 
-fn msetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let pairs = pairs(args, "msetnx")?;
-    let taken = pairs.iter().step_by(2).find(|key| cx.keys.slot(key).exists());
-    match taken {
-        None => set_all(cx, pairs)?,
+/// The same if all of them meet the condition. It replies whether they did.
+fn set_all_if(
+    cx: &mut Context<'_>,
+    pairs: Args<'_>,
+    count: usize,
+    expiry: Expiry,
+    condition: Option<Condition>,
+) -> Outcome {
+    let mut keys = pairs.iter().step_by(2).take(count);
+    let unfit = condition.and_then(|it| keys.find(|key| cx.keys.slot(key).exists() != (it == Condition::Present)));
+    match unfit {
+        None => set_all(cx, pairs, count, expiry)?,
         Some(key) => cx.keys.slot(key).touch_as_read(),
     }
-    cx.reply.count(taken.is_none().into());
+    cx.reply.count(unfit.is_none().into());
     Ok(())
+}
+
+fn msetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    set_all_if(cx, pairs(args, "msetnx")?, args.len() / 2, Expiry::Never, Some(Condition::Absent))
+}
+
+fn msetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    let count = parse_i64(&args[1]).filter(|count| (1..=i32::MAX.into()).contains(count));
+    let (count, pairs) = (count.ok_or(Error::Said("ERR invalid numkeys value"))? as usize, args.skip(2));
+    if pairs.len() < 2 * count {
+        return Err(Error::Said("ERR wrong number of key-value pairs"));
+    }
+    let options @ Options { get: false, .. } = Options::parse(pairs.skip(2 * count), "KEEPTTL")? else {
+        return Err(Error::Syntax);
+    };
+    set_all_if(cx, pairs, count, options.expiry(cx.keys.now, "msetex")?, options.condition)
 }
 
 #[cfg(test)]

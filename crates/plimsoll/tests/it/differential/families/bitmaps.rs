@@ -1,4 +1,4 @@
-//! The bitmap commands of Redis 7.4.
+//! The bitmap commands.
 
 use super::{Draw, Session, attempt};
 use crate::support::{Args, ToArg, args};
@@ -7,13 +7,13 @@ const MAX_BITS: i64 = 1 << 32;
 
 pub fn step(session: &mut Session, draw: &mut Draw) {
     let key = draw.key();
-    let command = match draw.below(14) {
+    let command = match draw.below(16) {
         0 | 1 => args!["SETBIT", key, draw.offset(MAX_BITS), bit(draw)],
         2 => args!["GETBIT", key, draw.offset(MAX_BITS)],
         3..5 => [args!["BITCOUNT", key], range(draw)].concat(),
         5..8 => [args!["BITPOS", key, bit(draw)], range(draw)].concat(),
-        8 => {
-            let bitop = args!["BITOP", draw.pick(&["AND", "OR", "XOR"]), key];
+        8 | 13 | 14 => {
+            let bitop = args!["BITOP", draw.pick(&["AND", "OR", "XOR", "DIFF", "DIFF1", "ANDOR", "ONE"]), key];
             draw.extend(bitop, 1..=4, |draw| args![draw.key()])
         }
         9 => draw.extend(args!["BITOP", "NOT", key], 1..=2, |draw| args![draw.key()]),

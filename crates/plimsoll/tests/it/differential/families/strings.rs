@@ -1,14 +1,14 @@
-//! The string commands of Redis 7.4.
+//! The string commands.
 
 use super::{Draw, Session, attempt};
 use crate::differential::draw::Unit;
-use crate::support::{Args, args};
+use crate::support::{Args, ToArg, Value, args};
 
 const MAX_STRING_LEN: i64 = 512 << 20;
 
 pub fn step(session: &mut Session, draw: &mut Draw) {
     let key = draw.key();
-    let command = match draw.below(32) {
+    let command = match draw.below(40) {
         0..4 => args!["SET", key, draw.value()],
         4..9 => {
             let set = args!["SET", key, draw.value()];
@@ -29,6 +29,14 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
         23 | 24 => args!["SETRANGE", key, draw.offset(MAX_STRING_LEN), draw.value()],
         25 | 26 => args![draw.pick(&["GETRANGE", "SUBSTR"]), key, draw.index(), draw.index()],
         27..31 => return count(session, draw, &key),
+        31..35 => return compare(session, draw, &key),
+        35 | 36 => {
+            let pairs = draw.extend(Vec::new(), 1..=3, |draw| args![draw.key(), draw.value()]);
+            let count =
+                if draw.one_in(10) { draw.pick(&["0", "9", "-1", "x"]).to_arg() } else { (pairs.len() / 2).to_arg() };
+            draw.extend([args!["MSETEX", count], pairs].concat(), 0..=2, set_option)
+        }
+        37 | 38 => return count_within_bounds(session, draw, &key),
         _ => return longest_common_subsequence(session, draw),
     };
     attempt(session, draw, command);
@@ -63,6 +71,51 @@ fn count(session: &mut Session, draw: &mut Draw, key: &[u8]) {
             _ => args!["INCRBYFLOAT", key, draw.float()],
         };
         attempt(session, draw, command);
+    }
+}
+
+/// A comparison is often with what the key holds.
+fn compare(session: &mut Session, draw: &mut Draw, key: &[u8]) {
+    let test = draw.pick(&["IFEQ", "IFNE", "IFDEQ", "IFDNE"]);
+    let is_of_digest = test.len() == 5;
+    let given = match session.ask(args![if is_of_digest { "DIGEST" } else { "GET" }, key]).redis {
+        Value::Bulk(digest) if is_of_digest && draw.one_in(4) => digest.to_ascii_uppercase(),
+        Value::Bulk(held) if draw.one_in(2) => held,
+        _ if is_of_digest => draw.pick(&["0123456789abcdef", "not hexadecimal!", "abc"]).into(),
+        _ => draw.value(),
+    };
+    if draw.one_in(3) {
+        let delex = if draw.one_in(6) { args!["DELEX", key] } else { args!["DELEX", key, test, given] };
+        return attempt(session, draw, delex);
+    }
+    let (set, before) = (args!["SET", key, draw.value()], usize::from(draw.one_in(4)));
+    let set = [draw.extend(set, before..=before, set_option), args![test, given]].concat();
+    let set = draw.extend(set, 0..=2, set_option);
+    // To `GET` with a digest of the wrong length Redis replies twice.
+    if !is_of_digest || !set.contains(&b"GET".to_vec()) {
+        attempt(session, draw, set);
+    } else if given.len() == 16 {
+        session.send(set);
+    }
+}
+
+fn count_within_bounds(session: &mut Session, draw: &mut Draw, key: &[u8]) {
+    let is_float = draw.one_in(3);
+    let number = |draw: &mut Draw| if is_float { draw.float() } else { draw.integer() };
+    if draw.one_in(2) {
+        session.send(args!["SET", key, number(draw), "KEEPTTL"]);
+    }
+    for _ in 0..=draw.below(3) {
+        let mut increx = args!["INCREX", key];
+        if is_float || draw.one_in(2) {
+            increx.extend(args![if is_float { "BYFLOAT" } else { "BYINT" }, number(draw)]);
+        }
+        let increx = draw.extend(increx, 0..=3, |draw| match draw.below(8) {
+            0..3 => args![draw.pick(&["LBOUND", "UBOUND"]), number(draw)],
+            3 | 4 => expiry_option(draw),
+            _ => args![draw.pick(&["SATURATE", "SATURATE", "SATURATE", "ENX", "PERSIST"])],
+        });
+        attempt(session, draw, increx);
     }
 }
 
