@@ -60,7 +60,8 @@ pub struct StreamMeta {
 /// followed. A stream's items come in this order, with the ids of each run ascending, but for `Unowned`:
 ///
 /// ```text
-/// (Entry EntryField+)*  Meta  (Group  Pending*  Consumers  (Consumer Owned*)*  Unowned*)*
+/// (Entry EntryField+)*  Meta  (Group  Pending*  Consumers  (Consumer Owned*)*  [Released Unowned*])*
+///     [Window  (Producer Token*)*  TokenCounts]
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Item<B> {
@@ -128,8 +129,29 @@ pub enum Item<B> {
         owned: u64,
     },
     Owned(StreamId),
-    /// A pending entry that Redis 8.8's `XNACK` took from its consumer. The format that is written has no such thing.
+    /// How many of the group's pending entries `XNACK` took from their consumers.
+    Released(u64),
+    /// One of those, in the order of their release.
     Unowned(StreamId),
+    /// How long and how many tokens of idempotent `XADD` a stream remembers, and how many producers follow.
+    Window {
+        seconds: u64,
+        size: u64,
+        producers: u64,
+    },
+    /// A producer, and how many tokens follow, from the oldest.
+    Producer {
+        name: B,
+        tokens: u64,
+    },
+    Token {
+        name: B,
+        id: StreamId,
+    },
+    TokenCounts {
+        added: u64,
+        duplicates: u64,
+    },
 }
 
 impl<B> Item<B> {
@@ -156,7 +178,12 @@ impl<B> Item<B> {
                 Item::Consumer { name: f(name), seen_at, active_at, owned }
             }
             Self::Owned(id) => Item::Owned(id),
+            Self::Released(count) => Item::Released(count),
             Self::Unowned(id) => Item::Unowned(id),
+            Self::Window { seconds, size, producers } => Item::Window { seconds, size, producers },
+            Self::Producer { name, tokens } => Item::Producer { name: f(name), tokens },
+            Self::Token { name, id } => Item::Token { name: f(name), id },
+            Self::TokenCounts { added, duplicates } => Item::TokenCounts { added, duplicates },
         }
     }
 }

@@ -43,7 +43,7 @@ mod payload;
 mod types;
 
 pub use decode::Decoder;
-pub use encode::{Encoder, Shape};
+pub use encode::{Encoder, Shape, StreamFormat};
 pub use error::PayloadError;
 pub use item::{Item, Kind, StreamId, StreamMeta};
 pub use libraries::{dump_libraries, restore_libraries};

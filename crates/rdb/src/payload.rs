@@ -15,7 +15,9 @@ use crate::{PayloadError, STEP_BYTES, types};
 pub(crate) const WRITTEN_VERSION: u16 = 11;
 /// Redis 7.4's version, the first with deadlines for the fields of a hash.
 pub(crate) const FIELD_TTL_VERSION: u16 = 12;
-/// Redis 8.8's version, the first with arrays.
+/// Redis 8.6's version, the first with the tokens of idempotent `XADD`.
+pub(crate) const TOKENS_VERSION: u16 = 13;
+/// Redis 8.8's version, the first with arrays and with released entries.
 pub(crate) const NEWEST_REDIS_VERSION: u16 = 14;
 /// Valkey 9 numbers its formats from here, to stay clear of Redis's.
 pub(crate) const VALKEY_VERSION: u16 = 80;

@@ -43,9 +43,9 @@ pub(super) fn decode<const N: usize>(mut bytes: &[u8]) -> [u64; N] {
     std::array::from_fn(|_| take(&mut bytes))
 }
 
-/// Up to four numbers.
+/// Up to five numbers.
 pub(super) struct Code {
-    bytes: [u8; 4 * WIDEST],
+    bytes: [u8; 5 * WIDEST],
     len: usize,
 }
 

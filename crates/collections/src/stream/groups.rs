@@ -5,6 +5,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use pages::Arena;
+
 use super::code::{Code, decode, encode, from_optional, to_optional};
 use super::progress::Extent;
 use super::tables::{Table, Tables};
@@ -13,7 +15,7 @@ use crate::draft::word;
 use crate::{Draft, End, View};
 
 /// The owner of a pending entry that has none.
-const NOBODY: u64 = 0;
+pub(super) const NOBODY: u64 = 0;
 
 #[derive(Clone, Copy)]
 pub struct Group<'a> {
@@ -21,13 +23,21 @@ pub struct Group<'a> {
     /// Entries with greater ids are new to it.
     pub last_id: StreamId,
     pub entries_read: Option<u64>,
-    number: u64,
+    pub(super) number: u64,
+    /// Whether its deliveries join the queue for claiming.
+    pub(super) has_queue: bool,
 }
 
 impl<'a> Group<'a> {
     fn read([name, record]: [&'a [u8]; 2]) -> Group<'a> {
-        let [number, millis, sequence, read] = decode(record);
-        Group { name, last_id: StreamId { millis, sequence }, entries_read: to_optional(read), number }
+        let [number, millis, sequence, read, queue] = decode(record);
+        Group {
+            name,
+            last_id: StreamId { millis, sequence },
+            entries_read: to_optional(read),
+            number,
+            has_queue: queue == 1,
+        }
     }
 
     /// The same group without its name, for keeping. It will do for pending entries and consumers, in a draft with no log.
@@ -69,21 +79,33 @@ pub struct Pending {
     pub id: StreamId,
     pub delivered_at: u64,
     pub deliveries: u64,
-    owner: u64,
+    pub(super) owner: u64,
+    /// Its place among those of its stage in the queue, or zero.
+    pub(super) turn: u64,
 }
 
 impl Pending {
     fn read(id: StreamId, record: &[u8]) -> Pending {
-        let [owner, delivered_at, deliveries] = decode(record);
-        Pending { id, delivered_at, deliveries, owner }
+        let [owner, delivered_at, deliveries, turn] = decode(record);
+        Pending { id, delivered_at, deliveries, owner, turn }
+    }
+
+    /// Its count after another delivery, which stays one that a command can set.
+    pub fn one_more(&self) -> u64 {
+        self.deliveries.saturating_add(1).min(i64::MAX as u64)
     }
 
     pub fn has_owner(&self) -> bool {
         self.owner != NOBODY
     }
+
+    /// Whether it has been restored, and neither claimed nor released since.
+    pub fn is_unassigned(&self) -> bool {
+        !self.has_owner() && self.turn == 0
+    }
 }
 
-fn pending_name(id: StreamId) -> Code {
+pub(super) fn pending_name(id: StreamId) -> Code {
     encode([id.millis, id.sequence])
 }
 
@@ -91,17 +113,27 @@ fn owned_name(owner: u64, id: StreamId) -> Code {
     encode([owner, id.millis, id.sequence])
 }
 
-fn owner_in(record: &[u8]) -> u64 {
-    decode::<1>(record)[0]
+pub(super) fn id_in(name: &[u8]) -> StreamId {
+    let [millis, sequence] = decode(name);
+    StreamId { millis, sequence }
+}
+
+impl Tables {
+    /// Removes an entry's record and its place in the queue, but not its owner's row.
+    fn remove_pending(&mut self, arena: &Arena, group: &Group<'_>, id: StreamId) -> Option<Pending> {
+        let pending =
+            self.remove(arena, Table::pending(group.number), &pending_name(id), |record| Pending::read(id, record));
+        pending.inspect(|pending| self.dequeue(arena, group, pending))
+    }
 }
 
 impl<'a> View<'a, Stream> {
-    fn tables(self) -> &'a Tables {
+    pub(super) fn tables(self) -> &'a Tables {
         &self.stream().tables
     }
 
     /// The rows of a table, but for the first `skipped`.
-    fn table(self, table: Table, skipped: usize) -> impl ExactSizeIterator<Item = [&'a [u8]; 2]> {
+    pub(super) fn table(self, table: Table, skipped: usize) -> impl ExactSizeIterator<Item = [&'a [u8]; 2]> {
         let ranks = self.tables().all(table);
         self.tables().rows(ranks.start + skipped.min(ranks.len())..ranks.end, End::Front)
     }
@@ -137,10 +169,7 @@ impl<'a> View<'a, Stream> {
     ) -> impl ExactSizeIterator<Item = Pending> + use<'a> {
         let [first, last] = [*ids.start(), *ids.end()].map(pending_name);
         let ranks = self.tables().between(Table::pending(group.number), &first, &last);
-        self.tables().rows(ranks, from).map(|[name, record]| {
-            let [millis, sequence] = decode(name);
-            Pending::read(StreamId { millis, sequence }, record)
-        })
+        self.tables().rows(ranks, from).map(|[name, record]| Pending::read(id_in(name), record))
     }
 
     fn owned_ranks(self, group: &Group<'_>, consumer: &Consumer<'_>, ids: RangeInclusive<StreamId>) -> Range<usize> {
@@ -169,9 +198,9 @@ impl<'a> View<'a, Stream> {
 }
 
 impl Draft<'_, Stream> {
-    fn store_group(&mut self, group: &Group<'_>) {
-        let (Group { name, last_id, entries_read, number }, (stream, arena)) = (*group, self.parts());
-        let record = encode([number, last_id.millis, last_id.sequence, from_optional(entries_read)]);
+    pub(super) fn store_group(&mut self, group: &Group<'_>) {
+        let (Group { name, last_id, entries_read, number, has_queue }, (stream, arena)) = (*group, self.parts());
+        let record = encode([number, last_id.millis, last_id.sequence, from_optional(entries_read), has_queue.into()]);
         stream.tables.put(arena, Table::GROUPS, name, &record);
     }
 
@@ -180,7 +209,8 @@ impl Draft<'_, Stream> {
         self.view().group(name).is_none().then(|| {
             let makes_stream = self.is_empty().then(|| b"MKSTREAM".into());
             let (stream, arena) = self.parts();
-            let group = Group { name, last_id, entries_read: read, number: stream.tables.next_number(arena) };
+            let group =
+                Group { name, last_id, entries_read: read, number: stream.tables.next_number(arena), has_queue: false };
             self.store_group(&group);
             self.note(1, &["XGROUP", "CREATE"], || group.position_words().into_iter().chain(makes_stream).collect());
             group
@@ -236,7 +266,7 @@ impl Draft<'_, Stream> {
         for (removed, rank) in owned.clone().enumerate() {
             // Pending entries lie before their owners, so each removal moves those down.
             let [_, millis, sequence] = decode(tables.0.get(rank - removed).expect("it was counted").name());
-            tables.remove(arena, Table::pending(group.number), &pending_name(StreamId { millis, sequence }), |_| ());
+            tables.remove_pending(arena, group, StreamId { millis, sequence });
         }
         tables.0.remove_range(arena, owned.start - owned.len()..owned.start);
         tables.remove(arena, Table::names(group.number), &encode([consumer.number]), |_| ());
@@ -245,10 +275,18 @@ impl Draft<'_, Stream> {
         owned.len()
     }
 
-    fn store_pending(&mut self, group: &Group<'_>, Pending { id, delivered_at, deliveries, owner }: Pending) {
-        let (Stream { tables, .. }, arena) = self.parts();
-        let (name, record) = (pending_name(id), encode([owner, delivered_at, deliveries]));
-        let former = tables.swap(arena, Table::pending(group.number), [&name, &record], owner_in).unwrap_or(NOBODY);
+    /// Writes an entry's record. It leaves its place in the queue, and may take a new one.
+    pub(super) fn store_pending(&mut self, group: &Group<'_>, pending: Pending, is_queued: bool) {
+        let (Pending { id, delivered_at, deliveries, owner, .. }, (Stream { tables, .. }, arena)) =
+            (pending, self.parts());
+        let record = match is_queued {
+            true => encode([owner, delivered_at, deliveries, tables.enqueue(arena, group, &pending)]),
+            false => encode([owner, delivered_at, deliveries]),
+        };
+        let former = tables
+            .swap(arena, Table::pending(group.number), [&pending_name(id), &record], |old| Pending::read(id, old));
+        let former =
+            former.inspect(|former| tables.dequeue(arena, group, former)).map_or(NOBODY, |former| former.owner);
         if former != owner && former != NOBODY {
             tables.remove(arena, Table::owners(group.number), &owned_name(former, id), |_| ());
         }
@@ -259,7 +297,11 @@ impl Draft<'_, Stream> {
 
     /// Makes an entry pending for a consumer, whoever had it. The log can be replayed only if the stream has the entry.
     pub fn claim(&mut self, group: &Group<'_>, consumer: &Consumer<'_>, id: StreamId, at: u64, deliveries: u64) {
-        self.store_pending(group, Pending { id, delivered_at: at, deliveries, owner: consumer.number });
+        self.store_pending(
+            group,
+            Pending { id, delivered_at: at, deliveries, owner: consumer.number, turn: 0 },
+            group.has_queue,
+        );
         self.note(1, &["XCLAIM"], || {
             let (id, at, count) = (id_word(id), word(at), word(deliveries));
             let words: [&[u8]; _] =
@@ -270,15 +312,13 @@ impl Draft<'_, Stream> {
 
     /// Makes an entry pending for nobody, as a file lists it ahead of its consumer. This is not logged.
     pub fn restore_pending(&mut self, group: &Group<'_>, id: StreamId, delivered_at: u64, deliveries: u64) {
-        self.store_pending(group, Pending { id, delivered_at, deliveries, owner: NOBODY });
+        self.store_pending(group, Pending { id, delivered_at, deliveries, owner: NOBODY, turn: 0 }, false);
     }
 
     /// Returns whether the entry was pending.
     pub fn acknowledge(&mut self, group: &Group<'_>, id: StreamId) -> bool {
         let (Stream { tables, .. }, arena) = self.parts();
-        let Some(owner) = tables.remove(arena, Table::pending(group.number), &pending_name(id), owner_in) else {
-            return false;
-        };
+        let Some(Pending { owner, .. }) = tables.remove_pending(arena, group, id) else { return false };
         tables.remove(arena, Table::owners(group.number), &owned_name(owner, id), |_| ());
         self.note(1, &["XACK"], || vec![group.name.into(), id_word(id)]);
         true

@@ -5,7 +5,10 @@
 mod code;
 mod entry;
 mod groups;
+mod producers;
 mod progress;
+mod queue;
+mod references;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -18,6 +21,7 @@ use self::code::{decode, encode};
 use self::entry::Plan;
 pub use self::entry::{FieldMark, Fields, StreamEntry, StreamId};
 pub use self::groups::{Consumer, Group, Pending};
+pub use self::producers::{Token, Tracking, Window};
 use self::tables::{Table, Tables};
 use crate::draft::word;
 use crate::tree::{MAX_INLINE, Relocate, Row, Tree, relocate_some};
@@ -126,6 +130,15 @@ impl Type for Stream {
 
     fn relocate(&mut self, arena: &Arena, position: usize) -> Option<usize> {
         relocate_some([&mut self.entries as &mut dyn Relocate, &mut self.tables.0], arena, position)
+    }
+
+    #[inline(always)]
+    fn due(view: View<'_, Stream>) -> Option<i64> {
+        view.stream().tables.token_expiry()
+    }
+
+    fn tend(draft: &mut Draft<'_, Stream>, now: i64, most: usize) -> usize {
+        draft.expire_tokens(now, most)
     }
 }
 

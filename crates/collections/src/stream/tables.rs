@@ -7,11 +7,18 @@
 //! | Usual names | | The names |
 //! | Deletions | | The greatest id deleted |
 //! | Numbers | | The last one given out |
-//! | Groups | Name | Number, last id, entries read |
+//! | Groups | Name | Number, last id, entries read, whether it has a queue |
+//! | Tracking | | The window for tokens, and their counts |
+//! | Tokens | Producer, token | Id |
+//! | Their turns | Producer, turn | Token |
+//! | Their ages | Time, producer, turn | |
 //! | A group's consumers | Name | Number, time seen, time active |
 //! | Their names | Number | Name |
-//! | Its pending entries | Id | Consumer, time delivered, deliveries |
+//! | Its pending entries | Id | Consumer, time delivered, deliveries, turn in the queue |
 //! | Their owners | Consumer, id | |
+//! | Their queue | Stage, turn | Id |
+//! | Those not yet queued | | The first id |
+//! | Expiry | | When the oldest token expires |
 
 use std::ops::Range;
 
@@ -24,14 +31,20 @@ use crate::{Cell, End};
 #[derive(Clone, Copy)]
 pub(super) struct Table(u64);
 
-/// How many tables a group has, and the stream itself.
-const TABLES: u64 = 4;
+/// The most tables that a group has, or the stream itself.
+const TABLES: u64 = 8;
 
 impl Table {
     pub const USUAL: Table = Table(0);
     pub const DELETIONS: Table = Table(1);
     const NUMBERS: Table = Table(2);
     pub const GROUPS: Table = Table(3);
+    pub const TRACKING: Table = Table(4);
+    pub const TOKENS: Table = Table(5);
+    pub const TURNS: Table = Table(6);
+    pub const AGES: Table = Table(7);
+    /// It comes last of all, so that each write can look for it without a search.
+    pub const EXPIRY: Table = Table(u64::MAX);
 
     pub fn consumers(group: u64) -> Table {
         Table(group * TABLES)
@@ -48,6 +61,14 @@ impl Table {
     pub fn owners(group: u64) -> Table {
         Table(group * TABLES + 3)
     }
+
+    pub fn queue(group: u64) -> Table {
+        Table(group * TABLES + 4)
+    }
+
+    pub fn unqueued(group: u64) -> Table {
+        Table(group * TABLES + 5)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -57,6 +78,12 @@ impl Tables {
     #[inline(always)]
     pub fn usual_names(&self) -> &[u8] {
         self.0.outermost(End::Front).filter(|row| row.key == Table::USUAL.0).map_or(&[], |row| row.cells[1].bytes())
+    }
+
+    #[inline(always)]
+    pub fn token_expiry(&self) -> Option<i64> {
+        let row = self.0.outermost(End::Back).filter(|row| row.key == Table::EXPIRY.0)?;
+        Some(decode::<1>(row.cells[1].bytes())[0] as i64)
     }
 
     #[inline]
@@ -122,7 +149,7 @@ impl Tables {
 
     /// Empties a group's tables, in a time that does not depend on their size.
     pub fn clear_group(&mut self, arena: &Arena, group: u64) {
-        self.0.remove_range(arena, self.all(Table::consumers(group)).start..self.all(Table::owners(group)).end);
+        self.0.remove_range(arena, self.all(Table::consumers(group)).start..self.all(Table::unqueued(group)).end);
     }
 
     /// A number that is new, and not zero.

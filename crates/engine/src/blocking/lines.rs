@@ -118,6 +118,18 @@ impl Lines {
     }
 }
 
+impl Waiter {
+    /// Has it called again, in its turn, as if the first of its keys had changed. No shard need be locked.
+    pub(super) fn note_alarm(&self, notes: &mut Notes) {
+        let Some(name) = self.keys.args().get(0) else { return };
+        // The alarms of one line tend to ring together.
+        let is_repeat = |note: &Note| note.db == self.db && *note.name == *name && note.last_ticket < self.ticket;
+        if !notes.iter().rev().take(RECENT_NOTES).any(is_repeat) {
+            notes.push_back(Note { db: self.db, name: name.into(), is_removal: false, last_ticket: 0 });
+        }
+    }
+}
+
 /// The waiter's keys must be locked.
 impl Keyspace {
     pub(super) fn join_lines(&mut self, waiter: &Arc<Waiter>) {

@@ -3,7 +3,8 @@
 //! A handler that finds nothing to reply with ends in `cx.block(args, keys, Want::new(kind), deadline)`. When a write
 //! leaves one of those keys holding that kind of collection, the handler is called again with `args`, on the writer's
 //! worker and with its keys locked. It then replies, fails, or calls `block` again and so keeps its place and deadline.
-//! It must start no job. [`timeout_in_seconds`] and [`timeout_in_millis`] read the deadline.
+//! It must start no job. With `block_with_alarm` it is called again at a given time too.
+//! [`timeout_in_seconds`] and [`timeout_in_millis`] read the deadline.
 //!
 //! - `lines`: each shard's queues of waiters. A write to a key that has one leaves a note with its worker.
 //! - `serve`: the worker follows its notes up once the command or transaction has unlocked.
@@ -20,7 +21,7 @@ mod timeouts;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 use collections::Kind;
 use resp::{Args, OwnedArgs, Protocol, Reply};
@@ -71,6 +72,8 @@ struct Waiter {
     want: Want,
     db: Db,
     protocol: Protocol,
+    /// The Unix millisecond after which its handler is called again, though no key has changed.
+    alarm: AtomicI64,
 }
 
 impl Waiter {
@@ -131,11 +134,24 @@ impl Context<'_> {
         want: Want,
         deadline: Option<UnixMillis>,
     ) -> Outcome {
+        self.block_with_alarm(args, keys, want, deadline, UnixMillis::NEVER)
+    }
+
+    /// The same for a command that may have something to reply after some time. Each call replaces the last one's alarm.
+    pub fn block_with_alarm<'k>(
+        &mut self,
+        args: Args<'_>,
+        keys: impl IntoIterator<Item = &'k [u8]>,
+        want: Want,
+        deadline: Option<UnixMillis>,
+        alarm: UnixMillis,
+    ) -> Outcome {
         if self.keys.in_transaction {
             self.reply.null_array();
             return Ok(());
         }
         if self.session.is_stand_in {
+            self.keys.errands.alarm = Some(alarm);
             return Err(Error::Blocked);
         }
         let ticket = self.engine.blocking.0.last_ticket.fetch_add(1, Relaxed) + 1;
@@ -148,6 +164,7 @@ impl Context<'_> {
             want,
             db: self.keys.db,
             protocol: self.reply.protocol,
+            alarm: AtomicI64::new(alarm.0),
         });
         *waiter.client.wait.lock() = Wait::Pending { ticket, deadline };
         self.keys.join_lines(&waiter);

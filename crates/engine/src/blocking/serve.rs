@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use resp::Reply;
-use store::Entry;
+use store::{Entry, UnixMillis};
 
 use super::lines::{Note, Notes};
 use super::{Ending, Wait, Waiter};
@@ -26,6 +27,8 @@ pub(crate) struct Errands {
     departed: Vec<Arc<Waiter>>,
     /// The tokens of this worker's own connections whose wait has ended, or that have messages.
     pub(super) woken: Vec<usize>,
+    /// What the handler that has just been called again has asked for, in going on waiting.
+    pub(super) alarm: Option<UnixMillis>,
 }
 
 impl Context<'_> {
@@ -170,11 +173,18 @@ impl Keyspace {
         let mut cx = Context { engine: self.engine, keys: self, reply: &mut reply, session: &mut session, meter };
         let is_allowed = rights.is_ok();
         match rights.and_then(|()| (waiter.command.handler)(&mut cx, waiter.args.args())) {
-            Ok(()) => debug_assert!(session.job.is_none()),
+            Ok(()) => {
+                debug_assert!(session.job.is_none());
+                self.track_served(&waiter.client, waiter.command, waiter.args.args());
+            }
             Err(Error::Blocked) => {
                 // What it wrote in finding nothing, such as when a consumer was last seen, must not wake it again.
                 let own_notes = self.books.notes.split_off(earlier_notes);
                 self.books.notes.extend(own_notes.into_iter().filter(|note| note.is_removal));
+                // Its worker's timer can stay for a later alarm, and will be set again when it rings.
+                if self.errands.alarm.take().is_some_and(|alarm| alarm.0 < waiter.alarm.swap(alarm.0, Relaxed)) {
+                    self.rouse(&waiter.client);
+                }
                 return false;
             }
             Err(Error::NeedsRoom(_)) => meter.fail(Some(waiter.command), true, Error::OutOfMemory, &mut reply),

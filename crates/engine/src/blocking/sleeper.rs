@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use store::UnixMillis;
@@ -19,13 +20,15 @@ pub(crate) type Timers = BTreeMap<(UnixMillis, u64), usize>;
 pub(crate) struct Sleeper {
     waiter: Arc<Waiter>,
     deadline: Option<UnixMillis>,
+    /// What its timer was last set for: the deadline, or the waiter's alarm if that was earlier.
+    rings_at: Option<UnixMillis>,
     /// Its command was sent under `CLIENT REPLY OFF` or `SKIP`.
     pub muted: bool,
 }
 
 impl Sleeper {
     pub(super) fn new(waiter: Arc<Waiter>, deadline: Option<UnixMillis>) -> Sleeper {
-        Sleeper { waiter, deadline, muted: false }
+        Sleeper { waiter, deadline, rings_at: None, muted: false }
     }
 
     pub fn memory(&self) -> usize {
@@ -35,7 +38,7 @@ impl Sleeper {
     }
 
     fn timer(&self) -> Option<(UnixMillis, u64)> {
-        self.deadline.map(|deadline| (deadline, self.waiter.ticket))
+        self.rings_at.map(|time| (time, self.waiter.ticket))
     }
 }
 
@@ -43,7 +46,8 @@ impl Executor {
     /// Lets a blocked connection go on if its wait is over, and otherwise sees that its timer is set on this worker.
     #[cold]
     pub(crate) fn look_in_on(&mut self, token: usize, connection: &mut Connection) {
-        let sleeper = connection.session.sleeper.as_ref().expect("a blocked connection has a waiter");
+        self.release(connection);
+        let sleeper = connection.session.sleeper.as_mut().expect("a blocked connection has a waiter");
         let client = &connection.session.client;
         if connection.ended {
             client.end_wait(Ending::Abandoned);
@@ -55,11 +59,17 @@ impl Executor {
             Wait::Ended(ending) => ending,
             pending => {
                 *wait = pending;
+                let alarm = &sleeper.waiter.alarm;
+                if alarm.load(Relaxed) < self.keys.now.0 {
+                    alarm.store(UnixMillis::NEVER.0, Relaxed);
+                    sleeper.waiter.note_alarm(&mut self.keys.books.notes);
+                }
+                let alarm = Some(UnixMillis(alarm.load(Relaxed))).filter(|&time| time != UnixMillis::NEVER);
+                sleeper.rings_at = sleeper.deadline.into_iter().chain(alarm).min();
                 return self.timers.extend(sleeper.timer().map(|timer| (timer, token)));
             }
         };
         drop(wait);
-        self.release(connection);
         let Sleeper { waiter, muted, .. } = *connection.session.sleeper.take().expect("it was there just now");
         if !matches!(ending, Ending::Served(_)) {
             self.keys.dismiss(waiter.clone());

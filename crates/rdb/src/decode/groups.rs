@@ -9,7 +9,7 @@
 //! then [4]    duration | size | (producer | (token | id)*)* | tokens added | duplicates
 //! ```
 //!
-//! The last line serves idempotent `XADD`, and is passed over.
+//! The last line serves idempotent `XADD`.
 
 use super::Step;
 use super::input::{Input, Slot, Stop, optional, take_one};
@@ -25,6 +25,7 @@ enum Place {
     Consumers { left: u64, ids_left: u64 },
     Unowned { left: u64 },
     Producers { left: u64, tokens_left: u64 },
+    End,
 }
 
 pub(super) struct Groups {
@@ -52,10 +53,11 @@ impl Groups {
                 (Place::Pending { left: pending }, Some(Item::Group { name, last_id, entries_read, pending }))
             }
             Place::BetweenGroups if self.type_byte >= STREAM_4 => {
-                let (_duration, _size) = (input.reader.length()?, input.reader.length()?);
-                (Place::Producers { left: input.reader.length()?, tokens_left: 0 }, None)
+                let (seconds, size, producers) =
+                    (input.reader.length()?, input.reader.length()?, input.reader.length()?);
+                (Place::Producers { left: producers, tokens_left: 0 }, Some(Item::Window { seconds, size, producers }))
             }
-            Place::BetweenGroups => return Ok(Step::End),
+            Place::BetweenGroups | Place::End => return Ok(Step::End),
             Place::Pending { left: 0 } => {
                 let left = input.reader.length()?;
                 (Place::Consumers { left, ids_left: 0 }, Some(Item::Consumers(left)))
@@ -67,7 +69,7 @@ impl Groups {
             Place::Consumers { left: 0, ids_left: 0 } => {
                 let left = if self.type_byte >= STREAM_5 { input.reader.length()? } else { 0 };
                 ensure(left == self.unclaimed)?;
-                (Place::Unowned { left }, None)
+                (Place::Unowned { left }, (self.type_byte >= STREAM_5).then_some(Item::Released(left)))
             }
             Place::Consumers { left, ids_left: 0 } => {
                 let (name, seen_at) = (input.string(Slot::First)?, input.time()?);
@@ -86,17 +88,16 @@ impl Groups {
                 (Place::Unowned { left: left - 1 }, Some(Item::Unowned(StreamId::from_bytes(input.reader.array()?))))
             }
             Place::Producers { left: 0, tokens_left: 0 } => {
-                let (_added, _duplicates) = (input.reader.length()?, input.reader.length()?);
-                return Ok(Step::End);
+                let (added, duplicates) = (input.reader.length()?, input.reader.length()?);
+                (Place::End, Some(Item::TokenCounts { added, duplicates }))
             }
             Place::Producers { left, tokens_left: 0 } => {
-                input.skip_string()?;
-                (Place::Producers { left: left - 1, tokens_left: input.reader.length()? }, None)
+                let (name, tokens) = (input.string(Slot::First)?, input.reader.length()?);
+                (Place::Producers { left: left - 1, tokens_left: tokens }, Some(Item::Producer { name, tokens }))
             }
             Place::Producers { left, tokens_left } => {
-                input.skip_string()?;
-                id_of_lengths(&mut input.reader)?;
-                (Place::Producers { left, tokens_left: tokens_left - 1 }, None)
+                let (name, id) = (input.string(Slot::First)?, id_of_lengths(&mut input.reader)?);
+                (Place::Producers { left, tokens_left: tokens_left - 1 }, Some(Item::Token { name, id }))
             }
         };
         self.place = place;

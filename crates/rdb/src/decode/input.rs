@@ -82,10 +82,6 @@ impl Input<'_> {
         if complete { Ok(Text { slot: Some(slot), atom: Atom::Bytes(0..len) }) } else { Err(Stop::Pause) }
     }
 
-    pub(super) fn skip_string(&mut self) -> Result<()> {
-        self.reader.string().map(drop)
-    }
-
     pub(super) fn allowed_len(&self, stored: &Stored) -> Result<usize> {
         let len = match stored {
             Stored::Plain(Atom::Integer(integer)) => itoa::Buffer::new().format(*integer).len() as u64,

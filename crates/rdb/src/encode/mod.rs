@@ -7,7 +7,9 @@ use nodes::Nodes;
 
 use crate::encoding::{Writer, canonical_integer};
 use crate::lzf::Compressor;
-use crate::payload::{FIELD_TTL_VERSION, NEWEST_REDIS_VERSION, WRITTEN_VERSION, new_digest, write_footer};
+use crate::payload::{
+    FIELD_TTL_VERSION, NEWEST_REDIS_VERSION, TOKENS_VERSION, WRITTEN_VERSION, new_digest, write_footer,
+};
 use crate::{Item, StreamId, types};
 
 /// How the format spells an absent count or time: -1.
@@ -36,12 +38,23 @@ pub enum Shape {
     Stream {
         len: u64,
         bytes: u64,
+        format: StreamFormat,
     },
     /// `cursor` is the index that it is to write next. It takes Redis 8.8 or later to read it. Valkey cannot.
     Array {
         len: u64,
         cursor: u64,
     },
+}
+
+/// Which of a stream's newer items are written. Each format has those of the ones before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum StreamFormat {
+    Plain,
+    /// The items from [`Item::Window`] on. It takes Redis 8.6 or later to read it. Valkey cannot.
+    WithTokens,
+    /// [`Item::Released`] and [`Item::Unowned`]. It takes Redis 8.8 or later.
+    WithReleased,
 }
 
 /// Writes a payload for any Redis from 7.2 on and any Valkey. It only appends, so the buffer may be drained or
@@ -65,7 +78,9 @@ impl Encoder {
             Shape::Set { len } => (types::SET, Some(len)),
             Shape::SortedSet { len } => (types::ZSET, Some(len)),
             Shape::Hash { len, deadlines } => (if deadlines { types::HASH_TTL } else { types::HASH }, Some(len)),
-            Shape::Stream { len, bytes } => (types::STREAM_3, Some(nodes.plan(len, bytes))),
+            Shape::Stream { len, bytes, format } => {
+                ([types::STREAM_3, types::STREAM_4, types::STREAM_5][format as usize], Some(nodes.plan(len, bytes)))
+            }
             Shape::Array { len, .. } => (types::ARRAY, Some(len)),
         };
         let start = out.len();
@@ -113,7 +128,8 @@ impl Encoder {
     /// Writes the footer.
     pub fn finish(&mut self, out: &mut Vec<u8>) {
         let version = match self.shape {
-            Shape::Array { .. } => NEWEST_REDIS_VERSION,
+            Shape::Array { .. } | Shape::Stream { format: StreamFormat::WithReleased, .. } => NEWEST_REDIS_VERSION,
+            Shape::Stream { format: StreamFormat::WithTokens, .. } => TOKENS_VERSION,
             Shape::Hash { deadlines: true, .. } => FIELD_TTL_VERSION,
             _ => WRITTEN_VERSION,
         };
@@ -179,15 +195,28 @@ impl Encoder {
                 writer.raw(&delivered_at.to_le_bytes());
                 writer.length(deliveries);
             }
-            Item::Consumers(count) => writer.length(count),
+            Item::Consumers(count) | Item::Released(count) => writer.length(count),
             Item::Consumer { name, seen_at, active_at, owned } => {
                 writer.string(name, compressor);
                 writer.raw(&seen_at.to_le_bytes());
                 writer.raw(&active_at.unwrap_or(NONE).to_le_bytes());
                 writer.length(owned);
             }
-            Item::Owned(id) => writer.raw(&id.to_bytes()),
-            Item::Unowned(_) => debug_assert!(false, "every pending entry needs an owner"),
+            Item::Owned(id) | Item::Unowned(id) => writer.raw(&id.to_bytes()),
+            Item::Window { seconds, size, producers } => {
+                [seconds, size, producers].into_iter().for_each(|number| writer.length(number));
+            }
+            Item::Producer { name, tokens } => {
+                writer.string(name, compressor);
+                writer.length(tokens);
+            }
+            Item::Token { name, id } => {
+                writer.string(name, compressor);
+                write_id(writer, id);
+            }
+            Item::TokenCounts { added, duplicates } => {
+                [added, duplicates].into_iter().for_each(|count| writer.length(count))
+            }
             Item::Pause | Item::Cursor(_) | Item::Entry { .. } | Item::EntryField { .. } => {}
         }
     }

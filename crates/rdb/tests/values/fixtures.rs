@@ -175,6 +175,8 @@ fn deadlines_of_fields_are_absolute_in_every_encoding() {
     assert!(items.len() == 3 && expected.iter().all(|field| items.contains(field)), "{items:?}");
 }
 
+const NO_TOKENS: Item<Vec<u8>> = Item::TokenCounts { added: 0, duplicates: 0 };
+
 #[test]
 fn a_stream_is_read_without_its_deleted_entries() {
     for (payload, at) in [(STREAM, 1798891956508), (VALKEY_STREAM, 1798891956514)] {
@@ -196,6 +198,8 @@ fn a_stream_is_read_without_its_deleted_entries() {
             Item::Owned(id(1, 5)),
             Item::Owned(id(3, 1)),
         ];
+        let newer = [Item::Released(0), Item::Window { seconds: 100, size: 100, producers: 0 }, NO_TOKENS];
+        let expected = [&expected[..], if payload == STREAM { &newer[..] } else { &[] }].concat();
         assert_eq!(decode(&hex(payload)), Ok((Kind::Stream, expected)));
     }
 }
@@ -204,12 +208,13 @@ fn a_stream_is_read_without_its_deleted_entries() {
 fn a_stream_may_be_empty_and_a_consumer_never_active() {
     let (_, items) = decode(&hex(EMPTY_STREAM)).unwrap();
     assert_eq!(items[0], Item::Meta(StreamMeta { groups: 1, ..StreamMeta::default() }));
-    assert!(matches!(items[3..], [Item::Consumer { active_at: None, owned: 0, .. }]));
+    assert!(matches!(items[3..], [Item::Consumer { active_at: None, owned: 0, .. }, Item::Released(0), ..]));
 }
 
 #[test]
 fn an_entry_released_by_xnack_is_unowned() {
-    assert!(decode(&hex(NACKED_STREAM)).unwrap().1.ends_with(&[Item::Owned(id(3, 1)), Item::Unowned(id(1, 5))]));
+    let (_, items) = decode(&hex(NACKED_STREAM)).unwrap();
+    assert!(items[..items.len() - 2].ends_with(&[Item::Owned(id(3, 1)), Item::Released(1), Item::Unowned(id(1, 5))]));
 }
 
 #[test]

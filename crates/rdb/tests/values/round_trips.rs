@@ -1,6 +1,6 @@
 //! What is written is read back, and both in bounded steps.
 
-use plimsoll_rdb::{StreamMeta, dump_string};
+use plimsoll_rdb::{StreamFormat, StreamMeta, dump_string};
 use proptest::collection::{btree_set, vec};
 use proptest::option;
 use proptest::prelude::*;
@@ -105,7 +105,7 @@ proptest! {
 
     #[test]
     fn streams_round_trip_whatever_size_is_claimed(entries in entries(), groups in vec(groups(), 0..3), shift in 0..64) {
-        let shape = Shape::Stream { len: entries.len() as u64, bytes: u64::MAX >> shift >> 30 };
+        let shape = Shape::Stream { len: entries.len() as u64, bytes: u64::MAX >> shift >> 30, format: StreamFormat::Plain };
         let items = [stream(entries, groups.len() as u64), groups.concat()].concat();
         prop_assert_eq!(decode(&encode(shape, &items)), Ok((Kind::Stream, items)));
     }
@@ -169,7 +169,7 @@ fn entries_share_their_names_in_nodes_of_a_hundred() {
     // Too long to be compressed with its node, were it repeated.
     let name: Vec<u8> = (0..1000).map(|at| at as u8).collect();
     let items = stream((0..250).map(|at| (id(at, 0), vec![(name.clone(), b"v".to_vec())])).collect(), 0);
-    let payload = encode(Shape::Stream { len: 250, bytes: 0 }, &items);
+    let payload = encode(Shape::Stream { len: 250, bytes: 0, format: StreamFormat::Plain }, &items);
     assert_eq!(payload[1], 3);
     assert!(payload.len() < 10 * name.len());
 }
@@ -178,7 +178,8 @@ fn entries_share_their_names_in_nodes_of_a_hundred() {
 fn large_entries_do_not_pile_up_in_a_node() {
     let value = vec![7; 100_000];
     let mut out = Vec::new();
-    let mut encoder = Encoder::new(Shape::Stream { len: 30, bytes: 30 * 100_000 }, &mut out);
+    let mut encoder =
+        Encoder::new(Shape::Stream { len: 30, bytes: 30 * 100_000, format: StreamFormat::Plain }, &mut out);
     for at in 0..30 {
         for item in [Item::Entry { id: id(at, 0), fields: 1 }, Item::EntryField { name: &b"f"[..], value: &value }] {
             while !encoder.push(item, &mut out) {}
@@ -191,6 +192,7 @@ fn large_entries_do_not_pile_up_in_a_node() {
 fn a_back_length_of_all_ones_is_written_without_a_leading_zero() {
     // The second value keeps the node from being compressed.
     let fields = vec![(b"a".to_vec(), vec![b'x'; 16_378]), (b"b".to_vec(), vec![b'y'; 40_000])];
-    let payload = encode(Shape::Stream { len: 1, bytes: 0 }, &stream(vec![(id(1, 1), fields)], 0));
+    let payload =
+        encode(Shape::Stream { len: 1, bytes: 0, format: StreamFormat::Plain }, &stream(vec![(id(1, 1), fields)], 0));
     assert!(payload.windows(3).any(|bytes| bytes == b"x\x7f\xff"));
 }

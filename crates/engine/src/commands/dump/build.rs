@@ -1,12 +1,14 @@
 //! A value from the items of a payload. What the decoder cannot see to be wrong is refused here.
 
 use collections::{
-    Array, Consumer, End, Group, Hash, History, List, MAX_USUAL, Owned, Set, Sorted, Stream, StreamId, Type,
+    Array, Consumer, End, Group, Hash, History, List, MAX_USUAL, Owned, Pending, Set, Sorted, Stream, StreamId, Token,
+    Type, Window,
 };
-use pages::{Account, Arena, BlobDraft, MAX_UNSHARED};
+use pages::{Account, BlobDraft, MAX_UNSHARED};
 use rdb::{Item, Kind, PayloadError};
 
 use crate::commands::arrays::double_text;
+use crate::commands::streams::idempotence::default_window;
 use crate::error::{Error, Outcome};
 use crate::keyspace::{Expiry, Keyspace};
 
@@ -99,6 +101,8 @@ impl Builder {
             (Builder::Stream(stream), Item::EntryField { .. }) if stream.missing == 1 => {
                 stream.strings.len() + item.size()
             }
+            // Each of a token's rows repeats its producer.
+            (Builder::Stream(stream), Item::Token { .. }) => 3 * (stream.strings.len() + item.size()),
             _ => item.size(),
         }
     }
@@ -137,7 +141,7 @@ impl Builder {
                 ensure(array.draft(arena).set(index, &double_text(value)))?
             }
             (Builder::Array(array), Item::Cursor(cursor)) => ensure(array.draft(arena).seek(cursor))?,
-            (Builder::Stream(stream), item) => stream.add(item, arena)?,
+            (Builder::Stream(stream), item) => stream.add(item, keys)?,
             _ => return Err(bad_format()),
         }
         Ok(())
@@ -173,6 +177,7 @@ pub(super) struct StreamBuilder {
     /// The entry that is being gathered, and how many of its fields are still to come.
     id: StreamId,
     missing: u64,
+    /// Its names and values. After the entries, the name of the producer whose tokens are coming.
     strings: Vec<u8>,
     /// Where each of its names starts, each value starts, and each value ends.
     bounds: Vec<[usize; 3]>,
@@ -185,8 +190,8 @@ fn unpacked(rdb::StreamId { millis, sequence }: rdb::StreamId) -> StreamId {
 }
 
 impl StreamBuilder {
-    fn add(&mut self, item: Item<&[u8]>, arena: &Arena) -> Outcome {
-        let (mut stream, strings) = (self.stream.draft(arena), &mut self.strings);
+    fn add(&mut self, item: Item<&[u8]>, keys: &Keyspace) -> Outcome {
+        let (mut stream, strings) = (self.stream.draft(&keys.arena), &mut self.strings);
         match (item, &self.group, &self.consumer) {
             (Item::Entry { id, fields }, ..) => {
                 (self.id, self.missing) = (unpacked(id), fields);
@@ -205,11 +210,14 @@ impl StreamBuilder {
                     self.bounds.clear();
                 }
             }
-            (Item::Meta(meta), ..) => stream.set_history(History {
-                last_id: unpacked(meta.last_id),
-                entries_added: meta.entries_added.min(GREATEST_COUNT),
-                max_deleted_id: unpacked(meta.max_deleted_id),
-            }),
+            (Item::Meta(meta), ..) => {
+                stream.set_history(History {
+                    last_id: unpacked(meta.last_id),
+                    entries_added: meta.entries_added.min(GREATEST_COUNT),
+                    max_deleted_id: unpacked(meta.max_deleted_id),
+                });
+                stream.set_window(default_window(&keys.settings));
+            }
             (Item::Group { name, last_id, entries_read, .. }, ..) => {
                 let group = stream.create_group(name, unpacked(last_id), entries_read).ok_or_else(bad_format)?;
                 self.group = Some(group.unnamed());
@@ -217,7 +225,7 @@ impl StreamBuilder {
             (Item::Pending { id, delivered_at, deliveries }, Some(group), _) => {
                 stream.restore_pending(group, unpacked(id), delivered_at, deliveries.min(GREATEST_COUNT));
             }
-            (Item::Consumers(_), ..) => {}
+            (Item::Consumers(_) | Item::Released(_), ..) => {}
             (Item::Consumer { name, seen_at, active_at, .. }, Some(group), _) => {
                 ensure(stream.view().consumer(group, name).is_none())?;
                 let mut consumer = stream.enlist(group, name, seen_at);
@@ -225,16 +233,28 @@ impl StreamBuilder {
                 stream.update_consumer(group, &consumer);
                 self.consumer = Some(consumer.unnamed());
             }
-            // The decoder sees that as many ids are owned as are pending, so none is left over.
+            // The decoder sees that as many ids are owned or released as are pending, so none is left over.
             (Item::Owned(id), Some(group), Some(consumer)) => {
-                let pending = stream.view().find_pending(group, unpacked(id)).filter(|pending| !pending.has_owner());
+                let pending = stream.view().find_pending(group, unpacked(id)).filter(Pending::is_unassigned);
                 let pending = pending.ok_or_else(bad_format)?;
                 stream.claim(group, consumer, pending.id, pending.delivered_at, pending.deliveries);
             }
-            (Item::Unowned(_), ..) => {
-                return Err(Error::Said(
-                    "ERR DUMP payload holds a pending entry with no consumer, which cannot be restored",
-                ));
+            (Item::Unowned(id), Some(group), _) => {
+                let pending = stream.view().find_pending(group, unpacked(id)).filter(Pending::is_unassigned);
+                stream.release(group, unpacked(id), pending.ok_or_else(bad_format)?.deliveries);
+            }
+            (Item::Window { seconds, size, .. }, ..) => {
+                let greatest = Window::GREATEST;
+                ensure((1..=greatest.seconds.into()).contains(&seconds) && (1..=greatest.size.into()).contains(&size))?;
+                stream.set_window(Window { seconds: seconds as u32, size: size as u32 });
+            }
+            (Item::Producer { name, .. }, ..) => name.clone_into(strings),
+            (Item::Token { name, id }, ..) => {
+                ensure(stream.view().recall(strings, name).is_none())?;
+                stream.remember(Token { producer: strings, name, id: unpacked(id) });
+            }
+            (Item::TokenCounts { added, duplicates }, ..) => {
+                stream.set_token_counts(added.min(GREATEST_COUNT), duplicates.min(GREATEST_COUNT));
             }
             _ => return Err(bad_format()),
         }

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use collections::{Consumer, End, FieldMark, Group, Stream, StreamEntry, StreamId, View};
-use rdb::{Item, Shape, StreamMeta};
+use collections::{Consumer, End, FieldMark, Group, Stream, StreamEntry, StreamId, Tracking, View};
+use rdb::{Item, Shape, StreamFormat, StreamMeta};
 
 use super::pack::{Pack, Sink};
 
@@ -15,8 +15,13 @@ pub(super) struct Place {
     /// `None` until the entry has been announced.
     field: Option<FieldMark>,
     has_meta: bool,
+    format: Option<StreamFormat>,
     group: usize,
     in_group: InGroup,
+    has_window: bool,
+    token: usize,
+    /// How many more tokens the producer has that was announced last.
+    tokens_left: usize,
 }
 
 #[derive(Default)]
@@ -26,6 +31,8 @@ struct InGroup {
     has_count: bool,
     consumer: usize,
     in_consumer: InConsumer,
+    has_released_count: bool,
+    released: usize,
 }
 
 #[derive(Default)]
@@ -51,7 +58,7 @@ impl Pack for Stream {
     type Place = Place;
 
     fn shape(view: View<'_, Stream>) -> Shape {
-        Shape::Stream { len: view.len() as u64, bytes: view.freeze().memory() as u64 }
+        Shape::Stream { len: view.len() as u64, bytes: view.freeze().memory() as u64, format: format(view) }
     }
 
     fn pack(view: View<'_, Stream>, place: &mut Place, sink: &mut Sink) -> Option<()> {
@@ -60,12 +67,49 @@ impl Pack for Stream {
             (place.entry, place.field) = (place.entry + 1, None);
         }
         push_once(sink, &mut place.has_meta, || Item::Meta(meta(view)))?;
+        let format = *place.format.get_or_insert_with(|| format(view));
         for group in view.groups(place.group) {
             pack_group(view, &group, &mut place.in_group, sink)?;
+            if format == StreamFormat::WithReleased {
+                pack_released(view, &group, &mut place.in_group, sink)?;
+            }
             (place.group, place.in_group) = (place.group + 1, InGroup::default());
         }
-        Some(())
+        if format == StreamFormat::Plain { Some(()) } else { pack_tokens(view, place, sink) }
     }
+}
+
+/// The oldest that holds all of a stream.
+fn format(view: View<'_, Stream>) -> StreamFormat {
+    if view.groups(0).any(|group| view.released(&group, 0).len() > 0) {
+        StreamFormat::WithReleased
+    } else if view.tracking() != Tracking::default() {
+        StreamFormat::WithTokens
+    } else {
+        StreamFormat::Plain
+    }
+}
+
+fn pack_released(view: View<'_, Stream>, group: &Group<'_>, place: &mut InGroup, sink: &mut Sink) -> Option<()> {
+    push_once(sink, &mut place.has_released_count, || Item::Released(view.released(group, 0).len() as u64))?;
+    view.released(group, place.released)
+        .try_for_each(|id| sink.push(Item::Unowned(packed(id))).map(|()| place.released += 1))
+}
+
+fn pack_tokens(view: View<'_, Stream>, place: &mut Place, sink: &mut Sink) -> Option<()> {
+    let Tracking { window, producers, added, duplicates } = view.tracking();
+    let (seconds, size) = (window.seconds.into(), window.size.into());
+    push_once(sink, &mut place.has_window, || Item::Window { seconds, size, producers })?;
+    for token in view.tokens(place.token) {
+        if place.tokens_left == 0 {
+            let count = view.token_count(token.producer);
+            sink.push(Item::Producer { name: token.producer, tokens: count as u64 })?;
+            place.tokens_left = count;
+        }
+        sink.push(Item::Token { name: token.name, id: packed(token.id) })?;
+        (place.token, place.tokens_left) = (place.token + 1, place.tokens_left - 1);
+    }
+    sink.push(Item::TokenCounts { added, duplicates })
 }
 
 fn pack_entry(entry: StreamEntry<'_>, mark: &mut Option<FieldMark>, sink: &mut Sink) -> Option<()> {

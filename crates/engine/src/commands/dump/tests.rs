@@ -1,4 +1,4 @@
-use rdb::{Decoder, Encoder, Item, Shape, StreamId, StreamMeta, Verifier};
+use rdb::{Decoder, Encoder, Item, Shape, StreamFormat, StreamId, StreamMeta, Verifier};
 
 use crate::testing::Rig;
 
@@ -116,7 +116,7 @@ fn stream(len: u64, groups: &[(u64, &[Consumer])]) -> (Shape, Items) {
             items.extend(ids.iter().map(|&millis| Item::Owned(id(millis))));
         }
     }
-    (Shape::Stream { len, bytes: 0 }, items)
+    (Shape::Stream { len, bytes: 0, format: StreamFormat::Plain }, items)
 }
 
 /// A collection of each type.

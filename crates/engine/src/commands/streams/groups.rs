@@ -3,6 +3,7 @@
 use collections::{Group, Stream, View};
 use resp::Args;
 
+use super::idempotence::default_window;
 use super::{command, ids, now};
 use crate::command::{Command, Flags, KeySpec, flags};
 use crate::commands::arguments::{integer, is};
@@ -106,9 +107,10 @@ impl Options {
 }
 
 fn create(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let options = Options::parse(args, true)?;
+    let (options, window) = (Options::parse(args, true)?, default_window(&cx.keys.settings));
     cx.keys.change::<Stream, _>(&args[2], |stream| {
-        if stream.is_empty() && !options.makes_stream {
+        let is_new = stream.is_empty();
+        if is_new && !options.makes_stream {
             return Err(NO_KEY);
         }
         if args.len() > 8 {
@@ -116,6 +118,9 @@ fn create(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
         let last_id = if &args[4] == b"$" { stream.view().last_id() } else { ids::id(&args[4])? };
         let group = stream.create_group(&args[3], last_id, options.entries_read(stream.view()));
+        if is_new {
+            stream.set_window(window);
+        }
         group.ok_or(Error::Said("BUSYGROUP Consumer Group name already exists"))
     })?;
     cx.reply.ok();

@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 
 use collections::StreamId;
+use resp::{Args, parse_i64};
 
 use crate::error::{Error, Outcome};
 
-const INVALID: Error = Error::Said("ERR Invalid stream ID specified as stream command argument");
+pub(super) const INVALID: Error = Error::Said("ERR Invalid stream ID specified as stream command argument");
 /// Redis refuses a longer id, however many of its digits are leading zeros.
 const LONGEST: usize = 127;
 
@@ -65,6 +66,20 @@ pub(super) fn range(first: &[u8], last: &[u8]) -> Outcome<RangeInclusive<StreamI
 pub(super) fn all<'a>(words: impl Iterator<Item = &'a [u8]> + Clone) -> Outcome<impl Iterator<Item = StreamId>> {
     words.clone().try_for_each(|word| id(word).map(drop))?;
     Ok(words.flat_map(id))
+}
+
+/// Takes `IDS`, a count and so many words off the front of some. The errors are for a bad count and for too few words.
+pub(super) fn counted<'a>(
+    words: &mut Args<'a>,
+    [bad, short]: [&'static str; 2],
+) -> Outcome<impl ExactSizeIterator<Item = &'a [u8]> + Clone + use<'a>> {
+    let (count, listed) =
+        (parse_i64(&words[1]).filter(|&count| count > 0).ok_or(Error::Said(bad))? as usize, words.skip(2));
+    if count > listed.len() {
+        return Err(Error::Said(short));
+    }
+    *words = listed.skip(count);
+    Ok(listed.iter().take(count))
 }
 
 /// The id that `XADD` is asked for.

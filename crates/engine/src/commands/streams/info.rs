@@ -1,6 +1,6 @@
 //! `XINFO`: reports on a stream, its groups and their consumers.
 
-use collections::{Consumer, End, Group, Pending, Stream, View};
+use collections::{Consumer, End, Group, Pending, Stream, Tracking, View};
 use resp::{Args, Reply};
 
 use super::groups::named_group;
@@ -48,7 +48,7 @@ fn stream(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         _ => return Err(misused("xinfo", &args[1])),
     };
     let history = stream.history();
-    reply.map(if full.is_some() { 9 } else { 10 });
+    reply.map(if full.is_some() { 15 } else { 16 });
     field(reply, "length").count(stream.len());
     // Clients expect these two. There is no radix tree.
     field(reply, "radix-tree-keys").count(0);
@@ -57,6 +57,13 @@ fn stream(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     reply_id(field(reply, "max-deleted-entry-id"), history.max_deleted_id);
     field(reply, "entries-added").integer(history.entries_added as i64);
     reply_id(field(reply, "recorded-first-entry-id"), stream.outermost_id(End::Front).unwrap_or_default());
+    let Tracking { window, producers, added, duplicates } = stream.tracking();
+    field(reply, "idmp-duration").integer(window.seconds.into());
+    field(reply, "idmp-maxsize").integer(window.size.into());
+    field(reply, "pids-tracked").integer(producers as i64);
+    field(reply, "iids-tracked").count(stream.tokens(0).len());
+    field(reply, "iids-added").integer(added as i64);
+    field(reply, "iids-duplicates").integer(duplicates as i64);
     if let Some(most) = full {
         reply_entries(field(reply, "entries"), stream, 0..stream.len(), End::Front, most);
         reply_groups(field(reply, "groups"), stream, move |reply, stream, group| {
@@ -97,11 +104,12 @@ fn reply_progress(reply: &mut Reply, stream: View<'_, Stream>, group: &Group<'_>
 }
 
 fn reply_full_group(reply: &mut Reply, stream: View<'_, Stream>, group: &Group<'_>, most: usize) {
-    reply.map(7);
+    reply.map(8);
     field(reply, "name").bulk(group.name);
     reply_progress(reply, stream, group);
     let backlog = Backlog::of(group, None);
     field(reply, "pel-count").count(backlog.len(stream));
+    field(reply, "nacked-count").count(stream.released(group, 0).len());
     backlog.reply(field(reply, "pending"), stream, most, |reply, stream, group, pending| {
         reply_pending(reply, pending, Some(stream.owner(group, &pending)))
     });

@@ -1,6 +1,10 @@
 //! Streams: adding, reading and removing entries. The files beside this one have the consumer groups.
 
+#[cfg(test)]
+mod claim_tests;
+mod deletion;
 pub(super) mod groups;
+pub(super) mod idempotence;
 mod ids;
 pub(super) mod info;
 #[cfg(test)]
@@ -13,9 +17,10 @@ mod search;
 mod tests;
 mod trim;
 
-use collections::{End, History, Stream, StreamId, View};
+use collections::{End, History, Stream, StreamId, Token, View};
 use resp::Args;
 
+use self::idempotence::{Origin, default_window, token_of};
 use self::ids::NewId;
 use self::replies::{reply_entries, reply_id};
 use self::trim::Trim;
@@ -33,7 +38,8 @@ const DELETES: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RW DELETE))];
 
 pub(super) const COMMANDS: &[Command] = &[
     command("xadd", -5, xadd, flags!(Flags: WRITE DENYOOM FAST STEADY)).keys(UPDATES).tips(tips::VARYING).docs(
-        "key [NOMKSTREAM] [<MAXLEN|MINID> [=|~] threshold [LIMIT count]] <*|id> field value [field value ...]",
+        "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO producer|IDMP producer token] \
+         [<MAXLEN|MINID> [=|~] threshold [LIMIT count]] <*|id> field value [field value ...]",
         "Appends an entry to a stream, and may trim it.",
     ),
     command("xlen", 2, xlen, flags!(Flags: READONLY FAST STEADY))
@@ -48,10 +54,24 @@ pub(super) const COMMANDS: &[Command] = &[
     command("xdel", -3, xdel, flags!(Flags: WRITE FAST STEADY))
         .keys(DELETES)
         .docs("key id [id ...]", "Deletes entries from a stream."),
-    command("xtrim", -4, xtrim, flags!(Flags: WRITE STEADY))
-        .keys(DELETES)
-        .tips(tips::VARYING)
-        .docs("key <MAXLEN|MINID> [=|~] threshold [LIMIT count]", "Removes a stream's oldest entries."),
+    command("xdelex", -5, deletion::xdelex, flags!(Flags: WRITE FAST)).keys(DELETES).docs(
+        "key [KEEPREF|DELREF|ACKED] IDS numids id [id ...]",
+        "Deletes entries, with regard to the groups that have them pending.",
+    ),
+    command("xackdel", -6, deletion::xackdel, flags!(Flags: WRITE FAST))
+        .keys(&[KeySpec::at(1, flags!(KeyUse: RW UPDATE DELETE))])
+        .docs("key group [KEEPREF|DELREF|ACKED] IDS numids id [id ...]", "Acknowledges entries and deletes them."),
+    command("xcfgset", -2, idempotence::xcfgset, flags!(Flags: WRITE FAST STEADY)).keys(UPDATES).docs(
+        "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]",
+        "Sets how long a stream remembers the tokens of idempotent adds, and how many of each producer.",
+    ),
+    command("xidmprecord", 5, idempotence::xidmprecord, flags!(Flags: WRITE DENYOOM FAST STEADY))
+        .keys(UPDATES)
+        .docs("key producer token id", "Remembers that a producer added an entry under a token."),
+    command("xtrim", -4, xtrim, flags!(Flags: WRITE STEADY)).keys(DELETES).tips(tips::VARYING).docs(
+        "key <MAXLEN|MINID> [=|~] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]",
+        "Removes a stream's oldest entries.",
+    ),
     command("xsetid", -3, xsetid, flags!(Flags: WRITE DENYOOM FAST STEADY)).keys(UPDATES).docs(
         "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]",
         "Sets a stream's last id, and what it remembers of entries that have gone.",
@@ -78,18 +98,22 @@ fn count(word: &[u8]) -> Outcome<usize> {
 }
 
 fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (mut trim, mut creates, mut rest) = (Trim::default(), true, args.skip(2));
-    while let Some(word) = rest.get(0).filter(|&word| word != b"*") {
+    let (mut trim, mut creates, mut origin, mut rest) = (Trim::default(), true, None, args.skip(2));
+    // Every option starts with a letter, and no id does.
+    while let Some(word) = rest.get(0).filter(|word| word.first().is_some_and(u8::is_ascii_alphabetic)) {
         rest = match trim.parse(rest)? {
             Some(rest) => rest,
             None if is(word, "NOMKSTREAM") => {
                 creates = false;
                 rest.skip(1)
             }
-            None => break,
+            None => Origin::parse(&mut origin, rest)?.ok_or(ids::INVALID)?,
         };
     }
     let (wanted, words) = (rest.get(0).map(NewId::parse).transpose()?, rest.skip(1));
+    if origin.is_some() && matches!(wanted, Some(NewId::Given(_) | NewId::Within(_))) {
+        return Err(Error::Said("ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs"));
+    }
     trim.check(false)?;
     let Some(wanted) = wanted.filter(|_| !words.is_empty() && words.len() % 2 == 0) else {
         return Err(Error::Arity("xadd"));
@@ -101,12 +125,27 @@ fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if size > LARGEST_ENTRY {
         return Err(Error::Said("ERR Elements are too large to be stored"));
     }
+    let fields = (0..words.len() / 2).map(|field| [&words[2 * field], &words[2 * field + 1]]);
+    let derived = origin.filter(|origin| origin.token.is_none()).map(|_| token_of(fields.clone())).unwrap_or_default();
+    let origin = origin.map(|origin| (origin.producer, origin.token.unwrap_or(&derived)));
+    let window = default_window(&cx.keys.settings);
     let added = cx.keys.change::<Stream, _>(&args[1], |stream| {
-        if !creates && stream.is_empty() {
+        let is_new = stream.is_empty();
+        if !creates && is_new {
             return Ok(None);
         }
+        if let Some(earlier) = origin.and_then(|(producer, token)| stream.view().recall(producer, token)) {
+            stream.count_duplicate();
+            return Ok(Some(earlier));
+        }
         let id = wanted.after(stream.view().last_id(), now)?;
-        stream.add(id, (0..words.len() / 2).map(|field| [&words[2 * field], &words[2 * field + 1]]));
+        stream.add(id, fields);
+        if is_new {
+            stream.set_window(window);
+        }
+        if let Some((producer, name)) = origin {
+            stream.remember(Token { producer, name, id });
+        }
         trim.apply(stream);
         Ok(Some(id))
     })?;

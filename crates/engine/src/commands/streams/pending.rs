@@ -1,4 +1,4 @@
-//! Entries that have been delivered and not acknowledged: listing, acknowledging and claiming them.
+//! Entries that have been delivered and not acknowledged: listing, acknowledging, releasing and claiming them.
 
 use collections::{Consumer, Draft, End, Group, Pending, Stream, StreamId, View};
 use resp::{Args, Reply, parse_i64};
@@ -8,7 +8,7 @@ use super::replies::{Backlog, reply_entry_at, reply_id, reply_list};
 use super::search::{SLICE, search};
 use super::{DELETES, READS, UPDATES, command, count, ids, now};
 use crate::command::{Command, Flags, flags, tips};
-use crate::commands::arguments::{integer, is};
+use crate::commands::arguments::{integer, is, keyword};
 use crate::context::{Context, Step};
 use crate::error::{Error, Outcome, excerpt};
 
@@ -21,6 +21,10 @@ pub(in crate::commands) const COMMANDS: &[Command] = &[
     command("xack", -4, xack, flags!(Flags: WRITE FAST STEADY))
         .keys(UPDATES)
         .docs("key group id [id ...]", "Takes entries off a group's pending ones."),
+    command("xnack", -7, xnack, flags!(Flags: WRITE FAST STEADY)).keys(UPDATES).docs(
+        "key group <SILENT|FAIL|FATAL> IDS numids id [id ...] [RETRYCOUNT count] [FORCE]",
+        "Takes pending entries from their consumers, for any other to claim at once.",
+    ),
     command("xpending", -3, xpending, Flags::READONLY).keys(READS).tips(tips::VARYING).docs(
         "key group [[IDLE min-idle-time] start end count [consumer]]",
         "Sums up a group's pending entries, or lists some.",
@@ -45,9 +49,50 @@ fn xack(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
+fn xnack(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    // What each makes of an entry's count of deliveries.
+    type Mode = fn(u64) -> u64;
+    const MODES: [(&str, Mode); 3] =
+        [("SILENT", |count| count.saturating_sub(1)), ("FAIL", |count| count), ("FATAL", |_| i64::MAX as u64)];
+    cx.keys.admit_overdraft()?;
+    let released = cx.keys.change::<Stream, _>(&args[1], |stream| {
+        let group = working_group(stream.view(), &args[1], &args[2], "")?;
+        let mode = keyword(&args[3], &MODES).ok_or(Error::Said("ERR mode must be SILENT, FAIL, or FATAL"))?;
+        let (mut words, mut listed, mut deliveries, mut is_forced) = (args.skip(4), None, None, false);
+        while let Some(word) = words.get(0) {
+            if is(word, "IDS") && words.len() > 1 {
+                let errors = ["ERR numids must be a positive integer", "ERR number of IDs doesn't match numids"];
+                listed = Some(ids::counted(&mut words, errors)?);
+            } else if is(word, "RETRYCOUNT") && words.len() > 1 {
+                let count = u64::try_from(integer(&words[1])?);
+                deliveries = Some(count.map_err(|_| Error::Said("ERR Invalid RETRYCOUNT value, must be >= 0"))?);
+                words = words.skip(2);
+            } else if is(word, "FORCE") {
+                (is_forced, words) = (true, words.skip(1));
+            } else {
+                return Err(Error::quoting(&[b"ERR Unrecognized XNACK option '", excerpt(word, usize::MAX), b"'"]));
+            }
+        }
+        let ids = ids::all(listed.ok_or(Error::Said("ERR syntax error, expected IDS keyword"))?)?;
+        let released = ids.filter_map(|id| {
+            let pending = stream.view().find_pending(&group, id).map(|pending| pending.deliveries);
+            let before = pending.or_else(|| (is_forced && stream.view().get(id).is_some()).then_some(0));
+            before.map(|before| stream.release(&group, id, deliveries.unwrap_or(mode(before))))
+        });
+        Ok(released.count())
+    })?;
+    cx.reply.count(released);
+    Ok(())
+}
+
 /// The latest delivery of an entry that has been idle for so long. `None` if any will do.
 fn delivered_by(least_idle: i64, now: u64) -> Option<i64> {
     (least_idle > 0).then(|| now as i64 - least_idle)
+}
+
+/// One that has been released is idle enough for anybody.
+fn is_idle(pending: &Pending, delivered_by: i64) -> bool {
+    !pending.has_owner() || pending.delivered_at as i64 <= delivered_by
 }
 
 fn xpending(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -74,7 +119,7 @@ fn xpending(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         reply.array(4);
         reply_id(reply, pending.id);
         reply.bulk(stream.owner(group, &pending));
-        reply.integer(now.saturating_sub(pending.delivered_at) as i64);
+        reply.integer(if pending.has_owner() { now.saturating_sub(pending.delivered_at) as i64 } else { -1 });
         reply.integer(pending.deliveries as i64);
     };
     let Some(latest) = delivered_by(least_idle, now) else {
@@ -85,7 +130,7 @@ fn xpending(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         let unseen = backlog.iter(stream);
         let is_last = unseen.len() <= SLICE;
         let seen = unseen.take(SLICE).inspect(|pending| backlog.pass(pending.id));
-        found.extend(seen.filter(|pending| pending.delivered_at as i64 <= latest).take(most - found.len()));
+        found.extend(seen.filter(|pending| is_idle(pending, latest)).take(most - found.len()));
         if is_last || found.len() == most { Step::Done } else { Step::More }
     };
     let group = group.unnamed();
@@ -191,24 +236,18 @@ impl Claim {
         if stream.view().get(id).is_none() {
             return self.dropped.extend(stream.acknowledge(group, id).then_some(id));
         }
-        let is_fresh = |pending: &Pending| {
-            pending.has_owner() && self.delivered_by.is_some_and(|latest| pending.delivered_at as i64 > latest)
-        };
-        let before = match stream.view().find_pending(group, id) {
-            Some(pending) if !is_fresh(&pending) => pending.deliveries,
-            None if self.is_forced => 1,
+        let (before, after) = match stream.view().find_pending(group, id) {
+            Some(pending) if self.delivered_by.is_none_or(|latest| is_idle(&pending, latest)) => {
+                (pending.deliveries, pending.one_more())
+            }
+            None if self.is_forced => (1, 2),
             _ => return,
         };
-        let deliveries = self.deliveries.unwrap_or(if self.just_ids { before } else { one_more(before) });
+        let deliveries = self.deliveries.unwrap_or(if self.just_ids { before } else { after });
         stream.claim(group, consumer, id, self.delivered_at, deliveries);
         stream.activate(group, consumer);
         self.claimed.push(id);
     }
-}
-
-/// A count of deliveries stays one that `RETRYCOUNT` can set.
-pub(super) fn one_more(deliveries: u64) -> u64 {
-    deliveries.saturating_add(1).min(i64::MAX as u64)
 }
 
 /// The entries with these ids, or just the ids.

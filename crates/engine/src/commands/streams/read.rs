@@ -1,16 +1,18 @@
 //! `XREAD` and `XREADGROUP`: following several streams, alone or as a group's consumer.
 
-use collections::{Draft, End, Kind, Pending, Stream, StreamId, View};
-use resp::{Args, OwnedArgs, Reply};
+use std::ops::Range;
+
+use collections::{Draft, End, Group, Kind, Pending, Stream, StreamId, View};
+use resp::{Args, OwnedArgs, Reply, parse_i64};
 use store::UnixMillis;
 
 use super::groups::working_group;
-use super::pending::one_more;
-use super::replies::{Backlog, reply_entries, reply_entry_at};
+use super::replies::{Backlog, reply_claimed, reply_each, reply_entries, reply_entry_at};
 use super::{command, count, ids, now};
 use crate::blocking::{Want, timeout_in_millis};
 use crate::command::{Command, KeySpec, Search, flags};
 use crate::commands::arguments::{is, or_all};
+use crate::commands::items::reply_items;
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -24,7 +26,8 @@ pub(in crate::commands) const COMMANDS: &[Command] = &[
     command("xreadgroup", -7, |cx, args| read(cx, args, true), flags!(Flags: WRITE BLOCKING))
         .keys(&[KeySpec::new(4, Search::Streams, flags!(KeyUse: RO ACCESS))])
         .docs(
-            "GROUP group consumer [COUNT count] [BLOCK milliseconds] [NOACK] STREAMS key [key ...] id [id ...]",
+            "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] \
+             STREAMS key [key ...] id [id ...]",
             "Gives a consumer entries that are new to its group, or its pending ones again. It may wait for new ones.",
         ),
 ];
@@ -42,6 +45,8 @@ struct Options<'a> {
     blocks: bool,
     deadline: Option<UnixMillis>,
     no_ack: bool,
+    /// Pending entries that have been idle for so long come before new ones.
+    least_idle: Option<u64>,
     /// Where the keys start, and how many there are. Their ids follow them.
     first: usize,
     keys: usize,
@@ -68,6 +73,12 @@ impl<'a> Options<'a> {
                 break;
             } else if is(word, "COUNT") {
                 options.most = or_all(count(value)?);
+            } else if is(word, "CLAIM") {
+                only_in_group("CLAIM")?;
+                let idle =
+                    parse_i64(value).ok_or(Error::Said("ERR min-idle-time is not an integer or out of range"))?;
+                options.least_idle =
+                    Some(idle.try_into().map_err(|_| Error::Said("ERR min-idle-time must be a positive integer"))?);
             } else if is(word, "BLOCK") {
                 (options.blocks, options.deadline) = (true, timeout_in_millis(value, now)?);
             } else {
@@ -92,8 +103,13 @@ impl<'a> Options<'a> {
         if self.most == usize::MAX { MOST_UNASKED } else { self.most }
     }
 
+    /// When a group may next have an entry for this reader to claim.
+    fn next_claim(&self, stream: View<'_, Stream>, group: &Group<'_>) -> Option<u64> {
+        self.least_idle.and_then(|idle| Some(stream.earliest_delivery(group)?.saturating_add(idle)))
+    }
+
     /// Each key with its id.
-    fn streams(&self, args: Args<'a>) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
+    fn streams(&self, args: Args<'a>) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + Clone + use<'a> {
         args.skip(self.first).iter().zip(args.skip(self.first + self.keys).iter())
     }
 
@@ -143,7 +159,9 @@ fn read(cx: &mut Context<'_>, args: Args<'_>, in_group: bool) -> Outcome {
             Some([group, consumer]) => {
                 let group = working_group(stream, key, group, IN_GROUP)?;
                 let makes_pending = history_start(id)?.is_none() && !options.no_ack && group.last_id < stream.last_id();
-                grows = grows || makes_pending || stream.consumer(&group, consumer).is_none();
+                let may_claim = options.next_claim(stream, &group).is_some_and(|time| time <= now);
+                has_news |= may_claim;
+                grows = grows || makes_pending || may_claim || stream.consumer(&group, consumer).is_none();
                 group.last_id
             }
             None => position(stream, id)?,
@@ -180,8 +198,14 @@ fn read(cx: &mut Context<'_>, args: Args<'_>, in_group: bool) -> Outcome {
 fn wait(cx: &mut Context<'_>, args: Args<'_>, options: &Options<'_>) -> Outcome {
     let want = if options.reader.is_some() { Want::ANY_CHANGE } else { Want::new(Kind::Stream) };
     let keys = options.streams(args).map(|(key, _)| key);
+    let next_claim = |key| {
+        let stream = cx.keys.find_view(key).ok()?;
+        options.next_claim(stream, &stream.group(options.reader?[0])?)
+    };
+    let alarm = options.least_idle.and_then(|_| keys.clone().filter_map(next_claim).min());
+    let alarm = alarm.and_then(|time| time.try_into().ok()).map_or(UnixMillis::NEVER, UnixMillis);
     if options.streams(args).all(|(_, id)| id != b"$") {
-        return cx.block(args, keys, want, options.deadline);
+        return cx.block_with_alarm(args, keys, want, options.deadline, alarm);
     }
     // `$` stands for the last id now, not for the last when the reader is woken.
     let ids = options.streams(args).map(|(key, id)| match id {
@@ -209,7 +233,16 @@ fn follow(
     Ok(true)
 }
 
-/// The same for `XREADGROUP`.
+/// The entries that were claimed, and then the new ones of some ranks.
+fn reply_with_claims(reply: &mut Reply, stream: View<'_, Stream>, claimed: Vec<Pending>, new: Range<usize>, now: u64) {
+    reply.array(claimed.len() + new.len());
+    reply_each(reply, stream, claimed, move |reply, stream, Pending { id, delivered_at, deliveries, .. }| {
+        reply_claimed(reply, stream.get(id).expect("it was claimed"), now - delivered_at, deliveries)
+    });
+    reply_items(reply, stream, new, End::Front, |reply, entry| reply_claimed(reply, entry, 0, 0));
+}
+
+/// As [`follow`], for `XREADGROUP`.
 fn consume(
     reply: &mut Reply,
     stream: &mut Draft<'_, Stream>,
@@ -221,26 +254,31 @@ fn consume(
     let mut group = working_group(stream.view(), key, group, IN_GROUP)?;
     let mut consumer = stream.enlist(&group, consumer, now);
     let Some(start) = history_start(id)? else {
+        let claimed = match options.least_idle.and_then(|idle| now.checked_sub(idle)) {
+            Some(delivered_by) => stream.reclaim(&mut group, &consumer, delivered_by, options.most_pending()),
+            None => Vec::new(),
+        };
         let (owner, most) =
             if options.no_ack { (None, options.most) } else { (Some(&consumer), options.most_pending()) };
-        let ranks = stream.deliver(&mut group, owner, most);
-        if ranks.is_empty() {
+        let ranks = stream.deliver(&mut group, owner, most - claimed.len());
+        if ranks.is_empty() && claimed.is_empty() {
             return Ok(false);
         }
-        if !options.no_ack {
+        if !options.no_ack || !claimed.is_empty() {
             stream.activate(&group, &mut consumer);
         }
         options.announce(reply, key);
-        reply_entries(reply, stream.view(), ranks, End::Front, options.most);
+        match options.least_idle {
+            None => reply_entries(reply, stream.view(), ranks, End::Front, options.most),
+            Some(_) => reply_with_claims(reply, stream.view(), claimed, ranks, now),
+        }
         return Ok(true);
     };
     let mut backlog = Backlog::of(&group, Some(&consumer));
     backlog.ids = start..=StreamId::MAX;
     let is_there = |pending: &Pending| stream.view().get(pending.id).is_some();
     let again: Vec<_> = backlog.iter(stream.view()).take(options.most_pending()).filter(is_there).collect();
-    again
-        .into_iter()
-        .for_each(|pending| stream.claim(&group, &consumer, pending.id, now, one_more(pending.deliveries)));
+    again.into_iter().for_each(|pending| stream.claim(&group, &consumer, pending.id, now, pending.one_more()));
     options.announce(reply, key);
     backlog.reply(reply, stream.view(), options.most_pending(), |reply, stream, _, pending| {
         reply_entry_at(reply, stream, pending.id)

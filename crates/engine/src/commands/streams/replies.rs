@@ -21,6 +21,19 @@ pub(super) fn reply_id(reply: &mut Reply, id: StreamId) {
 #[inline(always)]
 pub(super) fn reply_entry(reply: &mut Reply, entry: StreamEntry<'_>) {
     reply.array(2);
+    reply_id_and_fields(reply, entry);
+}
+
+/// An entry for a reader that claims: with how long it has been idle, and how often it was delivered before.
+pub(super) fn reply_claimed(reply: &mut Reply, entry: StreamEntry<'_>, idle: u64, deliveries: u64) {
+    reply.array(4);
+    reply_id_and_fields(reply, entry);
+    reply.integer(idle as i64);
+    reply.integer(deliveries as i64);
+}
+
+#[inline(always)]
+fn reply_id_and_fields(reply: &mut Reply, entry: StreamEntry<'_>) {
     reply_id(reply, entry.id);
     reply.array(2 * entry.fields().count());
     for [name, value] in entry.fields() {
@@ -101,6 +114,15 @@ where
     F: Fn(&mut Reply, View<'_, Stream>, T) + Send + 'static,
 {
     reply.array(items.len());
+    reply_each(reply, stream, items, write);
+}
+
+/// The same for a caller that announces them.
+pub(super) fn reply_each<T, F>(reply: &mut Reply, stream: View<'_, Stream>, items: Vec<T>, write: F)
+where
+    T: Copy + Send + 'static,
+    F: Fn(&mut Reply, View<'_, Stream>, T) + Send + 'static,
+{
     reply_holding(reply, stream, items.len(), items.capacity() * size_of::<T>(), move |reply, stream, done| {
         write_part(reply, items[done..].iter(), |reply, &item| write(reply, stream, item))
     });

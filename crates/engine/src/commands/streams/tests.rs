@@ -43,7 +43,8 @@ fn replaying_the_effects_later_rebuilds_the_stream() {
         for step in 0..1000 {
             let id = format!("{}-0", 1_800_000_000_000 + random.u64(step.max(30) - 30..=step));
             let (group, who) = (random.char('f'..='g'), random.char('a'..='c'));
-            let command = match random.u8(..40) {
+            let policy = ["KEEPREF", "DELREF", "ACKED"][random.usize(..3)];
+            let command = match random.u8(..50) {
                 0..12 => format!("XADD s MAXLEN ~ 50 * field {step}"),
                 12 => format!("XDEL s {id}"),
                 13 if step % 8 == 0 => format!("XTRIM s MINID {id}"),
@@ -57,6 +58,13 @@ fn replaying_the_effects_later_rebuilds_the_stream() {
                 25 | 26 => format!("XAUTOCLAIM s {group} {who} 5 - COUNT 3"),
                 27 => format!("XREADGROUP GROUP {group} {who} COUNT 2 NOACK STREAMS s >"),
                 28 | 29 => format!("XREADGROUP GROUP {group} {who} COUNT 2 STREAMS s 0"),
+                30 => format!("XNACK s {group} SILENT IDS 1 {id} FORCE"),
+                31 => format!("XDELEX s {policy} IDS 1 {id}"),
+                32 => format!("XACKDEL s {group} {policy} IDS 1 {id}"),
+                33 => format!("XTRIM s MAXLEN ~ 20 LIMIT 3 {policy}"),
+                34 | 35 => format!("XREADGROUP GROUP {group} {who} COUNT 3 CLAIM 9 STREAMS s >"),
+                36..39 => format!("XADD s MAXLEN 1000 IDMP {who} {step} * field {step}"),
+                39 if step % 4 == 0 => format!("XCFGSET s IDMP-MAXSIZE {}", 1 + step % 7),
                 _ => format!("XREADGROUP GROUP {group} {who} COUNT 2 STREAMS s >"),
             };
             rig.call(&command);

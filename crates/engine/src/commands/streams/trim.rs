@@ -3,6 +3,7 @@
 use collections::{Draft, Stream, StreamId};
 use resp::Args;
 
+use super::deletion::Policy;
 use super::ids;
 use crate::commands::arguments::{integer, is, or_all};
 use crate::error::{Error, Outcome};
@@ -22,6 +23,7 @@ pub(super) struct Trim {
     is_rough: bool,
     /// Zero is none.
     limit: Option<usize>,
+    policy: Option<Policy>,
 }
 
 #[inline]
@@ -33,6 +35,10 @@ impl Trim {
     /// Reads the option that starts these words, if it is one of trimming. Returns the words that follow.
     #[inline]
     pub fn parse<'a>(&mut self, words: Args<'a>) -> Outcome<Option<Args<'a>>> {
+        if let Some(policy) = words.get(0).and_then(Policy::named).filter(|_| self.policy.is_none()) {
+            self.policy = Some(policy);
+            return Ok(Some(words.skip(1)));
+        }
         let (Some(option), Some(value)) = (words.get(0), words.get(1)) else { return Ok(None) };
         if is(option, "LIMIT") {
             self.limit = Some(not_negative(value, "ERR The LIMIT argument must be >= 0.")?);
@@ -73,9 +79,20 @@ impl Trim {
             Some(Threshold::Length(len)) => stream.len().saturating_sub(len),
             Some(Threshold::Id(id)) => stream.view().rank(id),
         };
-        if self.is_rough && count > 0 {
-            let limit = self.limit.map_or(DEFAULT_LIMIT, or_all);
-            count = stream.view().roughly(count, limit);
+        let limit = if self.is_rough { self.limit.map_or(DEFAULT_LIMIT, or_all) } else { usize::MAX };
+        match self.policy.unwrap_or_default() {
+            Policy::KeepReferences if self.is_rough && count > 0 => count = stream.view().roughly(count, limit),
+            Policy::KeepReferences => {}
+            // The other policies save nothing by going in whole batches, and Redis's do not either.
+            Policy::DropReferences => {
+                count = count.min(limit);
+                stream.drop_references_to_oldest(count);
+            }
+            Policy::OnlyAcknowledged => {
+                // To reach a length, later entries go in place of those that must stay.
+                let among = if let Some(Threshold::Length(_)) = self.threshold { stream.len() } else { count };
+                return stream.trim_acknowledged(among, count.min(limit));
+            }
         }
         stream.trim(count);
         count

@@ -13,8 +13,8 @@ const CLOCK_SLACK_MS: u64 = 100;
 /// Where the time of an automatic stream id lies, and that of no id which the test chooses.
 const CLOCK_TIMES_MS: Range<i64> = 1_000_000_000_000..ABSOLUTE_DEADLINES_MS.start;
 
-/// How the names begin of the fields of `XINFO STREAM` that tell of Redis's own layout, or came after 7.4.
-const FOREIGN_STREAM_FIELDS: &[&str] = &["radix-tree-", "idmp-", "pids-", "iids-", "nacked-"];
+/// How the names begin of the fields of `XINFO STREAM` that tell of Redis's own layout.
+const FOREIGN_STREAM_FIELDS: &[&str] = &["radix-tree-"];
 
 /// A command's name in lower case, with its subcommand if it takes one: `get`, `object|freq`.
 pub fn name(command: &Args) -> String {

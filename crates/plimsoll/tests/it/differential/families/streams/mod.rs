@@ -1,7 +1,9 @@
-//! The stream commands of Redis 7.4.
+//! The stream commands.
 //!
 //! Ids are chosen here, since automatic ones come from each server's clock. An entry has been idle either for
 //! moments or for hours, and a least idle time is zero or lies between the two.
+
+mod scenes;
 
 use super::collections::{self, count, crowd, element, in_a_transaction, read_whole, subject};
 use super::{Draw, Session, attempt};
@@ -36,7 +38,7 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
     let key = subject(session, draw, "stream");
     let group = draw.pick(&["g", "g", "g", "g", "g", "other", ""]);
     let stream = Stream::look_at(session, draw, key.clone(), group);
-    let command = match draw.below(64) {
+    let command = match draw.below(80) {
         0..12 => stream.add(draw),
         12 => args!["XLEN", key],
         13..17 => {
@@ -76,6 +78,18 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
             return;
         }
         62 => return automatic_ids(session, draw),
+        63..67 => [args!["XDELEX", key], stream.listed(draw, |draw| args![policy(draw)])].concat(),
+        67..71 => [args!["XACKDEL", key, group], stream.listed(draw, |draw| args![policy(draw)])].concat(),
+        71..75 => {
+            let options = stream.listed(draw, |draw| match draw.one_in(2) {
+                true => args!["FORCE"],
+                false => args!["RETRYCOUNT", draw.pick(&["0", "7", "7", "-1", "x"])],
+            });
+            [args!["XNACK", key, group, draw.pick(&["SILENT", "FAIL", "FATAL"])], options].concat()
+        }
+        75 => draw.extend(args!["XCFGSET", key], 0..=2, window_option),
+        76 if !session.in_transaction() => return scenes::claims(session, draw),
+        77 if !session.in_transaction() => return scenes::idempotent_adds(session, draw),
         _ => return read_whole(session, &key),
     };
     attempt(session, draw, command);
@@ -83,6 +97,17 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
 
 fn consumer(draw: &mut Draw) -> &'static str {
     draw.pick(&["ann", "ann", "bob", "bob", "7", ""])
+}
+
+fn policy(draw: &mut Draw) -> &'static str {
+    draw.pick(&["KEEPREF", "DELREF", "ACKED", "ACKED"])
+}
+
+fn window_option(draw: &mut Draw) -> Args {
+    match draw.one_in(3) {
+        true => args!["IDMP-DURATION", draw.pick(&["100", "1000", "86400", "86401", "0", "x"])],
+        false => args!["IDMP-MAXSIZE", draw.pick(&["1", "2", "3", "100", "10000", "10001", "0", "x"])],
+    }
 }
 
 impl Stream {
@@ -117,6 +142,14 @@ impl Stream {
             5.. if !self.known.is_empty() => self.known[draw.below(self.known.len())].clone(),
             _ => format!("{}-{}", draw.past_stream_time(), draw.below(3)).into(),
         }
+    }
+
+    /// `IDS` with its count and ids, among some options.
+    fn listed(&self, draw: &mut Draw, option: fn(&mut Draw) -> Args) -> Args {
+        let ids = draw.extend(Vec::new(), 1..=3, |draw| args![self.id(draw)]);
+        let count = if draw.one_in(15) { draw.pick(&["0", "2", "-1", "x"]).to_arg() } else { ids.len().to_arg() };
+        let (before, after) = (draw.extend(Vec::new(), 0..=1, option), usize::from(draw.one_in(4)));
+        draw.extend([before, args!["IDS", count], ids].concat(), after..=after, option)
     }
 
     fn bound(&self, draw: &mut Draw, open_end: &str) -> Vec<u8> {
@@ -159,7 +192,9 @@ impl Stream {
             // The fault comes first, so that the command is refused even if it is cut short.
             1 => args!["LIMIT", draw.pick(&["-1", "x"]), strategy, "~", threshold],
             2 => args!["MAXLEN", 5, "MINID", 5],
-            3..8 => args![strategy, "=", threshold],
+            3..6 => args![strategy, "=", threshold],
+            6..9 => args![strategy, threshold, policy(draw)],
+            9..12 => args![policy(draw), strategy, threshold],
             _ => args![strategy, threshold],
         }
     }
