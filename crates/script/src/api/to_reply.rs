@@ -10,7 +10,7 @@ use crate::number;
 /// Tables nested deeper than this, as those in a cycle are, give way to an error.
 const MAX_DEPTH: usize = 1_000;
 /// The most that one level has on the stack.
-const SLOTS_PER_LEVEL: i32 = 6;
+const SLOTS_PER_LEVEL: i32 = 8;
 
 /// Writes the value on top, which is of this kind and no table.
 #[inline]
@@ -149,19 +149,32 @@ impl Writer<'_, '_> {
     }
 
     fn entries(&mut self, table: Table, with_values: bool) -> Outcome {
-        let len = self.lua.count_entries(table);
+        let (list, len) = self.push_flattened(table)?;
         if with_values {
             self.reply.map(len)
         } else {
             self.reply.set(len)
         }
-        self.lua.push_nil();
-        while self.lua.next(table) {
-            self.lua.push_copy(-2);
+        for index in (1..=2 * len).step_by(if with_values { 1 } else { 2 }) {
+            self.lua.push_element(list, index);
             self.pop_value()?;
-            if with_values { self.pop_value()? } else { self.lua.pop(1) }
         }
         Ok(())
+    }
+
+    /// A list of keys and values in turn, and the number of pairs. A weak table may lose entries after they have been
+    /// counted, and the list cannot.
+    fn push_flattened(&mut self, table: Table) -> Outcome<(Table, usize)> {
+        let (list, mut len) = (self.lua.push_table(0, 0)?, 0);
+        self.lua.push_nil();
+        while self.lua.next(table) {
+            self.lua.afford_entry(2 * len)?;
+            self.lua.push_copy(-2);
+            self.lua.set_element(list, 2 * len + 1);
+            self.lua.set_element(list, 2 * len + 2);
+            len += 1;
+        }
+        Ok((list, len))
     }
 }
 

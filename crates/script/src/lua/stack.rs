@@ -324,16 +324,6 @@ impl<'a> Lua<'a> {
         found
     }
 
-    pub fn count_entries(&mut self, table: Table) -> usize {
-        let mut entries = 0;
-        self.push_nil();
-        while self.next(table) {
-            self.pop(1);
-            entries += 1;
-        }
-        entries
-    }
-
     #[inline]
     pub fn push_metatable(&mut self, slot: i32) -> Option<Table> {
         (api!(self, lua_getmetatable(slot)) != 0).then(|| {

@@ -156,6 +156,37 @@ fn a_pattern_may_nest_only_so_deeply() {
     assert_fails(&mut Host::new(), "return ('a'):rep(1e6):find(('a?'):rep(1e6))", "pattern too complex");
 }
 
+/// Each collection takes one more entry from `weak`, and the collector never rests.
+const DWINDLING: &str = "local weak = setmetatable({}, {__mode = 'k'})
+    local result, first = {map = weak}, {}
+    collectgarbage('setstepmul', 0) collectgarbage('setpause', 0)
+    local key = first
+    for i = 1, 30 do weak[key] = {x = 1} key = weak[key] end
+    collectgarbage() first, key = nil";
+
+#[test]
+fn a_weak_table_gives_as_many_entries_as_are_announced() {
+    let mut host = Host::new();
+    let reply = host.eval(&format!("{DWINDLING} return result"));
+    let (header, entries) = reply.split_once(' ').unwrap();
+    assert_eq!(header, format!("*{}", entries.matches("*0").count()));
+    // The memory limit makes packing collect.
+    let check = "local ballast = ('y'):rep(3e5) for i = 1, 9 do weak[{}] = ballast:sub(i * 2e4, i * 2e4 + 2e4 + i) end
+                 weak[1] = ballast return select('#', cmsgpack.unpack(cmsgpack.pack(weak, true)))";
+    for limit in (800_000..1_400_000).step_by(20_000) {
+        host.vm.set_memory_limit(limit);
+        let reply = host.eval(&format!("local weak = setmetatable({{}}, {{__mode = 'k'}}) {check}"));
+        assert!(reply == ":2" || reply.contains("not enough memory"), "{reply}");
+    }
+}
+
+#[test]
+fn a_script_cannot_tune_the_collector_for_the_next() {
+    let tune = "collectgarbage('stop') return {collectgarbage('setpause', 0), collectgarbage('setstepmul', 0)}";
+    let is_running = "return collectgarbage('isrunning')";
+    Host::new().check(&[(tune, "*2 :200 :200"), (is_running, ":1"), (tune, "*2 :200 :200")]);
+}
+
 #[test]
 fn a_table_that_holds_itself_is_cut_short() {
     let reply = Host::new().eval("local t = {} t[1] = t return t");

@@ -64,8 +64,7 @@ impl Packer<'_, '_> {
                 self.pop_value()?;
             }
         } else {
-            write_count(self.out, FIX_MAP, MAP_16, entries);
-            self.map(table)?;
+            self.map(table, entries)?;
         }
         self.depth -= 1;
         Ok(())
@@ -84,8 +83,10 @@ impl Packer<'_, '_> {
         (entries, highest == entries)
     }
 
-    fn map(&mut self, table: Table) -> Outcome {
-        let mark = self.members.open();
+    fn map(&mut self, table: Table, entries: usize) -> Outcome {
+        let start = self.out.len();
+        write_count(self.out, FIX_MAP, MAP_16, entries);
+        let (header, mark) = (start..self.out.len(), self.members.open());
         self.lua.push_nil();
         while self.lua.next(table) {
             let (rank, start) = (Rank::of_key(self.lua), self.out.len());
@@ -94,7 +95,15 @@ impl Packer<'_, '_> {
             self.pop_value()?;
             self.members.add(rank, start..self.out.len());
         }
-        self.members.close(self.lua, mark, self.out)
+        let written = self.members.open() - mark;
+        self.members.close(self.lua, mark, self.out)?;
+        // A weak table may have lost entries since they were counted.
+        if written != entries {
+            let mut count = Vec::new();
+            write_count(&mut count, FIX_MAP, MAP_16, written);
+            self.out.splice(header, count);
+        }
+        Ok(())
     }
 }
 
