@@ -16,7 +16,8 @@ use super::substrings::contents;
 use crate::command::{Command, KeySpec, flags};
 use crate::context::{Context, Step};
 use crate::error::{Error, Outcome};
-use crate::keyspace::Expiry;
+use crate::events::Event;
+use crate::keyspace::{Expiry, Slot};
 
 /// The bits that are read in one step.
 const STEP_BITS: usize = 8 * 256 * 1024;
@@ -79,6 +80,7 @@ fn setbit(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let was_set = old == Some(true);
     if old != Some(new) {
         slot.edit(offset / 8..offset / 8 + 1, |byte| byte[0] ^= u8::from(was_set != new) << (7 - offset % 8))?;
+        slot.announce(Event::Setbit);
     } else {
         slot.touch_as_read();
     }
@@ -261,8 +263,6 @@ impl Operator {
 }
 
 impl Painter for Operator {
-    const EXPIRY: Expiry = Expiry::Never;
-
     fn len(&self, sources: Sources<'_>) -> Outcome<usize> {
         (0..sources.len()).try_fold(0, |len, index| Ok(string_in(sources, index)?.len().max(len)))
     }
@@ -272,6 +272,10 @@ impl Painter for Operator {
         let excerpts: SmallVec<[_; 8]> = excerpts.collect::<Outcome<_>>()?;
         self.combine(part, &excerpts);
         Ok(())
+    }
+
+    fn write(&self, destination: Slot<'_, '_>, result: &[u8]) -> Outcome {
+        destination.assign(result, Expiry::Never)
     }
 }
 
@@ -312,7 +316,7 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if result.is_empty() {
         cx.keys.slot(target).remove();
     } else {
-        cx.keys.slot(target).set(&result, Expiry::Never)?;
+        operator.write(cx.keys.slot(target), &result)?;
     }
     cx.reply.count(len);
     Ok(())

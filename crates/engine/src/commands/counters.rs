@@ -7,6 +7,7 @@ use super::strings::bounded;
 use crate::command::{Command, Handler, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 
 pub(super) const COMMANDS: &[Command] = &[
     counter("incr", 2, |cx, args| add(cx, &args[1], 1)).docs("key", "Adds one to an integer."),
@@ -58,6 +59,7 @@ fn add(cx: &mut Context<'_>, key: &[u8], amount: i64) -> Outcome {
     };
     let new = sum(old, amount)?;
     slot.update(itoa::Buffer::new().format(new).as_bytes())?;
+    cx.keys.announce(Event::Incrby, key);
     cx.reply.integer(new);
     Ok(())
 }
@@ -71,6 +73,7 @@ fn incrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let old = slot.string()?.map_or(Ok(LongDouble::ZERO), |text| long_float(text.bytes()))?;
     let new = float_sum(old, long_float(&args[2])?)?;
     slot.update(new.as_bytes())?;
+    cx.keys.announce(Event::Incrbyfloat, &args[1]);
     cx.reply.bulk(new.as_bytes());
     Ok(())
 }

@@ -11,7 +11,7 @@ use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 use crate::events::Event;
-use crate::keyspace::Expiry;
+use crate::keyspace::{Expiry, Slot};
 
 /// A range up to this long is copied into the reply, since sharing it could make a writer copy the whole string.
 const MAX_COPIED: usize = 512 * 1024;
@@ -93,8 +93,6 @@ struct Splice {
 }
 
 impl Painter for Splice {
-    const EXPIRY: Expiry = Expiry::Keep;
-
     fn len(&self, sources: Sources<'_>) -> Outcome<usize> {
         let old_len = string_in(sources, 0)?.len();
         Ok(end_within(self.offset.unwrap_or(old_len), self.bytes.bytes(), self.longest)?.max(old_len))
@@ -109,6 +107,10 @@ impl Painter for Splice {
             part[uncovered..][..bytes.len()].copy_from_slice(bytes);
         }
         Ok(())
+    }
+
+    fn write(&self, mut destination: Slot<'_, '_>, result: &[u8]) -> Outcome {
+        destination.set(result, Expiry::Keep).map(|()| destination.announce(event_of(self.offset)))
     }
 
     fn kept(&self) -> usize {

@@ -81,8 +81,7 @@ impl Slot<'_, '_> {
     /// Does as [`Self::set`], and announces that as `SET` does.
     #[inline(always)]
     pub fn assign(self, value: &[u8], expiry: Expiry) -> Outcome {
-        let expires = matches!(expiry, Expiry::At(_) | Expiry::Lease(_));
-        self.assign_as(Events(Some(Event::Set), expires.then_some(Event::Expire)), value, expiry)
+        self.assign_as(Events(Some(Event::Set), expiry.is_timed().then_some(Event::Expire)), value, expiry)
     }
 
     #[inline(always)]

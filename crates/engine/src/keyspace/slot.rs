@@ -33,6 +33,13 @@ pub(crate) enum Expiry {
     Lease(UnixMillis),
 }
 
+impl Expiry {
+    #[inline(always)]
+    pub fn is_timed(self) -> bool {
+        matches!(self, Expiry::At(_) | Expiry::Lease(_))
+    }
+}
+
 enum Cargo {
     Bytes(Vec<u8>),
     Blob(Arc<Blob>),

@@ -63,6 +63,16 @@ fn a_change_to_a_stream_s_groups_invalidates() {
 }
 
 #[test]
+fn a_read_that_was_served_after_blocking_is_tracked() {
+    let mut rig = caching("", "");
+    rig.call_on(1, "XREAD BLOCK 0 STREAMS s 0");
+    rig.call("XADD s 1 f v");
+    assert!(rig.answer(1).contains("1-0"));
+    rig.call("XADD s 2 f v");
+    assert_eq!(rig.answer(1), told("s"));
+}
+
+#[test]
 fn a_refused_command_uses_up_an_exception() {
     let mut rig = caching("", "OPTOUT");
     rig.call_on(1, "CLIENT CACHING NO\nGET\nGET k");

@@ -19,6 +19,7 @@ use crate::client::Pause;
 use crate::command::{Command, KeySpec, TABLE, flags};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
+use crate::events::Event;
 use crate::keyspace::{Claim, Expiry, Keyspace};
 
 /// A payload up to this long is first tried as a small write, with no job.
@@ -79,7 +80,9 @@ impl Options {
     }
 
     fn install(self, keys: &mut Keyspace, key: &[u8], value: Builder, expiry: Expiry) -> Outcome {
+        let former = keys.holding_of(keys.db, key);
         value.store(keys, key, expiry)?;
+        keys.announce_arrival(keys.db, key, former, |keys| keys.announce(Event::Restore, key));
         let stamp = match (self.idle_seconds, self.frequency) {
             (Some(seconds), _) => keys.idle_stamp(seconds),
             (_, Some(count)) => keys.recency.with_count(count),

@@ -7,6 +7,8 @@ use super::ids;
 use crate::commands::arguments::{is, keyword};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::{Event, Events};
+use crate::keyspace::Keyspace;
 
 /// The replies for an id.
 const NOT_FOUND: i64 = -1;
@@ -64,8 +66,18 @@ fn parse(mut words: Args<'_>) -> Outcome<(Policy, impl ExactSizeIterator<Item = 
     Ok((policy.unwrap_or_default(), listed.ok_or(Error::Syntax)?))
 }
 
+/// Lets `delete` work on a stream, and announces it if any entry has gone.
+fn change(keys: &mut Keyspace, key: &[u8], delete: impl FnOnce(&mut Draft<'_, Stream>) -> Outcome) -> Outcome {
+    let has_shrunk = keys.change::<Stream, _>(key, |stream| {
+        let len = stream.len();
+        delete(stream).map(|()| stream.len() < len)
+    })?;
+    keys.announce(Events(has_shrunk.then_some(Event::Xdel), None), key);
+    Ok(())
+}
+
 pub(super) fn xdelex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change::<Stream, _>(&args[1], |stream| {
+    change(cx.keys, &args[1], |stream| {
         let (policy, words) = parse(args.skip(2))?;
         let ids = (!stream.is_empty()).then(|| ids::all(words.clone())).transpose()?;
         cx.reply.array(words.len());
@@ -78,7 +90,8 @@ pub(super) fn xdelex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 pub(super) fn xackdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change::<Stream, _>(&args[1], |stream| {
+    cx.keys.announce_if_missing(&args[1]);
+    change(cx.keys, &args[1], |stream| {
         let (policy, words) = parse(args.skip(3))?;
         let Some(group) = stream.view().group(&args[2]) else {
             cx.reply.array(words.len());

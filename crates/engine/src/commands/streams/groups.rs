@@ -10,6 +10,8 @@ use crate::commands::arguments::{integer, is};
 use crate::commands::introspect::{misused, reply_help};
 use crate::context::Context;
 use crate::error::{Error, Outcome, excerpt};
+use crate::events::{Event, Events};
+use crate::keyspace::Keyspace;
 
 const NO_KEY: Error = Error::Said(
     "ERR The XGROUP subcommand requires the key to exist. \
@@ -77,6 +79,15 @@ pub(super) fn working_group<'a>(
     })
 }
 
+/// What a change that enlists a consumer is announced as.
+#[inline(always)]
+pub(super) fn enlisting(keys: &Keyspace, key: &[u8], [group, consumer]: [&[u8]; 2]) -> Events {
+    let lacks_it =
+        |stream: View<'_, Stream>| stream.group(group).is_some_and(|it| stream.consumer(&it, consumer).is_none());
+    let is_new = keys.is_announcing() && keys.find_view(key).is_ok_and(lacks_it);
+    Events(is_new.then_some(Event::XgroupCreateconsumer), None)
+}
+
 #[derive(Default)]
 struct Options {
     makes_stream: bool,
@@ -108,7 +119,7 @@ impl Options {
 
 fn create(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (options, window) = (Options::parse(args, true)?, default_window(&cx.keys.settings));
-    cx.keys.change::<Stream, _>(&args[2], |stream| {
+    cx.keys.change_as::<Stream, _>(Event::XgroupCreate, &args[2], |stream| {
         let is_new = stream.is_empty();
         if is_new && !options.makes_stream {
             return Err(NO_KEY);
@@ -129,7 +140,7 @@ fn create(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn setid(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let options = Options::parse(args, false)?;
-    cx.keys.change::<Stream, _>(&args[2], |stream| {
+    cx.keys.change_as::<Stream, _>(Event::XgroupSetid, &args[2], |stream| {
         let mut group = named_group(stream.view(), &args)?;
         if args.len() > 7 {
             return Err(misused("xgroup", &args[1]));
@@ -144,7 +155,7 @@ fn setid(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn destroy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let destroyed = cx.keys.change::<Stream, _>(&args[2], |stream| {
+    let destroyed = cx.keys.change_as::<Stream, _>(Event::XgroupDestroy, &args[2], |stream| {
         if stream.is_empty() {
             return Err(NO_KEY);
         }
@@ -156,7 +167,7 @@ fn destroy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn createconsumer(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now = now(cx);
-    let created = cx.keys.change::<Stream, _>(&args[2], |stream| {
+    let created = cx.keys.change_as::<Stream, _>(Event::XgroupCreateconsumer, &args[2], |stream| {
         let group = named_group(stream.view(), &args)?;
         Ok(stream.view().consumer(&group, &args[4]).is_none().then(|| stream.enlist(&group, &args[4], now)))
     })?;
@@ -165,7 +176,7 @@ fn createconsumer(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn delconsumer(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let pending = cx.keys.change::<Stream, _>(&args[2], |stream| {
+    let pending = cx.keys.change_as::<Stream, _>(Event::XgroupDelconsumer, &args[2], |stream| {
         let group = named_group(stream.view(), &args)?;
         Ok(stream.view().consumer(&group, &args[4]).map_or(0, |consumer| stream.remove_consumer(&group, &consumer)))
     })?;

@@ -28,6 +28,7 @@ use super::arguments::{integer, is};
 use crate::command::{Command, Flags, Handler, KeySpec, flags, tips};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::{Event, Events};
 
 /// The most bytes of names and values in one entry, as in Redis.
 const LARGEST_ENTRY: usize = 1 << 30;
@@ -129,6 +130,7 @@ fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let derived = origin.filter(|origin| origin.token.is_none()).map(|_| token_of(fields.clone())).unwrap_or_default();
     let origin = origin.map(|origin| (origin.producer, origin.token.unwrap_or(&derived)));
     let window = default_window(&cx.keys.settings);
+    let mut events = Events::default();
     let added = cx.keys.change::<Stream, _>(&args[1], |stream| {
         let is_new = stream.is_empty();
         if !creates && is_new {
@@ -146,9 +148,10 @@ fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         if let Some((producer, name)) = origin {
             stream.remember(Token { producer, name, id });
         }
-        trim.apply(stream);
+        events = Events(Some(Event::Xadd), (trim.apply(stream) > 0).then_some(Event::Xtrim));
         Ok(Some(id))
     })?;
+    cx.keys.announce(events, &args[1]);
     match added {
         Some(id) => reply_id(cx.reply, id),
         None => cx.reply.null(),
@@ -177,7 +180,7 @@ fn xrange(cx: &mut Context<'_>, args: Args<'_>, from: End) -> Outcome {
 }
 
 fn xdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let deleted = cx.keys.change::<Stream, _>(&args[1], |stream| {
+    let deleted = cx.keys.change_as::<Stream, _>(Event::Xdel, &args[1], |stream| {
         Ok(if stream.is_empty() { 0 } else { ids::all(args.skip(2).iter())?.filter(|&id| stream.remove(id)).count() })
     })?;
     cx.reply.count(deleted);
@@ -190,7 +193,7 @@ fn xtrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         rest = trim.parse(rest)?.ok_or(Error::Syntax)?;
     }
     trim.check(true)?;
-    cx.reply.count(cx.keys.change(&args[1], |stream| Ok(trim.apply(stream)))?);
+    cx.reply.count(cx.keys.change_as(Event::Xtrim, &args[1], |stream| Ok(trim.apply(stream)))?);
     Ok(())
 }
 
@@ -211,7 +214,7 @@ fn xsetid(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             return Err(Error::Syntax);
         }
     }
-    cx.keys.change::<Stream, _>(&args[1], |stream| {
+    cx.keys.change_as::<Stream, _>(Event::Xsetid, &args[1], |stream| {
         let old = existing(stream.view())?.history();
         if last_id < old.max_deleted_id {
             return Err(too_small("current max_deleted_entry_id"));

@@ -3,7 +3,7 @@
 use collections::{Consumer, Draft, End, Group, Pending, Stream, StreamId, View};
 use resp::{Args, Reply, parse_i64};
 
-use super::groups::working_group;
+use super::groups::{enlisting, working_group};
 use super::replies::{Backlog, reply_entry_at, reply_id, reply_list};
 use super::search::{SLICE, search};
 use super::{DELETES, READS, UPDATES, command, count, ids, now};
@@ -41,6 +41,7 @@ pub(in crate::commands) const COMMANDS: &[Command] = &[
 ];
 
 fn xack(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.keys.announce_if_missing(&args[1]);
     let acknowledged = cx.keys.change::<Stream, _>(&args[1], |stream| {
         let Some(group) = stream.view().group(&args[2]) else { return Ok(0) };
         Ok(ids::all(args.skip(3).iter())?.filter(|&id| stream.acknowledge(&group, id)).count())
@@ -265,7 +266,7 @@ fn reply_listed(reply: &mut Reply, stream: View<'_, Stream>, ids: Vec<StreamId>,
 fn xclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now = now(cx);
     cx.keys.admit_overdraft()?;
-    cx.keys.change::<Stream, _>(&args[1], |stream| {
+    cx.keys.change_as::<Stream, _>(enlisting(cx.keys, &args[1], [&args[2], &args[3]]), &args[1], |stream| {
         let mut group = working_group(stream.view(), &args[1], &args[2], "")?;
         let mut claim = Claim::new(&args[4], now, "XCLAIM")?;
         let wanted = args.skip(5).iter().map_while(|word| ids::id(word).ok());
@@ -295,7 +296,7 @@ fn xautoclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
     }
     cx.keys.admit_overdraft()?;
-    cx.keys.change::<Stream, _>(&args[1], |stream| {
+    cx.keys.change_as::<Stream, _>(enlisting(cx.keys, &args[1], [&args[2], &args[3]]), &args[1], |stream| {
         let group = working_group(stream.view(), &args[1], &args[2], "")?;
         let mut consumer = stream.enlist(&group, &args[3], now);
         let first_from =

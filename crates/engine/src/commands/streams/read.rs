@@ -6,7 +6,7 @@ use collections::{Draft, End, Group, Kind, Pending, Stream, StreamId, View};
 use resp::{Args, OwnedArgs, Reply, parse_i64};
 use store::UnixMillis;
 
-use super::groups::working_group;
+use super::groups::{enlisting, working_group};
 use super::replies::{Backlog, reply_claimed, reply_each, reply_entries, reply_entry_at};
 use super::{command, count, ids, now};
 use crate::blocking::{Want, timeout_in_millis};
@@ -180,8 +180,14 @@ fn read(cx: &mut Context<'_>, args: Args<'_>, in_group: bool) -> Outcome {
     let reply = if options.keys == 1 { &mut *cx.reply } else { &mut draft };
     for (key, id) in options.streams(args) {
         served += usize::from(match options.reader {
-            Some(reader) => cx.keys.change(key, |stream| consume(reply, stream, &options, reader, (key, id), now))?,
-            None => follow(reply, cx.keys.find_view(key)?, &options, (key, id))?,
+            Some(reader) => cx.keys.change_as(enlisting(cx.keys, key, reader), key, |stream| {
+                consume(reply, stream, &options, reader, (key, id), now)
+            })?,
+            None => {
+                // Redis looks for each key twice.
+                cx.keys.announce_if_missing(key);
+                follow(reply, cx.keys.find_view(key)?, &options, (key, id))?
+            }
         });
     }
     if served == 0 && options.blocks {

@@ -6,6 +6,7 @@ use super::deadline;
 use crate::commands::arguments::{TimeUnit, is, keyword};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::{Event, Events};
 use crate::keyspace::Expiry;
 
 /// What a call counts in.
@@ -15,6 +16,7 @@ trait Number: Copy + PartialOrd {
     const KIND: &str;
     /// What becomes of a difference that is too great.
     const EXCESS: &str;
+    const EVENT: Event;
 
     fn parse(word: &[u8]) -> Option<Self>;
     /// The least and the greatest.
@@ -31,6 +33,7 @@ impl Number for i64 {
     const ZERO: i64 = 0;
     const KIND: &str = "an integer or out of range";
     const EXCESS: &str = "overflow";
+    const EVENT: Event = Event::Incrby;
 
     fn parse(word: &[u8]) -> Option<i64> {
         parse_i64(word)
@@ -65,6 +68,7 @@ impl Number for LongDouble {
     const ZERO: LongDouble = LongDouble::ZERO;
     const KIND: &str = "a valid float";
     const EXCESS: &str = "be Infinity";
+    const EVENT: Event = Event::Incrbyfloat;
 
     fn parse(word: &[u8]) -> Option<LongDouble> {
         LongDouble::parse(word)
@@ -183,10 +187,19 @@ fn add<N: Number>(cx: &mut Context<'_>, key: &[u8], amount: N, options: &Options
     };
     let applied = new.map_or(Some(N::ZERO), |new| new.minus(old));
     let applied = applied.ok_or_else(|| Error::other(format_args!("applied increment would {}", N::EXCESS)))?;
-    let is_spared = options.spares_deadline && slot.entry().is_some_and(|entry| entry.deadline().is_some());
-    let otherwise = if options.persists { Expiry::Never } else { Expiry::Keep };
+    let had_deadline = slot.entry().is_some_and(|entry| entry.deadline().is_some());
+    let (expiry, retiming) = match deadline.filter(|_| !(options.spares_deadline && had_deadline)) {
+        Some(deadline) => (Expiry::At(deadline), Some(Event::Expire)),
+        None if options.persists && had_deadline => (Expiry::Never, Some(Event::Persist)),
+        None => (Expiry::Keep, None),
+    };
     match new {
-        Some(new) => new.spell(|text| slot.set(text, deadline.filter(|_| !is_spared).map_or(otherwise, Expiry::At)))?,
+        Some(new) => {
+            new.spell(|text| slot.set(text, expiry))?;
+            if slot.exists() {
+                cx.keys.announce(Events(Some(N::EVENT), retiming), key);
+            }
+        }
         None => slot.touch_as_read(),
     }
     cx.reply.array(2);

@@ -94,6 +94,9 @@ pub(super) fn delex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let (key, may_defer) = (&args[1], !cx.keys.in_transaction);
     let mut goes = true;
+    if args.len() == 4 {
+        cx.keys.announce_if_missing(key);
+    }
     if let Some(entry) = cx.keys.slot(key).into_entry().filter(|_| args.len() == 4) {
         let text = entry.string().ok_or(Error::Said("ERR Key should be of string type if conditions are specified"))?;
         let test =

@@ -16,6 +16,7 @@ use super::arguments::{TimeUnit, integer, invalid_expire_time, is, keyword};
 use crate::command::{Command, KeySpec, Search, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::events::{Event, Events};
 use crate::keyspace::{Expiry, string_of};
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -237,7 +238,7 @@ fn write(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, options
         reply_text(cx.reply, slot.string()?);
     }
     if allowed {
-        slot.set(value, expiry)?;
+        slot.assign(value, expiry)?;
     } else {
         slot.touch_as_read();
     }
@@ -253,7 +254,7 @@ fn setnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn set_for(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit, command: &str) -> Outcome {
     let deadline = deadline(unit, &args[2], cx.keys.now, command)?;
-    cx.keys.slot(&args[1]).set(&args[3], Expiry::At(deadline))?;
+    cx.keys.slot(&args[1]).assign(&args[3], Expiry::At(deadline))?;
     cx.reply.ok();
     Ok(())
 }
@@ -304,7 +305,9 @@ fn pairs<'a>(args: Args<'a>, command: &'static str) -> Outcome<Args<'a>> {
 /// Sets the keys of the first `count` pairs.
 fn set_all(cx: &mut Context<'_>, pairs: Args<'_>, count: usize, expiry: Expiry) -> Outcome {
     cx.keys.reserve(pairs.iter().zip(pairs.skip(1).iter().map(<[u8]>::len)).step_by(2).take(count))?;
-    (0..count).try_for_each(|pair| cx.keys.slot(&pairs[2 * pair]).set(&pairs[2 * pair + 1], expiry))
+    // Here Redis announces the lifetime before the value.
+    let events = Events(expiry.is_timed().then_some(Event::Expire), Some(Event::Set));
+    (0..count).try_for_each(|pair| cx.keys.slot(&pairs[2 * pair]).assign_as(events, &pairs[2 * pair + 1], expiry))
 }
 
 fn mset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

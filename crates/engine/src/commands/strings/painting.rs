@@ -8,19 +8,20 @@ use resp::Reply;
 use crate::commands::derived::{self, Derivation, Effort, Product, Source, Sources};
 use crate::context::{Context, Step};
 use crate::error::{Error, Outcome};
-use crate::keyspace::{Expiry, Keyspace, Slot};
+use crate::keyspace::{Keyspace, Slot};
 
 /// However many sources there are, a step takes this many bytes of each.
 const MIN_SLICE: usize = 256;
 
 pub(in crate::commands) trait Painter: Send + 'static {
-    const EXPIRY: Expiry;
-
     /// The length of the result. This checks the sources.
     fn len(&self, sources: Sources<'_>) -> Outcome<usize>;
 
     /// Writes every byte of the part of the result that begins at `start`.
     fn paint(&self, sources: Sources<'_>, start: usize, part: &mut [u8]) -> Outcome;
+
+    /// Gives the key the result, which is not empty.
+    fn write(&self, destination: Slot<'_, '_>, result: &[u8]) -> Outcome;
 
     /// See [`crate::context::Job::kept`].
     fn kept(&self) -> usize {
@@ -93,7 +94,7 @@ impl<P: Painter> Product for Painting<P> {
         if self.len == 0 {
             keys.slot(destination).remove();
         } else {
-            keys.slot(destination).set(whole.bytes(), P::EXPIRY)?;
+            self.painter.write(keys.slot(destination), whole.bytes())?;
         }
         reply.count(self.len);
         Ok(())

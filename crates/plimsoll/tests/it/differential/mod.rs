@@ -11,6 +11,7 @@ mod compare;
 mod draw;
 mod families;
 mod frames;
+mod listeners;
 mod reports;
 mod session;
 
@@ -22,27 +23,29 @@ use session::Session;
 use crate::support::{Value, args};
 
 const DEFAULT_SEEDS: u64 = 25;
+/// Sequences whose events are compared take longer, as nothing is pipelined, so only one in so many is run.
+const SEED_STRIDE_WITH_EVENTS: usize = 8;
 const STEPS_PER_SEED: usize = 2500;
 const DATABASES: usize = 16;
 
 #[test]
 fn random_commands_agree_in_resp2_on_one_thread() {
-    run_sequences(2, 1);
+    run_sequences(2, 1, false);
 }
 
 #[test]
 fn random_commands_agree_in_resp3_on_one_thread() {
-    run_sequences(3, 1);
+    run_sequences(3, 1, false);
 }
 
 #[test]
 fn random_commands_agree_in_resp2_on_four_threads() {
-    run_sequences(2, 4);
+    run_sequences(2, 4, false);
 }
 
 #[test]
 fn random_commands_agree_in_resp3_on_four_threads() {
-    run_sequences(3, 4);
+    run_sequences(3, 4, false);
 }
 
 fn seeds() -> Range<u64> {
@@ -53,11 +56,15 @@ fn seeds() -> Range<u64> {
     }
 }
 
-fn run_sequences(protocol: u32, threads: u32) {
-    for seed in seeds() {
+/// With `events`, the keyspace notifications are compared too.
+pub fn run_sequences(protocol: u32, threads: u32, events: bool) {
+    for seed in seeds().step_by(if events { SEED_STRIDE_WITH_EVENTS } else { 1 }) {
         // Each configuration gets sequences of its own, which covers more for the same time.
-        let mut draw = Draw::new(seed << 16 | u64::from(threads << 8 | protocol));
+        let mut draw = Draw::new(seed << 16 | u64::from(u32::from(events) << 15 | threads << 8 | protocol));
         let mut session = Session::start(seed, protocol, threads);
+        if events {
+            session.compare_events();
+        }
         for _ in 0..STEPS_PER_SEED {
             families::step(&mut session, &mut draw);
             if draw.one_in(6) {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use super::compare;
+use super::listeners::Listeners;
 use crate::support::{Args, Client, Escaped, Server, Value, args};
 
 /// How many exchanges a failure shows.
@@ -52,7 +53,8 @@ pub struct Session {
     history: VecDeque<Exchange>,
     /// The longest that any pipeline took, and so the furthest apart that the servers ever ran the same command.
     longest_round: Duration,
-    _servers: Both<Server>,
+    listeners: Option<Listeners>,
+    servers: Both<Server>,
 }
 
 impl Session {
@@ -66,11 +68,17 @@ impl Session {
             unsent: Vec::new(),
             history: VecDeque::new(),
             longest_round: Duration::ZERO,
-            _servers: servers,
+            listeners: None,
+            servers,
         };
         session.restore_protocol();
         session.on_other_connection(Self::restore_protocol);
         session
+    }
+
+    /// From now on, commands go one at a time, and each must cause the same keyspace notifications too.
+    pub fn compare_events(&mut self) {
+        self.listeners = Some(Listeners::start(&self.servers));
     }
 
     /// Adds a command to the pipeline. Its replies are compared by the next `flush`.
@@ -80,7 +88,9 @@ impl Session {
 
     /// Like `send`, for a command that carries something of one server's own, such as a cursor.
     pub fn send_each(&mut self, commands: Both<Args>) {
-        self.unsent.push(commands);
+        if self.listeners.is_none() || !Listeners::would_differ_on(&commands.redis) {
+            self.unsent.push(commands);
+        }
     }
 
     /// Sends a command now, and gives its replies as they came, once they have been compared.
@@ -125,6 +135,17 @@ impl Session {
 
     fn exchange(&mut self, take: fn(&mut Self, Args, &Both<Value>)) -> Option<Both<Value>> {
         let commands = mem::take(&mut self.unsent);
+        if self.listeners.is_none() {
+            return self.pipeline(commands, take);
+        }
+        commands.into_iter().fold(None, |_, command| {
+            let replies = self.pipeline(vec![command], take);
+            self.check_events();
+            replies
+        })
+    }
+
+    fn pipeline(&mut self, commands: Vec<Both<Args>>, take: fn(&mut Self, Args, &Both<Value>)) -> Option<Both<Value>> {
         let began = Instant::now();
         let clients = &mut self.connections[self.current].clients;
         clients.redis.send(commands.iter().map(|both| &both.redis)).expect("Redis takes the commands");
@@ -144,6 +165,21 @@ impl Session {
             last = Some(replies);
         }
         last
+    }
+
+    fn check_events(&mut self) {
+        let (Some(listeners), Some(last)) = (&mut self.listeners, self.history.back()) else { return };
+        let Both { redis, plimsoll } = listeners.heard(&last.command, &last.reply);
+        if redis != plimsoll {
+            let same = redis.iter().zip(&plimsoll).take_while(|(a, b)| a == b).count().saturating_sub(2);
+            let show =
+                |all: &[String]| all[same..].iter().take(8).map(|it| format!("\n  {it:.200}")).collect::<String>();
+            self.fail(&format!(
+                "The servers differ in their events\nRedis:{}\nPlimsoll:{}",
+                show(&redis),
+                show(&plimsoll)
+            ));
+        }
     }
 
     fn arrived(&self, server: &str, command: &Args, reply: io::Result<Option<Value>>) -> Value {
