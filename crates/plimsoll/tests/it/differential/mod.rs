@@ -13,6 +13,7 @@ mod families;
 mod frames;
 mod listeners;
 mod reports;
+mod scripts;
 mod session;
 
 use std::ops::Range;
