@@ -20,7 +20,7 @@ fn pass(rig: &mut Rig, millis: i64) {
     for _ in 0..3 {
         let woken: Vec<_> = rig.executor.woken().collect();
         rig.executor.run(&mut rig.connections, &woken);
-        rig.executor.do_chores();
+        while rig.executor.do_chores().is_zero() {}
     }
 }
 
@@ -40,9 +40,11 @@ fn a_blocked_reader_watches_entries_that_others_get_while_it_waits() {
     let first = rig.wait("XREADGROUP GROUP g ann BLOCK 0 STREAMS s >");
     let second = rig.wait("XREADGROUP GROUP g bob BLOCK 500 CLAIM 100 STREAMS s >");
     rig.call("XADD s 1 f v");
+    pass(&mut rig, 0);
     pass(&mut rig, 50);
     assert!(rig.answer(first).contains("1-0") && rig.answer(second).is_empty());
     rig.call("XCLAIM s g ann 0 1 JUSTID");
+    pass(&mut rig, 0);
     pass(&mut rig, 60);
     assert_eq!(rig.answer(second), "");
     pass(&mut rig, 41);
@@ -53,7 +55,9 @@ fn a_blocked_reader_watches_entries_that_others_get_while_it_waits() {
 fn a_blocked_reader_gets_a_released_entry_at_once_and_otherwise_keeps_its_deadline() {
     let mut rig = delivered(2);
     let readers = [(); 2].map(|()| rig.wait("XREADGROUP GROUP g bob BLOCK 200 CLAIM 100 STREAMS s >"));
-    rig.call("XACK s g 1\nXNACK s g SILENT IDS 1 2\nXACK s g 2");
+    rig.call("XACK s g 1\nXNACK s g SILENT IDS 1 2");
+    pass(&mut rig, 0);
+    assert_eq!(rig.call("XACK s g 2"), ":1");
     assert_eq!(rig.answer(readers[0]), claimed("2-0", 1_800_000_000_000, 0));
     pass(&mut rig, 150);
     assert_eq!(rig.answer(readers[1]), "");

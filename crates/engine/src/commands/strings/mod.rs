@@ -372,6 +372,11 @@ mod tests {
     }
 
     #[test]
+    fn msetex_with_a_deadline_that_has_passed_leaves_no_key() {
+        assert_eq!(Rig::new("").call("SET a old\nMSETEX 2 a 1 b 2 PXAT 1\nDBSIZE"), "+OK :1 :0");
+    }
+
+    #[test]
     fn an_mset_that_does_not_fit_writes_nothing() {
         let mut rig = Rig::new("--maxmemory 2mb");
         assert_eq!(rig.call("SETRANGE filler 2030000 x"), ":2030001");

@@ -34,7 +34,7 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
             let pairs = draw.extend(Vec::new(), 1..=3, |draw| args![draw.key(), draw.value()]);
             let count =
                 if draw.one_in(10) { draw.pick(&["0", "9", "-1", "x"]).to_arg() } else { (pairs.len() / 2).to_arg() };
-            draw.extend([args!["MSETEX", count], pairs].concat(), 0..=2, set_option)
+            draw.extend([args!["MSETEX", count], pairs].concat(), 0..=2, msetex_option)
         }
         37 | 38 => return count_within_bounds(session, draw, &key),
         _ => return longest_common_subsequence(session, draw),
@@ -44,6 +44,13 @@ pub fn step(session: &mut Session, draw: &mut Draw) {
 
 fn set_option(draw: &mut Draw) -> Args {
     if draw.one_in(3) { expiry_option(draw) } else { args![draw.pick(&["NX", "XX", "GET", "KEEPTTL"])] }
+}
+
+/// With a deadline that has passed Redis stores dead keys, which `DBSIZE` and `WATCH` see. Plimsoll does as `SET` does.
+fn msetex_option(draw: &mut Draw) -> Args {
+    let option = set_option(draw);
+    let has_passed = option.get(1).is_some_and(|time| time == b"1" || time == b"1000000000");
+    if has_passed { Vec::new() } else { option }
 }
 
 fn getex_option(draw: &mut Draw) -> Args {
