@@ -45,7 +45,7 @@ pub(super) fn clients(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     let all = cx.engine.clients.all();
     page.field("connected_clients", all.len());
     page.field("maxclients", cx.keys.settings.maxclients);
-    page.field("blocked_clients", all.iter().filter(|client| client.is_blocked()).count());
+    page.field("blocked_clients", all.iter().filter(|client| client.is_held_up()).count());
     page.field("tracking_clients", cx.engine.tracking.clients());
     page.field("pubsub_clients", cx.engine.pubsub.clients());
     page.field("watching_clients", all.iter().filter(|client| client.gauges.watches.get() > 0).count());
