@@ -100,6 +100,8 @@ pub(crate) struct Session {
     pub is_plain: bool,
     /// Its job is a script that holds shards, so it must stay with its worker and have turns until that ends.
     pub is_pinned: bool,
+    /// The running command was called by a script.
+    pub is_in_script: bool,
     pub replies: Replies,
     /// Set by a command to close the connection once its reply is sent.
     pub quitting: bool,
@@ -128,7 +130,7 @@ impl Session {
             tracker: Tracker::default(),
             is_monitor: false,
             is_plain: false,
-            is_pinned: false,
+            is_pinned: false, is_in_script: false,
             replies: Replies::On,
             quitting: false,
             transaction: None,

@@ -213,10 +213,12 @@ impl Executor {
     fn begin_turn(&mut self, connection: &mut Connection) -> bool {
         connection.session.client.gauges.active_at.set(self.keys.now.0 as usize);
         self.lend_reply_buffer(connection);
-        connection.session.identity.refresh(&self.keys, &connection.session.client);
-        if connection.session.client.killed.load(Relaxed) && !connection.session.is_pinned {
-            connection.status = Status::Closed;
-            return false;
+        if !connection.session.is_pinned {
+            connection.session.identity.refresh(&self.keys, &connection.session.client);
+            if connection.session.client.killed.load(Relaxed) {
+                connection.status = Status::Closed;
+                return false;
+            }
         }
         if let Some(serving) = &connection.session.serving {
             if serving.strong_count() > 0 {
@@ -233,11 +235,11 @@ impl Executor {
         self.meter.start(&self.keys);
         self.keys.act_for(session.db, session.no_touch());
         let mut cx = Context { engine: self.engine, keys: &mut self.keys, reply, session, meter: &mut self.meter };
-        if cx.resume() == Some(Halt::Park) {
-            connection.status = Status::Parked;
-        }
+        let halt = cx.resume();
         let has_served = cx.keys.books.notes.is_empty() || cx.serve_waiters();
-        if !has_served {
+        if halt == Some(Halt::Quit) {
+            connection.status = Status::Closing;
+        } else if halt == Some(Halt::Park) || !has_served {
             connection.status = Status::Parked;
         }
         self.check_output(connection);

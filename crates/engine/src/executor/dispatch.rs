@@ -62,7 +62,7 @@ impl Context<'_> {
             & session.transaction.is_none()
             & session.subscriptions.is_empty()
             & (self.keys.pause == Pause::Nothing)
-            & !self.engine.scripts.is_busy()
+            & !self.engine.scripts.watchdog.0.is_watching()
             & !self.is_overseen();
     }
 
@@ -81,12 +81,12 @@ impl Context<'_> {
 
     /// Shows a call that has just been handled to those who want to know. Its shards are still locked.
     #[inline]
-    pub(super) fn witness(&mut self, command: &Command, args: Args<'_>, is_scripted: bool) {
+    pub(super) fn witness(&mut self, command: &Command, args: Args<'_>) {
         if self.session.tracker.is_on() && command.scope != Scope::Script {
             self.track(command, args);
         }
         if self.engine.monitors.any() && !command.is(Flags::SKIP_MONITOR) {
-            self.show_to_monitors(command, args, is_scripted);
+            self.show_to_monitors(command, args);
         }
     }
 
@@ -130,7 +130,7 @@ impl Context<'_> {
         let outcome =
             if in_run { (command.handler)(self, call.args()) } else { self.handle(command, call.args(), call.bytes) };
         if WITNESSED && !outcome.as_ref().is_err_and(Error::is_postponement) {
-            self.witness(command, call.args(), false);
+            self.witness(command, call.args());
         }
         self.keys.unlock();
         if let Err(error) = outcome {
@@ -200,7 +200,10 @@ impl Context<'_> {
     /// Takes up whatever a command has changed of the settings or the session.
     pub(super) fn after_administration(&mut self) {
         self.keys.refresh_settings();
-        self.session.identity.refresh(self.keys, &self.session.client);
+        // A change of users by another worker must not stop a script or a transaction half-way.
+        if !self.keys.in_transaction {
+            self.session.identity.refresh(self.keys, &self.session.client);
+        }
         self.keys.act_for(self.session.db, self.session.no_touch());
     }
 
@@ -226,7 +229,7 @@ impl Context<'_> {
             self.meter.record(command, args.args(), took, self.keys, &self.session.client);
             self.deliver_after_reply();
             // Those who were parked on a long script's shards go before this connection's next.
-            return was_pinned.then_some(Halt::Park);
+            return if self.session.quitting { Some(Halt::Quit) } else { was_pinned.then_some(Halt::Park) };
         }
         self.session.unfinished = Some(unfinished);
         Some(if step == Step::Blocked { Halt::Park } else { Halt::Yield })

@@ -50,8 +50,10 @@ impl Context<'_> {
         let bytes = if command.is(Flags::ADDS_DATA) { args.iter().map(<[u8]>::len).sum() } else { 0 };
         // The interpreter's time is no part of the call's.
         self.meter.lap();
-        self.handle_nested(command, args, bytes, true);
+        self.session.is_in_script = true;
+        self.handle_nested(command, args, bytes);
         self.finish_nested(command, args);
+        self.session.is_in_script = false;
     }
 
     #[inline]
@@ -61,12 +63,12 @@ impl Context<'_> {
     }
 
     #[inline]
-    fn handle_nested(&mut self, command: &Command, args: Args<'_>, bytes: usize, is_scripted: bool) {
+    fn handle_nested(&mut self, command: &Command, args: Args<'_>, bytes: usize) {
         let admitted = if command.is(Flags::ADDS_DATA) { self.keys.admit_overdraft() } else { Ok(()) };
         if let Err(error) = admitted.and_then(|()| self.handle(command, args, bytes)) {
             self.meter.fail(Some(command), true, error, self.reply);
         }
-        self.witness(command, args, is_scripted);
+        self.witness(command, args);
         self.keys.end_grant();
         self.session.commands += 1;
     }
@@ -129,7 +131,7 @@ impl Job for Queue {
             }
             cx.session.is_pinned = false;
             let in_run = cx.meter.begin(command, args.memory());
-            cx.handle_nested(command, args.args(), args.memory(), false);
+            cx.handle_nested(command, args.args(), args.memory());
             if cx.session.is_pinned {
                 self.script = cx.session.job.take().map(|script| (script, (command, args), cx.meter.lap()));
                 return Step::More;

@@ -80,6 +80,10 @@ impl Context<'_> {
         if let Err(error) = self.check_rights(command, call.args()) {
             return self.reject(Some(command), error);
         }
+        let is_harmless = command.is(Flags::ALLOW_BUSY) || command.is(Flags::FAST) && command.scope == Scope::Nothing;
+        if self.engine.scripts.watchdog.0.is_watching() && !is_harmless {
+            return Some(Halt::Park);
+        }
         let runs_queue = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
         const WRITES: Flags = Flags::WRITE.union(Flags::MAY_REPLICATE);
         // A script's handler knows better whether it writes.
@@ -136,7 +140,7 @@ impl Context<'_> {
         if self.session.is_monitor || !self.session.subscriptions.is_empty() {
             self.check_listener(command)?;
         }
-        if command.is(Flags::ALLOW_BUSY) { Ok(()) } else { self.engine.scripts.check_not_busy() }
+        if command.is(Flags::ALLOW_BUSY) { Ok(()) } else { self.engine.scripts.watchdog.0.check_not_busy() }
     }
 
     #[cold]

@@ -137,6 +137,9 @@ impl Keyspace {
     /// early to count a refusal.
     #[inline]
     pub fn admit_script(&mut self) -> Room {
+        if self.limits.data < KEY_OVERHEAD as i64 {
+            return Room::Refused;
+        }
         let room = if self.excess() <= 0 { Room::Made } else { self.free_for(1) };
         if room == Room::Made {
             self.books.grown = 0;
@@ -221,7 +224,8 @@ impl Keyspace {
 
     /// Whether a write is sure to be refused, so that it need not be queued.
     pub fn is_exhausted(&mut self) -> bool {
-        self.data() > self.limits.data && self.admit_when_full(1) == Room::Refused
+        let is_full = self.data() > self.limits.data || self.limits.data < KEY_OVERHEAD as i64;
+        is_full && self.admit_when_full(KEY_OVERHEAD as i64) == Room::Refused
     }
 
     /// Works for a slice of time towards a data account of `target` bytes.

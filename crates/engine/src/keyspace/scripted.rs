@@ -8,7 +8,7 @@ use store::UnixMillis;
 
 use super::{Effect, Keyspace, Shard};
 use crate::blocking::Notes;
-use crate::command::Command;
+use crate::command::{Command, Flags};
 use crate::locks::{Apart, Held, ShardSet};
 
 /// What a script keeps while its worker serves other connections.
@@ -37,13 +37,20 @@ impl Keyspace {
     pub fn lock_for(&mut self, command: &Command, args: Args<'_>) -> bool {
         let (hasher, count) = (&self.engine.hasher, self.shard_count());
         self.held.lock_more(|| {
-            if command.needs_all_shards(args) {
+            // Whoever hears a message must not find a key as it was before the script.
+            if command.needs_all_shards(args) || command.flags.contains(Flags::PUBSUB | Flags::MAY_REPLICATE) {
                 return ShardSet::all(count);
             }
             let mut wanted = ShardSet::default();
             command.keys_in(args).for_each(|name| wanted.insert(hasher.key(name).hash.shard(count)));
             wanted
         })
+    }
+
+    /// Locks every shard for the running script, as far as the first that is busy.
+    pub fn lock_everything(&mut self) {
+        let count = self.shard_count();
+        self.held.lock_more(|| ShardSet::all(count));
     }
 
     /// Puts the running script's locks and unfinished business out of this worker's reach.
@@ -58,6 +65,7 @@ impl Keyspace {
         let Suspended { held, effects, mut notes, now } = *self.suspended.take().expect("a script was suspended");
         (self.held, self.now) = (held, now);
         self.books.restore_effects(effects);
-        self.books.notes.append(&mut notes);
+        notes.append(&mut self.books.notes);
+        self.books.notes = notes;
     }
 }

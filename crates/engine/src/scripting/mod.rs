@@ -1,7 +1,8 @@
 //! Scripts and functions.
 //!
 //! There is one interpreter for scripts and one for functions, as in Redis, and only the keeper of the token uses them.
-//! A script that outlasts its slice is suspended with its shards, so its worker can still read `SCRIPT KILL`.
+//! A script that outlasts its slice takes every shard and is suspended, so its worker can still read `SCRIPT KILL`.
+//! Other commands wait meanwhile, so that neither expiry nor a change of users or settings can show in it.
 
 mod cache;
 mod libraries;
@@ -21,7 +22,7 @@ pub(crate) use self::run::Program;
 use self::watchdog::Watchdog;
 use crate::REDIS_VERSION;
 use crate::context::Context;
-use crate::error::{Error, Outcome};
+use crate::error::Error;
 use crate::locks::Apart;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,16 +57,22 @@ fn options(settings: &Settings) -> Options {
     Options { redis_version: REDIS_VERSION, deprecated_api: settings.lua_enable_deprecated_api }
 }
 
+/// What one interpreter may hold. A library that hoards memory for good must leave some for scripts.
+fn room_beside(other: usize, cx: &Context<'_>) -> usize {
+    let limit = cx.engine.script_limit();
+    limit.saturating_sub(other).max(limit / 4)
+}
+
 impl Interpreters {
     pub fn cache(&mut self, cx: &Context<'_>) -> &mut Cache {
-        let room = cx.engine.script_limit().saturating_sub(self.libraries.as_ref().map_or(0, Libraries::memory));
+        let room = room_beside(self.libraries.as_ref().map_or(0, Libraries::memory), cx);
         let cache = self.cache.get_or_insert_with(|| Cache::new(Vm::for_scripts(options(&cx.keys.settings))));
         cache.set_limit(room);
         cache
     }
 
     pub fn libraries(&mut self, cx: &Context<'_>) -> &mut Libraries {
-        let room = cx.engine.script_limit().saturating_sub(self.cache.as_ref().map_or(0, Cache::memory));
+        let room = room_beside(self.cache.as_ref().map_or(0, Cache::memory), cx);
         let new = || Libraries::new(Vm::for_functions(options(&cx.keys.settings)));
         let libraries = self.libraries.get_or_insert_with(new);
         libraries.set_limit(room);
@@ -130,15 +137,6 @@ impl Scripts {
 
     pub fn memory_is_full(&self) -> bool {
         self.memory_is_full.load(Relaxed)
-    }
-
-    #[inline(always)]
-    pub fn is_busy(&self) -> bool {
-        self.watchdog.0.is_busy()
-    }
-
-    pub fn check_not_busy(&self) -> Outcome {
-        self.watchdog.0.check_not_busy()
     }
 }
 

@@ -40,7 +40,7 @@ impl Program<'_> {
             return Err(Error::HeldBack);
         }
         if cx.engine.monitors.any() {
-            cx.show_to_monitors(self.command, args, false);
+            cx.show_to_monitors(self.command, args);
         }
         let is_full = cx.engine.scripts.memory_is_full() && !declares(script::Flags::ALLOW_OOM);
         if self.flags.is_some() && !declares(script::Flags::NO_WRITES) {
@@ -71,6 +71,7 @@ impl Program<'_> {
             let call = if kind == Kind::Function { args.into() } else { OwnedArgs::default() };
             let (name, has_written) = (self.name.into(), run.has_written);
             cx.engine.scripts.watchdog.0.watch(Running { kind, name, call, began, has_written, is_killed: false });
+            cx.keys.lock_everything();
             cx.go_on_later(Run { is_watched: true, ..run });
         }
         Ok(())
@@ -100,6 +101,7 @@ impl Job for Run {
                 vm.kill(script::Error(KILLED.into()));
                 self.has_call = false;
             }
+            cx.keys.lock_everything();
             let step = self.proceed(vm, cx);
             if step == Step::Done {
                 watchdog.stop_watching();

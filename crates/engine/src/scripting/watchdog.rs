@@ -23,7 +23,8 @@ pub(crate) struct Running {
 
 #[derive(Default)]
 pub(crate) struct Watchdog {
-    /// A script has run for `busy-reply-threshold`.
+    /// Whether `running` holds a script, and whether that has run for `busy-reply-threshold`.
+    is_watching: AtomicBool,
     is_busy: AtomicBool,
     /// The script that has outlasted a slice, if there is one.
     running: Mutex<Option<Running>>,
@@ -38,12 +39,16 @@ fn busy(kind: Kind) -> Error {
 
 impl Watchdog {
     #[inline(always)]
-    pub(super) fn is_busy(&self) -> bool {
+    pub fn is_watching(&self) -> bool {
+        self.is_watching.load(Relaxed)
+    }
+
+    pub fn is_busy(&self) -> bool {
         self.is_busy.load(Relaxed)
     }
 
     #[inline]
-    pub(super) fn check_not_busy(&self) -> Outcome {
+    pub fn check_not_busy(&self) -> Outcome {
         let kind = self.is_busy().then(|| self.running.lock().as_ref().map(|running| running.kind));
         kind.flatten().map_or(Ok(()), |kind| Err(busy(kind)))
     }
@@ -74,6 +79,7 @@ impl Watchdog {
 
     pub(super) fn watch(&self, running: Running) {
         *self.running.lock() = Some(running);
+        self.is_watching.store(true, Relaxed);
     }
 
     /// Notes that the watched script is about to write, unless it has been killed. False means that it has.
@@ -102,5 +108,6 @@ impl Watchdog {
     pub(super) fn stop_watching(&self) {
         *self.running.lock() = None;
         self.is_busy.store(false, Relaxed);
+        self.is_watching.store(false, Relaxed);
     }
 }

@@ -18,7 +18,7 @@ fn sha(source: &str) -> String {
 
 /// Gives connection 1 turns until the server answers `BUSY`.
 fn await_busy(rig: &mut Rig) {
-    while !rig.executor.engine.scripts.is_busy() {
+    while !rig.executor.engine.scripts.watchdog.0.is_busy() {
         rig.executor.run(&mut rig.connections, &[1]);
     }
 }
@@ -166,4 +166,53 @@ fn an_error_that_a_script_passes_on_is_counted_once() {
     eval(&mut rig, "return redis.call('incrby', 'k', 'x')");
     let report = rig.call("INFO everything");
     assert!(report.contains("errorstat_ERR:count=1 ") && report.matches("failed_calls=1").count() == 2, "{report}");
+}
+
+const DAWDLE: &str = "local t = os.clock() while os.clock() < t + 0.01 do end";
+
+#[test]
+fn no_key_expires_under_a_long_script() {
+    let mut rig = Rig::new("");
+    (0..20).for_each(|key| assert_eq!(rig.call(&format!("SET {key} v PX 50")), "+OK"));
+    let script = format!("EVAL \"{DAWDLE} local n = 0 for k = 0, 19 do n = n + redis.call('exists', k) end return n\" 0");
+    assert_eq!(rig.call_while(&script, |rig| rig.idle(100)), ":20");
+}
+
+#[test]
+fn administration_waits_for_a_long_script_and_then_gets_busy() {
+    for command in ["INFO", "KEYS *", "CLIENT PAUSE 10", "ACL SETUSER default -@all"] {
+        let mut rig = Rig::new("--busy-reply-threshold 0");
+        rig.begin(1, &[b"EVAL", SPIN.as_bytes(), b"0"]);
+        assert_eq!(rig.call(command), "");
+        rig.executor.engine.change_settings(|old| Ok(hasty(old.clone()))).unwrap();
+        await_busy(&mut rig);
+        assert_eq!(rig.call(""), BUSY);
+    }
+}
+
+fn hasty(mut settings: config::Settings) -> config::Settings {
+    settings.busy_reply_threshold = 1;
+    settings
+}
+
+#[test]
+fn a_client_that_kills_itself_after_a_long_script_is_closed() {
+    let mut rig = Rig::new("");
+    rig.call_on(1, &format!("MULTI\nEVAL \"{DAWDLE}\" 0\nCLIENT KILL ID 2 SKIPME no"));
+    assert_eq!(rig.call_on(1, "EXEC\nSET k v"), "*2 $-1 :1");
+    assert_eq!(rig.connections[1].status(), Status::Closed);
+}
+
+#[test]
+fn a_limit_that_holds_no_key_is_full_from_the_start() {
+    let mut rig = Rig::new("--maxmemory 1");
+    assert!(eval(&mut rig, "redis.call('set', 'k', 'v')").starts_with("-OOM"));
+    assert!(rig.call("MULTI\nSET k v").starts_with("+OK -OOM"));
+}
+
+#[test]
+fn a_script_gets_a_set_in_order_even_unsorted() {
+    let mut rig = Rig::new("");
+    rig.call("SADD s c a d b");
+    assert_eq!(eval(&mut rig, "return redis.call('sort', 's', 'by', '_')"), "*4 $1 a $1 b $1 c $1 d");
 }
