@@ -50,7 +50,7 @@ impl Monitors {
 
 impl Context<'_> {
     /// Shows a call to the monitors, unless it is one for operators.
-    pub fn show_to_monitors(&mut self, command: &Command, args: Args<'_>, is_scripted: bool) {
+    pub fn show_to_monitors(&mut self, command: &Command, args: Args<'_>) {
         if command.is(Flags::ADMIN) {
             return;
         }
@@ -58,7 +58,7 @@ impl Context<'_> {
         let args = redacted.as_ref().map_or(args, |redacted| redacted.args());
         let peer = &self.session.client.peer;
         let (scheme, source) = match peer.address.strip_suffix(":0") {
-            _ if is_scripted => ("", "lua"),
+            _ if self.session.is_in_script => ("", "lua"),
             Some(path) if peer.is_unix => ("unix:", path),
             _ => ("", &peer.address[..]),
         };

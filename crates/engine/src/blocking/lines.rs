@@ -1,6 +1,6 @@
 //! Who waits for which key, in order of arrival.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -74,6 +74,12 @@ impl Lines {
         let Some(line) = self.find(db, key).filter(|line| !is_removal || line.want.is_met_by(None)) else { return };
         let is_repeat = |note: &Note| Arc::ptr_eq(&note.name, &line.name) && note.is_removal == is_removal;
         if !notes.iter().rev().take(RECENT_NOTES).any(is_repeat) {
+            // A script can go round any number of keys for ever.
+            if notes.len() == notes.capacity() && notes.len() > RECENT_NOTES {
+                let mut seen = HashSet::new();
+                notes.retain(|note| note.last_ticket > 0 || seen.insert((note.name.as_ptr(), note.is_removal)));
+                notes.reserve(notes.len());
+            }
             notes.push_back(line.note(is_removal));
         }
     }

@@ -163,7 +163,7 @@ impl Clients {
         client
     }
 
-    pub(super) fn unregister(&self, client: &Client) {
+    pub fn unregister(&self, client: &Client) {
         self.by_id.lock().remove(&client.id);
     }
 

@@ -143,6 +143,8 @@ fn reset(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 fn quit(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.session.quitting = true;
+    // Whoever has seen the reply must find the connection gone, on any worker.
+    cx.engine.clients.unregister(&cx.session.client);
     cx.reply.ok();
     Ok(())
 }

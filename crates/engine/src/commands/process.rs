@@ -98,6 +98,9 @@ fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if abort {
         return Err(Error::Said("ERR No shutdown in progress."));
     }
+    if !nosave {
+        cx.engine.scripts.watchdog.0.check_not_busy()?;
+    }
     if save && !force {
         warn!("Refusing SHUTDOWN SAVE: Plimsoll cannot save its data. SHUTDOWN NOSAVE stops it without saving");
         return Err(Error::Said("ERR Errors trying to SHUTDOWN. Check logs."));

@@ -174,7 +174,8 @@ const DAWDLE: &str = "local t = os.clock() while os.clock() < t + 0.01 do end";
 fn no_key_expires_under_a_long_script() {
     let mut rig = Rig::new("");
     (0..20).for_each(|key| assert_eq!(rig.call(&format!("SET {key} v PX 50")), "+OK"));
-    let script = format!("EVAL \"{DAWDLE} local n = 0 for k = 0, 19 do n = n + redis.call('exists', k) end return n\" 0");
+    let script =
+        format!("EVAL \"{DAWDLE} local n = 0 for k = 0, 19 do n = n + redis.call('exists', k) end return n\" 0");
     assert_eq!(rig.call_while(&script, |rig| rig.idle(100)), ":20");
 }
 

@@ -45,6 +45,7 @@ fn sort(cx: &mut Context<'_>, args: Args<'_>, may_store: bool) -> Outcome {
     let (options, destination) = Options::parse(args.skip(2), may_store)?;
     let (names_keys, source) = (options.names_keys(), std::iter::once(&args[1]));
     let mut sorting = Sorting::new(options, destination.is_some(), cx.keys.limits.spare);
+    sorting.orders_sets |= cx.session.is_in_script;
     match destination {
         None if !names_keys => return derived::answer(cx, source, sorting),
         Some(destination) if !names_keys => return derived::store(cx, destination, source, sorting),

@@ -85,6 +85,8 @@ fn key_of_text(text: Option<Text<'_>>) -> u64 {
 pub(super) struct Sorting {
     options: Options,
     stores: bool,
+    /// A set is put in order even when no sorting is asked for, as Redis does for `STORE` and in scripts.
+    pub orders_sets: bool,
     /// Patterns can make a reply of any size from a small source, so it has a bound.
     most_memory: usize,
     progress: Progress,
@@ -110,7 +112,7 @@ struct Progress {
 
 impl Sorting {
     pub fn new(options: Options, stores: bool, most_memory: usize) -> Sorting {
-        Sorting { options, stores, most_memory, progress: Progress::default() }
+        Sorting { options, stores, orders_sets: stores, most_memory, progress: Progress::default() }
     }
 
     pub fn start(&mut self, source: Source<'_>) -> Outcome<Effort> {
@@ -121,7 +123,7 @@ impl Sorting {
             .or_else(|_| source.view::<Set>().map(measure))
             .or_else(|_| source.view::<Sorted>().map(measure))?;
         let (Options { by, gets, descending, .. }, window) = (&self.options, self.options.window(len));
-        let by_bytes = matches!(by, Pattern::Nothing) && kind == Kind::Set && self.stores;
+        let by_bytes = matches!(by, Pattern::Nothing) && kind == Kind::Set && self.orders_sets;
         let mut progress = Progress { by_bytes, wanted: window.len(), ..Progress::default() };
         if matches!(by, Pattern::Nothing) && !by_bytes {
             progress.backwards = *descending && kind != Kind::Set;
