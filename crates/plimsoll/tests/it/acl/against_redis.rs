@@ -188,6 +188,15 @@ fn every_command_needs_the_rights_that_it_needs_in_redis() {
 }
 
 #[test]
+fn a_rule_may_name_any_command_of_redis() {
+    let servers = start();
+    let [mut redis, mut plimsoll] = servers.each_ref().map(Server::client);
+    let mut unknown = commands_of(&redis.run("COMMAND"));
+    unknown.retain(|(name, _)| plimsoll.run(&format!("ACL SETUSER app +{name} -{name}")) != Value::ok());
+    assert!(unknown.is_empty(), "{unknown:?}");
+}
+
+#[test]
 fn misused_subcommands_fail_as_in_redis() {
     let servers = start();
     let mut admin = Pair::connect(&servers, 3);
