@@ -27,13 +27,11 @@ use pages::{Arena, Successor};
 use parking_lot::Mutex;
 use store::{Census, Db, Entry, Key, Recency, Stamp, UnixMillis, Usage};
 
-pub(crate) use self::announce::Holding;
 pub use self::effect::{Cause, Effect, Journal};
 use self::eviction::Victims;
 use self::lookahead::Lookahead;
 pub(crate) use self::lookahead::Targets;
 pub(crate) use self::room::{Claim, Room};
-pub(crate) use self::scripted::*;
 use self::shard::Books;
 pub(crate) use self::shard::Shard;
 pub(crate) use self::slot::{Expiry, Slot, string_of};

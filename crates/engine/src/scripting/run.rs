@@ -1,6 +1,6 @@
 //! One run of a script or function: the checks before it, and the commands that it calls.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use resp::{Args, OwnedArgs, Reply};
 use script::{Event, Handle, Vm};
