@@ -70,7 +70,7 @@ pub(super) const COMMANDS: &[Command] = &[
     command("arlastitems", -3, LISTS, READ, reads::arlastitems)
         .docs("key count [REV]", "Reads the places before the cursor, the oldest first unless reversed."),
     command("argrep", -6, Flags::READONLY, READ, grep::argrep).docs(
-        "key start end <EXACT string|MATCH string|GLOB pattern|RE pattern> [...] [AND|OR] [LIMIT limit] [WITHVALUES] \
+        "key start end <EXACT string|MATCH string|GLOB pattern|RE pattern ...> [AND|OR] [LIMIT limit] [WITHVALUES] \
          [NOCASE]",
         "Finds the elements that pass any of some tests, or all of them.",
     ),
