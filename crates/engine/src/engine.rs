@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 
 use config::Settings;
 use pages::Pool;
@@ -68,6 +68,8 @@ pub struct Engine {
     pub(crate) last_worker: Apart<AtomicUsize>,
     /// For each shard, a time until which it has nothing to reclaim. It is written under the shard's lock.
     dues: Box<[AtomicI64]>,
+    /// By `DEBUG SET-ACTIVE-EXPIRE 0`. A writer that needs room still removes the dead.
+    pub(crate) is_sweep_stopped: AtomicBool,
     pub(crate) hasher: Hasher,
     pub(crate) pool: Arc<Pool>,
     pub(crate) accounts: Accounts,
@@ -112,6 +114,7 @@ impl Engine {
             token: Apart::default(),
             last_worker: Apart::default(),
             dues: (0..count).map(|_| UnixMillis::NEVER.0.into()).collect(),
+            is_sweep_stopped: AtomicBool::new(false),
             hasher,
             pool,
             accounts: Accounts::default(),

@@ -299,13 +299,31 @@ impl<'a> View<'a, Sorted> {
         })
     }
 
-    /// The ranks of the members in a range, if all have one score. Otherwise only those with the lowest are told apart.
+    /// The ranks of the members in a range, if all have one score or their names rise with their scores.
     pub fn ranks_by_name(self, min: Bound<&[u8]>, max: Bound<&[u8]>) -> Range<usize> {
         let Some((_, score)) = self.item(0) else { return 0..0 };
+        if self.item(self.len() - 1).is_some_and(|(_, last)| last != score) {
+            return self.ranks_between(min, max, |name, past| self.bisect_by_name(name, past));
+        }
         self.ranks_between(min, max, |name, past| {
             let (rank, is_there) = self.place(score, name);
             rank + usize::from(past && is_there)
         })
+    }
+
+    #[cold]
+    fn bisect_by_name(self, name: &[u8], past: bool) -> usize {
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            let order = self.item(middle).map(|(member, _)| member.bytes().cmp(name));
+            if order.is_some_and(|order| order.is_lt() || past && order.is_eq()) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        low
     }
 
     /// `rank` counts the members before a bound, or those up to it if it is told to go past.

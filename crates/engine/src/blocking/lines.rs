@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use collections::Kind;
 use store::{Db, Hash, Key};
 
-use super::{Waiter, Want};
+use super::{Blocking, Waiter, Want};
 use crate::keyspace::Keyspace;
 
 /// About what it takes to be the only waiter for a key. Most of it is the smallest node of a B-tree.
@@ -21,6 +21,8 @@ struct Line {
     /// All that any of its waiters has wanted.
     want: Want,
     by_ticket: BTreeMap<u64, Arc<Waiter>>,
+    /// How many of them the key's removal would wake.
+    minding_removal: usize,
 }
 
 impl Line {
@@ -95,32 +97,43 @@ impl Lines {
         line.by_ticket.range(after + 1..).next().map(|(_, waiter)| waiter.clone())
     }
 
-    /// Returns whether the line is new.
-    fn join(&mut self, key: Key<'_>, waiter: &Arc<Waiter>) -> bool {
+    fn join(&mut self, key: Key<'_>, waiter: &Arc<Waiter>, counts: &Blocking) {
         let lines = self.0.entry(key.hash).or_insert_with(|| Vec::with_capacity(1));
         let found = lines.iter().position(|line| line.is_for(waiter.db, key.bytes));
         let at = found.unwrap_or_else(|| {
-            lines.push(Line { db: waiter.db, name: key.bytes.into(), want: waiter.want, by_ticket: BTreeMap::new() });
+            lines.push(Line {
+                db: waiter.db,
+                name: key.bytes.into(),
+                want: waiter.want,
+                by_ticket: BTreeMap::new(),
+                minding_removal: 0,
+            });
+            counts.keys.fetch_add(1, Relaxed);
             lines.len() - 1
         });
-        lines[at].want.0 |= waiter.want.0;
-        lines[at].by_ticket.insert(waiter.ticket, waiter.clone());
-        found.is_none()
+        let line = &mut lines[at];
+        line.want.0 |= waiter.want.0;
+        if line.by_ticket.insert(waiter.ticket, waiter.clone()).is_none() && waiter.want.is_met_by(None) {
+            line.minding_removal += 1;
+            counts.keys_minding_removal.fetch_add((line.minding_removal == 1).into(), Relaxed);
+        }
     }
 
-    /// Returns whether that was the end of the line.
-    fn leave(&mut self, key: Key<'_>, waiter: &Waiter) -> bool {
-        let Some(lines) = self.0.get_mut(&key.hash) else { return false };
-        let Some(at) = lines.iter().position(|line| line.is_for(waiter.db, key.bytes)) else { return false };
-        lines[at].by_ticket.remove(&waiter.ticket);
-        if !lines[at].by_ticket.is_empty() {
-            return false;
+    fn leave(&mut self, key: Key<'_>, waiter: &Waiter, counts: &Blocking) {
+        let Some(lines) = self.0.get_mut(&key.hash) else { return };
+        let Some(at) = lines.iter().position(|line| line.is_for(waiter.db, key.bytes)) else { return };
+        let line = &mut lines[at];
+        if line.by_ticket.remove(&waiter.ticket).is_some() && waiter.want.is_met_by(None) {
+            line.minding_removal -= 1;
+            counts.keys_minding_removal.fetch_sub((line.minding_removal == 0).into(), Relaxed);
         }
-        lines.swap_remove(at);
+        if line.by_ticket.is_empty() {
+            lines.swap_remove(at);
+            counts.keys.fetch_sub(1, Relaxed);
+        }
         if lines.is_empty() {
             self.0.remove(&key.hash);
         }
-        true
     }
 }
 
@@ -139,15 +152,12 @@ impl Waiter {
 /// The waiter's keys must be locked.
 impl Keyspace {
     pub(super) fn join_lines(&mut self, waiter: &Arc<Waiter>) {
-        let begun =
-            waiter.keys.args().iter().filter(|name| self.with_lines(name, |lines, key| lines.join(key, waiter)));
-        let begun = begun.count();
-        self.engine.blocking.0.keys.fetch_add(begun, Relaxed);
+        let counts = &self.engine.blocking.0;
+        waiter.keys.args().iter().for_each(|name| self.with_lines(name, |lines, key| lines.join(key, waiter, counts)));
     }
 
     pub(super) fn leave_lines(&mut self, waiter: &Waiter) {
-        let names = waiter.keys.args().iter();
-        let ended = names.filter(|name| self.with_lines(name, |lines, key| lines.leave(key, waiter))).count();
-        self.engine.blocking.0.keys.fetch_sub(ended, Relaxed);
+        let counts = &self.engine.blocking.0;
+        waiter.keys.args().iter().for_each(|name| self.with_lines(name, |lines, key| lines.leave(key, waiter, counts)));
     }
 }

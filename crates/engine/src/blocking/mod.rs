@@ -59,6 +59,8 @@ pub(crate) struct Blocking {
     last_ticket: AtomicU64,
     /// The number of keys that are waited for.
     pub keys: AtomicUsize,
+    /// Those of them whose removal would wake a waiter.
+    pub keys_minding_removal: AtomicUsize,
 }
 
 /// A blocked command, with all that another worker needs to run it.

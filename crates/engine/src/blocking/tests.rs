@@ -127,3 +127,21 @@ fn a_busy_shard_only_delays_a_wake_up() {
     assert_eq!(rig.answer(waiter), "*2 $1 q $1 x");
     assert_eq!(rig.call(""), ":0");
 }
+
+#[test]
+fn info_counts_the_keys_whose_removal_would_wake_somebody() {
+    let mut rig = Rig::new("");
+    rig.call("XGROUP CREATE s g $ MKSTREAM");
+    rig.wait("BLPOP q q 0");
+    rig.wait("XREAD BLOCK 0 STREAMS s $");
+    rig.wait("XREADGROUP GROUP g c BLOCK 0 STREAMS s >");
+    assert!(rig.call("INFO clients").contains("total_blocking_keys:2 total_blocking_keys_on_nokey:1"));
+    assert!(rig.call("DEL s\nINFO clients").contains("total_blocking_keys:2 total_blocking_keys_on_nokey:0"));
+}
+
+#[test]
+fn a_push_and_the_pop_that_empties_the_list_are_two_changes() {
+    let mut rig = Rig::new("");
+    rig.wait("BLPOP q 0");
+    assert!(rig.call("LPUSH q a\nINFO persistence").contains("rdb_changes_since_last_save:2 "));
+}

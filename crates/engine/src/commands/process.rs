@@ -1,5 +1,6 @@
 //! The server as a process: its time, its role, its end, and `DEBUG`.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
@@ -41,8 +42,8 @@ pub(super) const COMMANDS: &[Command] = &[
         .flags(Flags::OPERATOR)
         .keys(&[KeySpec::new(2, Search::Undisclosed("OBJECT"), flags!(KeyUse: RO))])
         .docs(
-            "<OBJECT key|SLEEP seconds|HELP>",
-            "Shows how a key is stored, or stalls a worker if enable-debug-command allows.",
+            "<OBJECT key|SLEEP seconds|SET-ACTIVE-EXPIRE <0|1>|ERROR text|HELP>",
+            "Shows how a key is stored, or sets the scene for a test if enable-debug-command allows.",
         ),
 ];
 
@@ -52,6 +53,12 @@ const DEBUG_ACTIONS: &[Command] = &[
     Command::new("debug|sleep", 3, debug_sleep)
         .flags(Flags::ADMIN)
         .docs("seconds", "Stalls this connection's worker. It needs enable-debug-command."),
+    Command::new("debug|set-active-expire", 3, debug_set_active_expire)
+        .flags(Flags::ADMIN)
+        .docs("<0|1>", "Stops or resumes the background's removal of expired keys. It needs enable-debug-command."),
+    Command::new("debug|error", 3, |_, args| Err(Error::quoting(&[&args[2]])))
+        .flags(Flags::ADMIN)
+        .docs("text", "Answers with that error, for testing clients. It needs enable-debug-command."),
     help_for("debug|help", |cx, _| reply_help_on(cx, "debug", DEBUG_ACTIONS)),
 ];
 
@@ -143,6 +150,13 @@ fn debug_object(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 /// As in Redis, what is not a length of time counts as none.
+fn debug_set_active_expire(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.engine.is_sweep_stopped.store(integer(&args[2])? == 0, Relaxed);
+    cx.engine.announce_change();
+    cx.reply.ok();
+    Ok(())
+}
+
 fn debug_sleep(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let seconds = String::from_utf8_lossy(&args[2]).parse().unwrap_or(0.0);
     thread::sleep(Duration::try_from_secs_f64(seconds).unwrap_or_default());
@@ -191,5 +205,20 @@ mod tests {
         let mut rig = Rig::new("");
         assert_eq!(rig.call("SHUTDOWN SAVE\nPING"), "-ERR Errors trying to SHUTDOWN. Check logs. +PONG");
         assert_eq!(rig.call("SHUTDOWN SAVE FORCE\nPING"), "");
+    }
+
+    #[test]
+    fn a_stopped_sweep_leaves_dead_keys_until_they_are_touched() {
+        let mut rig = Rig::new("--enable-debug-command yes");
+        rig.call("DEBUG SET-ACTIVE-EXPIRE 0\nSET a v PX 10\nSET b v PX 10");
+        rig.idle(500);
+        assert_eq!(rig.call("DBSIZE\nGET a\nDBSIZE\nDEBUG SET-ACTIVE-EXPIRE 1"), ":2 $-1 :1 +OK");
+        rig.idle(500);
+        assert_eq!(rig.call("DBSIZE\nDEBUG ERROR 'LOADING no'"), ":0 -LOADING no");
+    }
+
+    #[test]
+    fn a_write_that_creates_a_string_to_edit_is_one_change() {
+        assert!(Rig::new("").call("SETBIT k 0 1\nINFO persistence").contains("rdb_changes_since_last_save:1 "));
     }
 }

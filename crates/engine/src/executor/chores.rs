@@ -3,6 +3,7 @@
 //! It is looked for at each tenth of a second, on the same beat in all workers, so that they share one sweep. A worker
 //! that has had nothing to do for a while sleeps until the next deadline.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use store::UnixMillis;
@@ -158,7 +159,8 @@ impl Executor {
 
     fn sweep(&mut self) -> Step {
         let cutoff = self.chores.beat.min(self.keys.now);
-        let step = if self.keys.pause == Pause::Nothing { self.keys.reclaim(cutoff) } else { self.keys.collect() };
+        let expires = self.keys.pause == Pause::Nothing && !self.engine.is_sweep_stopped.load(Relaxed);
+        let step = if expires { self.keys.reclaim(cutoff) } else { self.keys.collect() };
         if step == Step::More {
             self.chores.stir(self.keys.now);
         }

@@ -274,7 +274,9 @@ impl Slot<'_, '_> {
                 self.emit_edits(log, events, breaks_watches, is_use);
             }
             if is_empty {
-                self.remove();
+                // Its items have been counted, and its going is no further change.
+                let existed = self.remove();
+                self.keys.books.counters[Counter::Changes] -= u64::from(existed);
             } else if is_use {
                 self.touch();
                 self.keys.held.get(self.shard).lines.note_write(self.db, self.key, &mut self.keys.books.notes);

@@ -14,6 +14,7 @@ use super::effect::Effect;
 use super::slot::MAX_LEASE_VALUE;
 use super::{Expiry, Slot};
 use crate::error::{Error, Outcome};
+use crate::stats::Counter;
 
 impl Slot<'_, '_> {
     /// Lets `change` write a range of the value, which is first created or padded with zeros as need be.
@@ -21,7 +22,11 @@ impl Slot<'_, '_> {
         let len = self.string()?.map_or(0, |text| text.len()).max(range.end);
         self.prepare_edit(len)?;
         match self.entry().map(|entry| entry.lifetime()) {
-            None => self.set(&[], Expiry::Never)?,
+            None => {
+                self.set(&[], Expiry::Never)?;
+                // Creating and editing are one change.
+                self.keys.books.counters[Counter::Changes] -= 1;
+            }
             Some(Lifetime { deadline: Some(deadline), lease }) if lease != Lease::None && len > MAX_LEASE_VALUE => {
                 self.retime(Lifetime { deadline: Some(deadline), lease: Lease::None });
             }

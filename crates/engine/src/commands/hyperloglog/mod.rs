@@ -16,7 +16,6 @@ use store::Entry;
 use self::registers::{Mark, REGISTERS, Registers, estimate, histogram};
 use self::sketch::{CACHE, DENSE_LEN, Draft, HEADER, STALE, Sketch};
 use super::arguments::is;
-use crate::client::Pause;
 use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome, excerpt};
@@ -30,7 +29,7 @@ pub(super) const COMMANDS: &[Command] = &[
         .keys(&[KeySpec::at(1, flags!(KeyUse: RW INSERT))])
         .docs("key [element [element ...]]", "Adds elements to a HyperLogLog, and tells whether it changed."),
     Command::new("pfcount", -2, pfcount)
-        .flags(flags!(Flags: READONLY))
+        .flags(flags!(Flags: READONLY MAY_REPLICATE))
         .categories(flags!(Categories: HYPERLOGLOG))
         .keys(&[KeySpec::from(1, 1, flags!(KeyUse: RW ACCESS))])
         .docs("key [key ...]", "Estimates how many different elements were added to some HyperLogLogs."),
@@ -150,10 +149,8 @@ fn count_one(cx: &mut Context<'_>, key: &[u8]) -> Outcome<i64> {
         return Ok(count);
     }
     let count = sketch.count()?;
-    if cx.keys.pause == Pause::Nothing {
-        // A read does not fail for want of room to keep its answer.
-        _ = cx.keys.slot(key).edit(CACHE, |cache| cache.copy_from_slice(&count.to_le_bytes()));
-    }
+    // A read does not fail for want of room to keep its answer.
+    _ = cx.keys.slot(key).edit(CACHE, |cache| cache.copy_from_slice(&count.to_le_bytes()));
     Ok(count)
 }
 

@@ -116,10 +116,9 @@ fn a_merge_has_the_registers_of_adding_everything_to_one() {
 }
 
 #[test]
-fn a_count_is_not_kept_while_writes_are_paused() {
+fn a_count_waits_while_writes_are_paused() {
     let mut rig = Rig::new("");
-    rig.call("PFADD k a b c\nCLIENT PAUSE 1000 WRITE");
-    let before = rig.send(0, b"GET k\n");
-    assert_eq!(rig.call("PFCOUNT k"), ":3");
-    assert_eq!(rig.send(0, b"GET k\n"), before);
+    assert_eq!(rig.call("PFADD k a b c\nCLIENT PAUSE 1000 WRITE\nPFCOUNT k"), ":1 +OK");
+    rig.advance(1000);
+    assert_eq!(rig.call(""), ":3");
 }

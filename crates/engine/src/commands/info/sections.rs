@@ -51,6 +51,7 @@ pub(super) fn clients(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     page.field("watching_clients", all.iter().filter(|client| client.gauges.watches.get() > 0).count());
     page.field("clients_in_timeout_table", all.iter().filter(|client| client.is_blocked_with_timeout()).count());
     page.field("total_blocking_keys", cx.engine.blocking.0.keys.load(Relaxed));
+    page.field("total_blocking_keys_on_nokey", cx.engine.blocking.0.keys_minding_removal.load(Relaxed));
 }
 
 pub(super) fn memory(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
@@ -150,6 +151,7 @@ pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     page.field("tracking_total_keys", cx.engine.tracking.total_keys());
     page.field("tracking_total_items", cx.engine.tracking.total_items());
     page.field("tracking_total_prefixes", cx.engine.tracking.total_prefixes());
+    page.field("migrate_cached_sockets", 0);
     page.field("evicted_scripts", cx.engine.scripts.figures.evicted_scripts.load(Relaxed));
     for (name, reason) in [
         ("auth", Reason::Auth),

@@ -54,7 +54,7 @@ pub(super) fn reply_help(cx: &mut Context<'_>, container: &str) -> Outcome {
 
 pub(super) fn reply_help_on(cx: &mut Context<'_>, container: &str, subcommands: &[Command]) -> Outcome {
     cx.reply.array(1 + 2 * subcommands.len());
-    cx.reply.status(&format!("{} takes one of these subcommands:", container.to_uppercase()));
+    cx.reply.status(&format!("{} <subcommand> is one of these:", container.to_uppercase()));
     for sub in subcommands {
         cx.reply.status(&sub.usage()[container.len() + 1..]);
         cx.reply.status(&format!("    {}", sub.summary));

@@ -69,7 +69,7 @@ fn a_transaction_goes_on_after_its_script_is_killed() {
 fn a_script_that_has_written_cannot_be_killed_nor_its_client_closed() {
     let mut rig = Rig::new("--busy-reply-threshold 1");
     rig.begin(1, &[b"EVAL", format!("redis.call('set', 'k', 'v') {SPIN}").as_bytes(), b"0"]);
-    assert_eq!(rig.call("CLIENT KILL ID 2"), ":1");
+    rig.executor.engine.kill(&rig.connections[1].session.client);
     await_busy(&mut rig);
     assert!(rig.call("SCRIPT KILL").starts_with("-UNKILLABLE"));
     rig.executor.review(&mut rig.connections[1]);

@@ -123,3 +123,12 @@ fn stored_ranges_are_refused_once_their_own_pages_would_not_fit() {
     assert!(rig.call("ZRANGESTORE most z 1000 -1").starts_with("-OOM"));
     assert_eq!(rig.call("ZRANGESTORE some z 0 2999"), ":3000");
 }
+
+#[test]
+fn names_that_rise_with_their_scores_are_found_by_name() {
+    for count in [3, 3000] {
+        let mut rig = Rig::new("");
+        rig.fill("ZADD z", 0..count, |number| format!("{number} m{number:04}"));
+        assert_eq!(rig.call("ZRANGE z [m0001 (m0002 BYLEX\nZLEXCOUNT z (m0000 [m0002"), "*1 $5 m0001 :2");
+    }
+}
