@@ -16,13 +16,14 @@ const CLOCK_TIMES_MS: Range<i64> = 1_000_000_000_000..ABSOLUTE_DEADLINES_MS.star
 /// How the names begin of the fields of `XINFO STREAM` that tell of Redis's own layout.
 const FOREIGN_STREAM_FIELDS: &[&str] = &["radix-tree-"];
 
+const CONTAINERS: &str =
+    "acl client command config function latency memory module object pubsub script slowlog xgroup xinfo";
+
 /// A command's name in lower case, with its subcommand if it takes one: `get`, `object|freq`.
 pub fn name(command: &Args) -> String {
     let word = |at: usize| String::from_utf8_lossy(command.get(at).map_or(&[], Vec::as_slice)).to_lowercase();
-    match word(0).as_str() {
-        container @ ("client" | "config" | "memory" | "object" | "xinfo") => format!("{container}|{}", word(1)),
-        name => name.to_owned(),
-    }
+    let name = word(0);
+    if command.len() > 1 && CONTAINERS.split(' ').any(|it| it == name) { format!("{name}|{}", word(1)) } else { name }
 }
 
 /// `skew` is the furthest apart in time that the two servers have run the same command.

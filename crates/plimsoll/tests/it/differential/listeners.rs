@@ -20,18 +20,21 @@ impl Listeners {
 
     /// Whether the servers are meant to differ on a command while there are listeners.
     pub fn would_differ_on(command: &Args) -> bool {
-        let has = |word| has(command, word);
-        // Redis stores keys whose deadline has passed, and announces their expiry when it comes to them.
-        has("MSETEX") && (has("EXAT") || has("PXAT")) || has("CLIENT") && has("pubsub")
+        has(command, "CLIENT") && has(command, "pubsub")
     }
 
-    /// The messages of a command that has just had its reply.
-    pub fn heard(&mut self, command: &Args, reply: &Value) -> Both<Vec<String>> {
+    /// The messages of a command that has just had its reply. `queued` is what it ran, if it is `EXEC`.
+    pub fn heard(&mut self, command: &Args, queued: &[Args], reply: &Value) -> Both<Vec<String>> {
+        let ran = |word| queued.iter().chain([command]).any(|command| has(command, word));
         let mut heard = Both { redis: heard_by(&mut self.0.redis), plimsoll: heard_by(&mut self.0.plimsoll) };
         // Which keys a command has looked for by the time that it fails is left open, and so is what a rough trim takes.
-        let open = [("keymiss", has_error(reply)), ("xtrim", has(command, "~") || has(command, "EXEC"))];
+        let open = [("keymiss", has_error(reply)), ("xtrim", ran("~"))];
         for messages in [&mut heard.redis, &mut heard.plimsoll] {
             messages.retain(|message| !open.iter().any(|&(event, is_open)| is_open && message.contains(event)));
+            // Patterns are looked up in the order of a set's members, which is each server's own.
+            if ran("SORT") || ran("SORT_RO") {
+                messages.chunk_by_mut(|a, b| a.contains("keymiss") && b.contains("keymiss")).for_each(<[_]>::sort);
+            }
         }
         heard
     }

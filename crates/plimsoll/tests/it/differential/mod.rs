@@ -4,10 +4,11 @@
 //! one. `PLIMSOLL_FAMILIES=hashes,keys` draws commands from those families alone, in equal shares.
 //!
 //! A new command joins by getting an arm in its file under `families`, and an entry in `compare` only if its replies
-//! cannot be equal.
+//! cannot be equal. One that does not suit random sequences goes in `tour`. Until then, `coverage` fails.
 
 mod command_table;
 mod compare;
+mod coverage;
 mod draw;
 mod families;
 mod frames;
@@ -15,6 +16,7 @@ mod listeners;
 mod reports;
 mod scripts;
 mod session;
+mod tour;
 
 use std::ops::Range;
 
@@ -66,14 +68,18 @@ pub fn run_sequences(protocol: u32, threads: u32, events: bool) {
         if events {
             session.compare_events();
         }
-        for _ in 0..STEPS_PER_SEED {
-            families::step(&mut session, &mut draw);
-            if draw.one_in(6) {
-                session.flush();
-            }
-        }
-        compare_keyspaces(&mut session);
+        run_sequence(&mut session, &mut draw);
     }
+}
+
+fn run_sequence(session: &mut Session, draw: &mut Draw) {
+    for _ in 0..STEPS_PER_SEED {
+        families::step(session, draw);
+        if draw.one_in(6) {
+            session.flush();
+        }
+    }
+    compare_keyspaces(session);
 }
 
 fn compare_keyspaces(session: &mut Session) {

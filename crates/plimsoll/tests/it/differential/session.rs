@@ -1,6 +1,6 @@
 //! Two servers kept in step: every command goes to both, and every pair of replies is compared.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
@@ -55,13 +55,18 @@ pub struct Session {
     longest_round: Duration,
     listeners: Option<Listeners>,
     servers: Both<Server>,
+    /// The names of the commands that both servers have carried out with like replies. A refusal does not count.
+    pub compared: BTreeSet<String>,
 }
 
 impl Session {
     pub fn start(seed: u64, protocol: u32, threads: u32) -> Self {
-        let servers = Both::start(threads);
+        Self::over(Both::start(threads), protocol, &format!("PLIMSOLL_SEED={seed}, {threads} thread(s)"))
+    }
+
+    pub fn over(servers: Both<Server>, protocol: u32, label: &str) -> Self {
         let mut session = Self {
-            label: format!("PLIMSOLL_SEED={seed}, RESP{protocol}, {threads} thread(s)"),
+            label: format!("{label}, RESP{protocol}"),
             protocol,
             connections: [(); 2].map(|()| Connection { clients: servers.clients(), queued: None }),
             current: 0,
@@ -70,6 +75,7 @@ impl Session {
             longest_round: Duration::ZERO,
             listeners: None,
             servers,
+            compared: BTreeSet::new(),
         };
         session.restore_protocol();
         session.on_other_connection(Self::restore_protocol);
@@ -110,6 +116,13 @@ impl Session {
         self.exchange(Self::remember).expect("a command was just sent")
     }
 
+    /// Like `ask`, for replies of which only what `view` keeps can be equal. Not for use in a transaction.
+    pub fn ask_through(&mut self, command: Args, view: fn(&Value) -> Value) -> Both<Value> {
+        let replies = self.ask_apart(command.clone());
+        self.require_agreement("", &command, &view(&replies.redis), &view(&replies.plimsoll));
+        replies
+    }
+
     /// Goes back to the protocol under test, after a command that may have changed it.
     pub fn restore_protocol(&mut self) {
         self.send(args!["HELLO", self.protocol]);
@@ -139,8 +152,10 @@ impl Session {
             return self.pipeline(commands, take);
         }
         commands.into_iter().fold(None, |_, command| {
+            let is_exec = compare::name(&command.redis) == "exec";
+            let queued = self.connections[self.current].queued.as_ref().filter(|_| is_exec).cloned();
             let replies = self.pipeline(vec![command], take);
-            self.check_events();
+            self.check_events(&queued.unwrap_or_default());
             replies
         })
     }
@@ -167,9 +182,9 @@ impl Session {
         last
     }
 
-    fn check_events(&mut self) {
+    fn check_events(&mut self, queued: &[Args]) {
         let (Some(listeners), Some(last)) = (&mut self.listeners, self.history.back()) else { return };
-        let Both { redis, plimsoll } = listeners.heard(&last.command, &last.reply);
+        let Both { redis, plimsoll } = listeners.heard(&last.command, queued, &last.reply);
         if redis != plimsoll {
             let same = redis.iter().zip(&plimsoll).take_while(|(a, b)| a == b).count().saturating_sub(2);
             let show =
@@ -219,9 +234,12 @@ impl Session {
         self.history.push_back(Exchange { connection: self.current, command, reply: replies.redis.clone() });
     }
 
-    fn require_agreement(&self, place: &str, command: &Args, redis: &Value, plimsoll: &Value) {
+    fn require_agreement(&mut self, place: &str, command: &Args, redis: &Value, plimsoll: &Value) {
         if !compare::agree(command, redis, plimsoll, self.longest_round) {
             self.differ(&format!("{}{place}", show(command)), redis, plimsoll);
+        }
+        if !matches!(redis, Value::Error(_)) && *redis != Value::status("QUEUED") {
+            self.compared.insert(compare::name(command));
         }
     }
 

@@ -2,7 +2,6 @@
 
 use super::collections::{count, crowd, element, read_whole, subject};
 use super::{Draw, Session, attempt};
-use crate::differential::session::Both;
 use crate::support::{Args, ToArg, Value, args};
 
 pub fn step(session: &mut Session, draw: &mut Draw) {
@@ -108,12 +107,12 @@ fn info(session: &mut Session, draw: &mut Draw, key: &[u8]) {
         return;
     }
     let command = draw.extend(args!["ARINFO", key], 0..=1, |_| args!["FULL"]);
-    let comparable = |mut reply: Value| {
+    let comparable = |reply: &Value| {
+        let mut reply = reply.clone();
         if let Value::Array(fields) | Value::Map(fields) = &mut reply {
             fields.iter_mut().skip(7).step_by(2).for_each(|figure| *figure = Value::Int(0));
         }
         reply
     };
-    let Both { redis, plimsoll } = session.ask_apart(draw.garble(command));
-    session.require_equal("ARINFO", &Both { redis: comparable(redis), plimsoll: comparable(plimsoll) });
+    session.ask_through(draw.garble(command), comparable);
 }

@@ -161,9 +161,7 @@ pub fn in_a_transaction(session: &mut Session, draw: &mut Draw, command: Args) {
 /// rows as wide as the command's. Gives the picks of both.
 pub fn sample(session: &mut Session, command: Args, whole: Args, width: usize, may_repeat: bool) -> Both<Vec<Value>> {
     let whole = session.ask(whole).redis;
-    let replies = session.ask_apart(command);
-    let shapes = Both { redis: shape(&replies.redis), plimsoll: shape(&replies.plimsoll) };
-    session.require_equal("the shape of a random pick", &shapes);
+    let replies = session.ask_through(command, shape);
     let picks = Both { redis: leaves(&replies.redis), plimsoll: leaves(&replies.plimsoll) };
     let all = rows(leaves(&whole), width).into_iter().collect::<BTreeSet<_>>();
     let picked = rows(picks.plimsoll.clone(), width);
