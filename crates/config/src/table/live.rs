@@ -7,9 +7,7 @@ use std::{env, thread};
 
 use super::{BYTES, COUNT, LONG_COUNT, LONG_MAX, PORT};
 use crate::directive::{Class, Directive, directive, host_dependent};
-use crate::syntax::Syntax::{
-    FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, PowerOfTwo, Switch, Text, Words,
-};
+use crate::syntax::Syntax::{FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, Switch, Text, Words};
 use crate::users::USER;
 use crate::{
     Access, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration, EventClasses,
@@ -146,7 +144,6 @@ settings! {
     client_query_buffer_limit: u64 = directive("client-query-buffer-limit", Memory(1 << 20, LONG_MAX), "1073741824");
     proto_max_bulk_len: u64 = directive("proto-max-bulk-len", Memory(1 << 20, LONG_MAX), "536870912");
     hll_sparse_max_bytes: u64 = directive("hll-sparse-max-bytes", BYTES, "3000");
-    array_slice_size: u32 = directive("array-slice-size", PowerOfTwo(256, 65536), "4096");
     /// Seconds.
     stream_idmp_duration: u32 = directive("stream-idmp-duration", Integer(1, 86400), "100");
     stream_idmp_maxsize: u32 = directive("stream-idmp-maxsize", Integer(1, 10000), "100");

@@ -5,7 +5,7 @@ use super::{BYTES, COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT};
 use crate::Access;
 use crate::directive::{Directive, directive};
 use crate::syntax::Syntax::{
-    Clamped, FileName, Integer, Memory, MemoryOrUnlimited, OneOf, OomScores, SomeOf, Switch, Text, Words,
+    Clamped, FileName, Integer, Memory, MemoryOrUnlimited, OneOf, OomScores, PowerOfTwo, SomeOf, Switch, Text, Words,
 };
 
 const DISKLESS_LOADS: &[&str] = &["disabled", "on-empty-db", "swapdb", "flushdb", "flush-before-load"];
@@ -14,6 +14,7 @@ const SYSLOG_FACILITIES: &[&str] =
 
 pub(super) static DIRECTIVES: &[Directive] = &[
     // Redis's encodings of values.
+    directive("array-slice-size", PowerOfTwo(256, 65536), "4096"),
     directive("array-sparse-kmax", Integer(0, 256), "10"),
     directive("array-sparse-kmin", Integer(0, 256), "5"),
     directive("hash-max-listpack-entries", LONG_COUNT, "512").alias(&["hash-max-ziplist-entries"]),
