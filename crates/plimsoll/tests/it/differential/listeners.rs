@@ -24,11 +24,13 @@ impl Listeners {
     }
 
     /// The messages of a command that has just had its reply. `queued` is what it ran, if it is `EXEC`.
-    pub fn heard(&mut self, command: &Args, queued: &[Args], reply: &Value) -> Both<Vec<String>> {
+    pub fn heard(&mut self, command: &Args, queued: &[Args], replies: &Both<Value>) -> Both<Vec<String>> {
         let ran = |word| queued.iter().chain([command]).any(|command| has(command, word));
         let mut heard = Both { redis: heard_by(&mut self.0.redis), plimsoll: heard_by(&mut self.0.plimsoll) };
+        // The exact trim that follows a rough one takes whatever that left.
+        let evens_out = ran("XTRIM") && queued.is_empty() && replies.redis != replies.plimsoll;
         // Which keys a command has looked for by the time that it fails is left open, and so is what a rough trim takes.
-        let open = [("keymiss", has_error(reply)), ("xtrim", ran("~"))];
+        let open = [("keymiss", has_error(&replies.redis)), ("xtrim", ran("~") || evens_out)];
         for messages in [&mut heard.redis, &mut heard.plimsoll] {
             messages.retain(|message| !open.iter().any(|&(event, is_open)| is_open && message.contains(event)));
             // Patterns are looked up in the order of a set's members, which is each server's own.

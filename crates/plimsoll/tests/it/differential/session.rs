@@ -154,9 +154,9 @@ impl Session {
         commands.into_iter().fold(None, |_, command| {
             let is_exec = compare::name(&command.redis) == "exec";
             let queued = self.connections[self.current].queued.as_ref().filter(|_| is_exec).cloned();
-            let replies = self.pipeline(vec![command], take);
-            self.check_events(&queued.unwrap_or_default());
-            replies
+            let replies = self.pipeline(vec![command], take)?;
+            self.check_events(&queued.unwrap_or_default(), &replies);
+            Some(replies)
         })
     }
 
@@ -182,9 +182,9 @@ impl Session {
         last
     }
 
-    fn check_events(&mut self, queued: &[Args]) {
+    fn check_events(&mut self, queued: &[Args], replies: &Both<Value>) {
         let (Some(listeners), Some(last)) = (&mut self.listeners, self.history.back()) else { return };
-        let Both { redis, plimsoll } = listeners.heard(&last.command, queued, &last.reply);
+        let Both { redis, plimsoll } = listeners.heard(&last.command, queued, replies);
         if redis != plimsoll {
             let same = redis.iter().zip(&plimsoll).take_while(|(a, b)| a == b).count().saturating_sub(2);
             let show =

@@ -1,5 +1,5 @@
-//! One call or more of each command that the random families leave out. Those of scripts, users, pub/sub and tracking
-//! are compared in depth by tests of their own.
+//! One call or more of each command that the random families leave out or seldom draw. Those of scripts, users, pub/sub
+//! and tracking are compared in depth by tests of their own.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -20,7 +20,8 @@ const EQUAL: &str = "EVAL return(1) 0; EVAL_RO return(1) 0; EVALSHA # 0; EVALSHA
     ACL GETUSER app; ACL DRYRUN app GET b; ACL WHOAMI; ACL LOG; ACL LOG RESET; \
     CLIENT TRACKING ON OPTIN; CLIENT CACHING YES; CLIENT TRACKINGINFO; CLIENT TRACKING OFF; CLIENT REPLY ON; \
     CONFIG REWRITE; DEBUG SLEEP 0; PFSELFTEST; SLOWLOG RESET; SLOWLOG LEN; MEMORY PURGE; \
-    CLIENT PAUSE 0; CLIENT UNBLOCK 0; WAIT 0 0; WAITAOF 0 0 0; COMMAND DOCS nosuch";
+    CLIENT PAUSE 0; CLIENT UNBLOCK 0; WAIT 0 0; WAITAOF 0 0 0; COMMAND DOCS nosuch; \
+    CLIENT UNPAUSE; CLIENT GETREDIR; CONFIG RESETSTAT; LATENCY LATEST; LATENCY RESET; SLAVEOF NO ONE; FLUSHDB";
 
 const SUBSCRIPTIONS: &str = "SUBSCRIBE a; PSUBSCRIBE b*; SSUBSCRIBE c";
 const ABOUT_SUBSCRIPTIONS: &str = "PUBSUB CHANNELS; PUBSUB NUMSUB a b; PUBSUB NUMPAT; PUBSUB SHARDCHANNELS; \
@@ -29,7 +30,7 @@ const UNSUBSCRIPTIONS: &str = "UNSUBSCRIBE a; PUNSUBSCRIBE b*; SUNSUBSCRIBE c";
 
 /// Calls whose replies are each server's own, but of one type.
 const OF_ONE_TYPE: &str = "ACL GENPASS; CLIENT INFO; COMMAND; COMMAND COUNT; LASTSAVE; LATENCY DOCTOR; LOLWUT; \
-    MEMORY DOCTOR; MEMORY STATS; MODULE LIST; TIME; LATENCY GRAPH command";
+    MEMORY DOCTOR; MEMORY STATS; MODULE LIST; TIME; LATENCY GRAPH command; CLIENT LIST; COMMAND LIST; INFO";
 
 const WITH_HELP: &str =
     "ACL CLIENT COMMAND CONFIG FUNCTION LATENCY MEMORY MODULE OBJECT PUBSUB SCRIPT SLOWLOG XGROUP XINFO";
