@@ -150,6 +150,7 @@ impl Keyspace {
             self.recency = self.engine.clock.recency(&self.settings, self.now);
             self.victims = Victims::default();
             self.books.herald = Herald::new(&self.settings);
+            self.books.post.follow(&self.settings);
         }
     }
 

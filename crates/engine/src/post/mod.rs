@@ -7,7 +7,12 @@
 //! A message cannot wait for its reader, so a receiver that falls behind is closed at its output limit. Where the one
 //! behind is the server, which has yet to offer the messages to the socket, it is the sender that waits.
 //!
-//! An inbox's lock is taken after any shards and any list of receivers.
+//! Locks are taken in this order: shards, a client's wait, then one of these chains, and last those under which nothing
+//! else is locked (the registry, the statistics, and a client's login, subscribed names, labels and home).
+//!
+//! - The settings, then the users.
+//! - A list of receivers (the directory and then an audience, the followers of prefixes, or the monitors), then an
+//!   inbox. So a sender never asks for the settings: it is handed what it needs of them.
 
 mod inbox;
 #[cfg(test)]
@@ -17,7 +22,7 @@ use std::mem;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use config::OutputLimits;
+use config::{OutputLimits, Settings};
 use resp::Reply;
 
 pub(crate) use self::inbox::Inbox;
@@ -40,7 +45,6 @@ const MAX_GATHERED: usize = 16 << 20;
 /// What the settings mean for messages.
 #[derive(Clone, Copy)]
 struct Bounds {
-    version: u64,
     output: OutputLimits,
     memory: Limits,
     /// [`CONGESTED`], or less so as to be well under every limit.
@@ -48,12 +52,11 @@ struct Bounds {
 }
 
 impl Bounds {
-    fn new(engine: &Engine) -> Bounds {
-        let (version, settings) = (engine.settings_version(), engine.settings());
-        let (output, memory) = (settings.client_output_buffer_limit, Limits::new(&settings, engine));
+    fn new(settings: &Settings, engine: &Engine) -> Bounds {
+        let (output, memory) = (settings.client_output_buffer_limit, Limits::new(settings, engine));
         let limits = [output.normal, output.pubsub].into_iter().flat_map(|limit| [limit.hard, limit.soft]);
         let least = limits.filter(|&limit| limit > 0).fold(memory.clients as u64, u64::min);
-        Bounds { version, output, memory, congested: CONGESTED.min(least.div_ceil(4) as usize) }
+        Bounds { output, memory, congested: CONGESTED.min(least.div_ceil(4) as usize) }
     }
 }
 
@@ -81,7 +84,7 @@ impl Post {
         Post {
             engine,
             worker,
-            bounds: Bounds::new(engine),
+            bounds: Bounds::new(&engine.settings(), engine),
             scratch: Reply::default(),
             to_rouse: Vec::new(),
             posted: 0,
@@ -92,13 +95,14 @@ impl Post {
         }
     }
 
+    pub fn follow(&mut self, settings: &Settings) {
+        self.bounds = Bounds::new(settings, self.engine);
+    }
+
     /// Sends a client what `write` writes in that client's protocol, which may be nothing. Its inbox is locked
     /// meanwhile.
     #[inline]
     pub fn send(&mut self, client: &Client, write: impl FnOnce(&mut Reply)) {
-        if self.bounds.version != self.engine.settings_version() {
-            self.bounds = Bounds::new(self.engine);
-        }
         let mut mail = client.inbox.open();
         if mail.is_closed {
             return;

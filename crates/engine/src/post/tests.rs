@@ -147,3 +147,23 @@ fn without_an_output_limit_a_receiver_answers_to_the_clients_account() {
     }
     assert_eq!(rig.call("PING"), "+PONG");
 }
+
+#[test]
+fn a_sender_does_not_wait_for_a_change_of_settings() {
+    let mut rig = rig_with_limit("0 0 0");
+    let engine = rig.executor.engine;
+    engine.announce_change();
+    let changed = engine.change_settings(|old| {
+        assert_eq!(rig.executor.keys.books.post.publish(b"a", b"x"), 1);
+        Ok(old.clone())
+    });
+    assert_eq!(changed, Ok(()));
+}
+
+#[test]
+fn a_new_output_limit_holds_for_the_next_message() {
+    let mut rig = rig_with_limit("0 0 0");
+    rig.call("CONFIG SET client-output-buffer-limit \"pubsub 5000 0 0\"");
+    publish_up_to(&mut rig, 1);
+    assert!(is_closed(&mut rig));
+}

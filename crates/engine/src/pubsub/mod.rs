@@ -88,6 +88,7 @@ impl PubSub {
         }
         let name = Name::from(name);
         names[topic as usize].insert(name.clone());
+        drop(names);
         client.subscribed.counts[topic as usize].fetch_add(1, Relaxed);
         self.clients.fetch_add(session.subscriptions.is_empty().into(), Relaxed);
         session.subscriptions.memory += memory_for(&name);

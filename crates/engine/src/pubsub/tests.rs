@@ -1,7 +1,10 @@
 use std::collections::BTreeSet;
+use std::thread;
 
 use resp::glob_matches;
 
+use super::Topic;
+use crate::client::Session;
 use crate::testing::Rig;
 use crate::{Peer, Status};
 
@@ -118,4 +121,18 @@ fn subscribers_and_monitors_never_time_out() {
         rig.executor.patrol(&mut rig.connections[0]);
         assert_eq!(rig.connections[0].status() == Status::Closed, is_closed, "{command}");
     }
+}
+
+#[test]
+fn subscriptions_can_be_inspected_while_a_new_one_waits_for_a_publisher() {
+    let rig = Rig::new("");
+    let (pubsub, client) = (&rig.executor.engine.pubsub, &rig.connections[1].session.client);
+    thread::scope(|scope| {
+        let _publishing = pubsub.directory.0.read();
+        scope.spawn(|| pubsub.join(&mut Session::new(client.clone()), Topic::Channel, b"a"));
+        while !client.has_subscription(|_, name| name == b"a") {
+            thread::yield_now();
+        }
+        assert_eq!(pubsub.count(Topic::Channel), 0);
+    });
 }
