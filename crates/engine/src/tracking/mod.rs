@@ -139,12 +139,13 @@ fn invalidate(engine: &Engine, post: &mut Post, client: &Client, write_keys: imp
         Ok(other) => other.as_deref().unwrap_or(client),
         Err(id) => return report_broken_redirect(post, client, *id),
     };
-    let listens = redirect.is_some() && target.is_subscribed();
     post.send(target, |reply| {
+        // Asked under the inbox's lock, which `UNSUBSCRIBE` takes before it confirms.
+        let listens = || redirect.is_some() && target.is_subscribed();
         if reply.protocol == Protocol::Resp3 {
             reply.push_message(2);
             reply.bulk(b"invalidate");
-        } else if listens {
+        } else if listens() {
             reply.push_message(3);
             reply.bulk(b"message");
             reply.bulk(b"__redis__:invalidate");

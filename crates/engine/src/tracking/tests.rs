@@ -1,6 +1,10 @@
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 
-use super::Tracking;
+use resp::Reply;
+
+use super::{Tracking, invalidate};
+use crate::post::Post;
 use crate::testing::Rig;
 
 /// Connection 1 speaks RESP3 and tracks keys.
@@ -140,4 +144,21 @@ fn a_broadcast_of_very_many_keys_names_each_once() {
     rig.call(&format!("MSET{}", (0..2500).map(|n| format!(" in:{n} v out:{n} v")).collect::<String>()));
     let messages = rig.answer(1);
     assert_eq!([messages.matches(" in:").count(), messages.matches(" out:").count()], [2500, 0]);
+}
+
+#[test]
+fn no_redirected_message_follows_the_end_of_the_last_subscription() {
+    let mut rig = Rig::new("");
+    let [client, target] = [0, 1].map(|token| rig.connections[token].session.client.clone());
+    assert_eq!(rig.call(&format!("CLIENT TRACKING ON REDIRECT {}", target.id)), "+OK");
+    let engine = rig.executor.engine;
+    thread::scope(|scope| {
+        let sender = scope.spawn(|| {
+            let mut post = Post::new(engine, 1);
+            (0..200_000).for_each(|_| invalidate(engine, &mut post, &client, Reply::null));
+        });
+        while !sender.is_finished() {
+            assert!(rig.call_on(1, "SUBSCRIBE a\nUNSUBSCRIBE\nPING").ends_with("unsubscribe $1 a :0 +PONG"));
+        }
+    });
 }
