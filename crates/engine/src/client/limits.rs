@@ -8,6 +8,8 @@ use store::UnixMillis;
 
 use super::{Client, Connection, Input, Pause, Peer, Session, Status};
 use crate::acl::Identity;
+use crate::context::Context;
+use crate::error::{Error, Outcome};
 use crate::executor::Executor;
 use crate::memory::{Limits, Trouble};
 use crate::stats::Counter;
@@ -26,6 +28,8 @@ const READ_AHEAD: usize = 256 * 1024;
 const DEADLOCK_MILLIS: i64 = 5000;
 /// How long pausing gets to bring the clients' account under its limit before the largest are closed.
 const PATIENCE_MILLIS: i64 = 200;
+/// A round's commands may add this much to a full account, so that one large client does not make small ones fail.
+const ALWAYS_PROMISED: usize = 64 * 1024;
 /// A worker keeps this many emptied buffers for reuse.
 const SPARE_BUFFERS: usize = 128;
 
@@ -58,6 +62,19 @@ impl Spares {
             self.bytes += buffer.capacity();
             self.buffers.push(buffer);
         }
+    }
+}
+
+impl Context<'_> {
+    /// Comes before a command makes its connection hold more, which is booked only after its turn.
+    pub fn reserve_client_memory(&mut self, bytes: usize) -> Outcome {
+        let (limits, promised) = (&self.keys.limits, self.keys.promised + bytes);
+        let limit = if self.session.client.no_evict.load(Relaxed) { limits.spare } else { limits.clients };
+        if promised > ALWAYS_PROMISED && self.engine.client_memory() + promised > limit {
+            return Err(Error::Said("OOM command not allowed, as it would take clients past 'maxmemory-clients'."));
+        }
+        self.keys.promised = promised;
+        Ok(())
     }
 }
 
@@ -275,6 +292,7 @@ impl Executor {
 
     /// Closes the largest clients if pausing has not brought their account under its limit. Returns whether it is over.
     pub(crate) fn police_clients(&mut self) -> bool {
+        self.keys.promised = 0;
         let (since, now) = (&self.engine.clients.full_since, self.keys.now);
         if !self.clients_are_full() {
             if since.load(Relaxed) != 0 {

@@ -9,7 +9,7 @@ use crate::client::Replies;
 use crate::command::{Command, Flags, Handler, KeySpec, KeyUse, Scope, flags};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
-use crate::pubsub::{Name, Search, Topic};
+use crate::pubsub::{Name, Search, Topic, memory_for};
 
 const CHANNELS_PER_STEP: usize = 128;
 const MATCHING_PER_STEP: usize = 32 * 1024;
@@ -71,6 +71,7 @@ fn subscribe(cx: &mut Context<'_>, args: Args<'_>, topic: Topic) -> Outcome {
     if topic == Topic::ShardChannel && cx.keys.in_transaction {
         return Err(Error::Said("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client"));
     }
+    cx.reserve_client_memory(args.skip(1).iter().map(memory_for).sum())?;
     for name in args.skip(1).iter() {
         cx.engine.pubsub.join(cx.session, topic, name);
         confirm(cx, ["subscribe", "psubscribe", "ssubscribe"][topic as usize], topic, Some(name));

@@ -64,6 +64,8 @@ pub(crate) struct Keyspace {
     pub settings: Arc<Settings>,
     settings_version: u64,
     pub limits: Limits,
+    /// What this round's commands have been allowed to add to the clients' account, which has yet to show it.
+    pub promised: usize,
     pub pause: Pause,
     pub random: fastrand::Rng,
     /// Whether a read counts as a use of the key.
@@ -103,6 +105,7 @@ impl Keyspace {
             refreshed: Instant::now(),
             recency: engine.clock.recency(&settings, now),
             limits,
+            promised: 0,
             pause: Pause::Nothing,
             settings,
             settings_version,

@@ -159,7 +159,7 @@ impl PubSub {
     }
 }
 
-fn memory_for(name: &[u8]) -> usize {
+pub(crate) fn memory_for(name: &[u8]) -> usize {
     SUBSCRIPTION_MEMORY + name.len()
 }
 

@@ -136,3 +136,16 @@ fn subscriptions_can_be_inspected_while_a_new_one_waits_for_a_publisher() {
         assert_eq!(pubsub.count(Topic::Channel), 0);
     });
 }
+
+#[test]
+fn subscriptions_that_would_not_fit_are_refused_before_any_is_made() {
+    let mut rig = Rig::new("--maxmemory-clients 1mb");
+    let names = |batch, count| (0..count).map(|n| format!(" {batch}.{n}")).collect::<String>();
+    for command in ["SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE"] {
+        assert!(rig.call(&format!("{command}{}", names(0, 5000))).starts_with("-OOM"));
+    }
+    assert_eq!(rig.executor.engine.pubsub.clients(), 0);
+    let queued: String = (0..10).map(|batch| format!("SUBSCRIBE{}\n", names(batch, 1000))).collect();
+    assert!(rig.call(&format!("MULTI\n{queued}EXEC")).contains("-OOM"));
+    assert_eq!(rig.executor.engine.pubsub.count(Topic::Channel), 2000);
+}

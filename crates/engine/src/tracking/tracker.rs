@@ -136,11 +136,13 @@ impl Context<'_> {
     /// Turns tracking on, or changes its options and adds to its prefixes. No prefix stands for the empty one.
     pub fn start_tracking(&mut self, mode: Mode, redirect: Option<u64>, prefixes: &[&[u8]]) -> Outcome {
         let (engine, Session { tracker, client, .. }) = (self.engine, &mut *self.session);
-        check_overlaps(tracker.0.as_ref().map_or(&ByPrefix::new(), |state| &state.prefixes), prefixes)?;
+        let given = prefixes;
         let prefixes = if mode.contains(Mode::BCAST) && prefixes.is_empty() { &[&b""[..]] } else { prefixes };
         if !prefixes.is_empty() {
             engine.tracking.followers.0.read().check_room(prefixes, &self.keys.limits)?;
         }
+        // This copies the prefixes, so it comes after they are known to fit.
+        check_overlaps(tracker.0.as_ref().map_or(&ByPrefix::new(), |state| &state.prefixes), given)?;
         let state = tracker.0.get_or_insert_with(|| {
             engine.tracking.clients.fetch_add(1, Relaxed);
             Box::new(State { engine, prefixes: ByPrefix::new(), is_excepted: false })
