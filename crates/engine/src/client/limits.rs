@@ -301,6 +301,7 @@ impl Executor {
             return false;
         }
         self.engine.accounts.notices.report(Trouble::ClientsFull, now, &self.keys.settings, &self.keys.limits);
+        let is_shedding = self.keys.shed_readers();
         let (then, limit) = (since.load(Relaxed), self.keys.limits.clients);
         let is_dire = self.engine.client_memory() > self.keys.limits.spare.max(limit) / 2 * 3;
         let is_time = then != 0 && (is_dire && now.0 > then || now.0.abs_diff(then) as i64 >= PATIENCE_MILLIS);
@@ -310,7 +311,11 @@ impl Executor {
                 self.engine.clients.all().into_iter().map(|client| (client.memory(), client)).collect();
             sizes.sort_by_key(|(memory, _)| usize::MAX - memory);
             // Clients that are being closed already are not listed, and their memory is as good as free.
-            let mut held = self.engine.client_memory().min(sizes.iter().map(|(memory, _)| memory).sum());
+            // So is the tracking table, as long as it shrinks.
+            let (listed, table) =
+                (sizes.iter().map(|(memory, _)| memory).sum::<usize>(), self.engine.tracking.table_bytes());
+            let mut held = self.engine.client_memory().min(listed + table);
+            held = held.saturating_sub(if is_shedding { table } else { 0 });
             for (memory, client) in sizes.iter().filter(|(_, client)| !client.no_evict.load(Relaxed)) {
                 if held <= limit {
                     break;

@@ -18,7 +18,7 @@ pub(crate) use self::limits::Spares;
 use self::limits::Tenancy;
 pub(crate) use self::output::{Excess, is_past};
 pub use self::registry::Peer;
-pub(crate) use self::registry::{Client, Clients, Pause};
+pub(crate) use self::registry::{Client, Clients, Gauge, Pause};
 use crate::acl::Identity;
 use crate::blocking::{Ending, Sleeper};
 use crate::command::{Command, Flags};

@@ -78,7 +78,7 @@ pub(crate) struct Gauges {
     pub has_job: Gauge,
     /// Its next command waits for the end of `CLIENT PAUSE`.
     pub is_paused: Gauge,
-    /// All that it holds but its inbox.
+    /// All that it holds but its inbox and its prefixes.
     pub memory: Gauge,
     pub commands: Gauge,
     pub received: Gauge,
@@ -133,7 +133,7 @@ impl Client {
     }
 
     pub fn memory(&self) -> usize {
-        self.gauges.memory.get() + self.inbox.memory()
+        self.gauges.memory.get() + self.inbox.memory() + self.tracked.prefix_bytes.get()
     }
 }
 

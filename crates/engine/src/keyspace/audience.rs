@@ -14,6 +14,8 @@ use crate::tracking::{Readers, Tally};
 
 /// How many keys of the tracking table one step of background work deals with.
 const TENDED: usize = 64;
+/// How many such steps are taken at once to make room for clients.
+const SHEDDING_STEPS: usize = 32;
 
 pub(super) struct Audience {
     /// Whether anybody consumes the shard's effects.
@@ -80,13 +82,31 @@ impl Keyspace {
     }
 
     fn most_tracked(&self) -> Tally {
-        Tally::most(&self.settings, &self.limits)
+        Tally::most(&self.settings, &self.limits, self.engine)
     }
 
     /// Frees some of what a flush left of the tracking table, trims it towards its limits, or rids it of clients that
     /// have left.
     pub fn tend_readers(&mut self) -> Step {
-        let (engine, most) = (self.engine, self.most_tracked());
+        self.tend_readers_towards(self.most_tracked())
+    }
+
+    /// Gives up some of the table for clients that are over their limit. Returns whether it is shrinking.
+    pub fn shed_readers(&mut self) -> bool {
+        let most = self.most_tracked();
+        let first = self.tend_readers_towards(most);
+        let mut step = first;
+        for _ in 1..SHEDDING_STEPS {
+            if step == Step::More {
+                step = self.tend_readers_towards(most);
+            }
+        }
+        // With nothing to do here, another worker is at it or the table is empty.
+        first != Step::Blocked
+    }
+
+    fn tend_readers_towards(&mut self, most: Tally) -> Step {
+        let engine = self.engine;
         // One worker at a time, or they would trim too much between them.
         let Some(mut upkeep) = engine.tracking.upkeep_if_due(most) else { return Step::Done };
         if engine.tracking.free_discarded(engine, TENDED) {

@@ -86,7 +86,7 @@ impl Followers {
 
     pub fn add(&mut self, engine: &Engine, prefix: &[u8], client: &Arc<Client>) {
         self.by_prefix.entry(prefix.into()).or_default().insert(client.id, client.clone());
-        self.book(engine, bytes_of(prefix) as isize);
+        self.book(engine, client, bytes_of(prefix) as isize);
     }
 
     pub fn remove(&mut self, engine: &Engine, prefix: &[u8], client: &Client) {
@@ -95,10 +95,12 @@ impl Followers {
         if clients.is_empty() {
             self.by_prefix.remove(prefix);
         }
-        self.book(engine, -(bytes_of(prefix) as isize));
+        self.book(engine, client, -(bytes_of(prefix) as isize));
     }
 
-    fn book(&mut self, engine: &Engine, bytes: isize) {
+    fn book(&mut self, engine: &Engine, client: &Client, bytes: isize) {
+        let own = &client.tracked.prefix_bytes;
+        own.set(own.get().saturating_add_signed(bytes));
         self.bytes = self.bytes.saturating_add_signed(bytes);
         engine.accounts.clients.0.fetch_add(bytes as i64, Relaxed);
         engine.tracking.prefixes.store(self.by_prefix.len(), Relaxed);

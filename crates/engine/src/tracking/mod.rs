@@ -42,9 +42,11 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    pub fn most(settings: &Settings, limits: &Limits) -> Tally {
+    /// While clients are over their limit, the table gives way to them.
+    pub fn most(settings: &Settings, limits: &Limits, engine: &Engine) -> Tally {
         let keys = isize::try_from(settings.tracking_table_max_keys).ok().filter(|&keys| keys > 0);
-        let bytes = (limits.clients / SHARE_OF_CLIENTS) as isize;
+        let is_full = engine.client_memory() > limits.clients;
+        let bytes = if is_full { 0 } else { (limits.clients / SHARE_OF_CLIENTS) as isize };
         Tally { keys: keys.unwrap_or(isize::MAX), items: isize::MAX, bytes }
     }
 }
@@ -84,6 +86,10 @@ impl Tracking {
 
     pub fn total_items(&self) -> usize {
         self.totals.0.items.load(Relaxed) as usize
+    }
+
+    pub fn table_bytes(&self) -> usize {
+        self.totals.0.bytes.load(Relaxed).max(0) as usize
     }
 
     pub fn total_prefixes(&self) -> usize {

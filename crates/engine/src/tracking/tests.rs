@@ -4,6 +4,7 @@ use std::thread;
 use resp::Reply;
 
 use super::{Tracking, invalidate};
+use crate::Status;
 use crate::post::Post;
 use crate::testing::Rig;
 
@@ -161,4 +162,36 @@ fn no_redirected_message_follows_the_end_of_the_last_subscription() {
             assert!(rig.call_on(1, "SUBSCRIBE a\nUNSUBSCRIBE\nPING").ends_with("unsubscribe $1 a :0 +PONG"));
         }
     });
+}
+
+/// Has connection 0 send all but the end of a value that fits a limit of 8 MB only by itself.
+fn begin_large_set(rig: &mut Rig) {
+    rig.send(0, b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$7500000\r\n");
+    (0..149).for_each(|_| _ = rig.send(0, &[b'x'; 50_000]));
+    rig.executor.do_chores();
+}
+
+#[test]
+fn the_table_gives_way_to_a_client_that_needs_the_room() {
+    let mut rig = caching("--maxmemory-clients 8mb", "");
+    read_many(&mut rig, 40_000);
+    begin_large_set(&mut rig);
+    for _ in 0..10 {
+        rig.idle(100);
+        rig.answer(1);
+    }
+    assert!(rig.executor.may_read(&rig.connections[0], false));
+    rig.send(0, &[b'x'; 50_000]);
+    assert_eq!(rig.send(0, b"\r\n"), b"+OK\r\n");
+}
+
+#[test]
+fn prefixes_count_when_a_client_must_be_evicted() {
+    let prefixes: String = (0..3000).map(|n| format!(" PREFIX {n:04}")).collect();
+    let mut rig = caching("--maxmemory-clients 8mb", &format!("BCAST{prefixes}"));
+    assert_eq!(rig.call_on(1, &format!("CLIENT TRACKING ON BCAST{}", prefixes.replace("X ", "X p"))), "+OK");
+    begin_large_set(&mut rig);
+    rig.idle(500);
+    rig.executor.review(&mut rig.connections[0]);
+    assert_eq!(rig.connections[0].status(), Status::Closed);
 }

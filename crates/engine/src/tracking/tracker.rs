@@ -8,7 +8,7 @@ use resp::Args;
 
 use super::Tracking;
 use super::broadcast::{ByPrefix, check_overlaps};
-use crate::client::{Client, Session};
+use crate::client::{Client, Gauge, Session};
 use crate::command::{Command, Scope};
 use crate::context::Context;
 use crate::engine::Engine;
@@ -38,6 +38,8 @@ pub(crate) struct Tracked {
     redirect: AtomicU64,
     /// How many items it has added to the table.
     items: AtomicIsize,
+    /// What its prefixes take of the clients' account.
+    pub prefix_bytes: Gauge,
 }
 
 impl Tracked {
