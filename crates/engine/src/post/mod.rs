@@ -27,7 +27,7 @@ use resp::Reply;
 
 pub(crate) use self::inbox::Inbox;
 use self::inbox::Mail;
-use crate::client::{Client, Excess, REPLY_FLOOR, is_past};
+use crate::client::{Client, Excess, is_past};
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::memory::Limits;
@@ -36,6 +36,8 @@ use crate::memory::Limits;
 const CONGESTED: usize = 1 << 20;
 /// They wait no longer than this for its worker to come round to it.
 const PATIENCE_MILLIS: i64 = 1000;
+/// A receiver with no more than this unsent stays even when the process is running out of memory.
+const TRIFLE: usize = 4096;
 /// Sending to a socket costs as much as a hundred messages do. So while this many receivers are about to be roused and
 /// each round brings them more, they are left to gather it, for at most so many rounds and bytes.
 const CROWD: usize = 64;
@@ -131,7 +133,7 @@ impl Post {
     #[inline(never)]
     fn examine(&mut self, client: &Client, mail: &mut Mail, unsent: usize) -> Option<Excess> {
         let Bounds { output, memory, congested, .. } = self.bounds;
-        if mail.frames.overflowed() || unsent > 2 * REPLY_FLOOR && self.engine.client_memory() > memory.spare / 2 * 3 {
+        if mail.frames.overflowed() || unsent > TRIFLE && self.engine.client_memory() > memory.spare / 2 * 3 {
             return Some(Excess::Memory);
         }
         if unsent < congested {

@@ -12,6 +12,13 @@ fn rig_with_limit(limit: &str) -> Rig {
     rig
 }
 
+fn add_subscribers(rig: &mut Rig, count: usize) {
+    for _ in 0..count {
+        let token = rig.connections.insert(rig.executor.connect(Peer::default()));
+        rig.call_on(token, "SUBSCRIBE a");
+    }
+}
+
 /// Publishes until the publisher is held back, and counts the messages.
 fn publish_up_to(rig: &mut Rig, most: usize) -> usize {
     (0..most).take_while(|_| rig.call_with(&[b"PUBLISH", b"a", &MESSAGE]).starts_with(':')).count()
@@ -43,10 +50,7 @@ fn a_receiver_is_roused_once_for_all_that_waits() {
 #[test]
 fn a_crowd_is_roused_once_a_round_brings_it_nothing() {
     let mut rig = Rig::new("");
-    for _ in 0..100 {
-        let token = rig.connections.insert(rig.executor.connect(Peer::default()));
-        rig.call_on(token, "SUBSCRIBE a");
-    }
+    add_subscribers(&mut rig, 100);
     rig.call("PUBLISH a x");
     assert!(rig.executor.do_chores().is_zero());
     assert_eq!(rig.executor.woken().count(), 0);
@@ -85,10 +89,7 @@ fn nothing_follows_the_reply_to_reset_or_quit() {
 #[test]
 fn a_large_message_is_held_once_for_all_its_receivers() {
     let mut rig = Rig::new("");
-    for _ in 0..50 {
-        let token = rig.connections.insert(rig.executor.connect(Peer::default()));
-        rig.call_on(token, "SUBSCRIBE a");
-    }
+    add_subscribers(&mut rig, 50);
     rig.idle(100);
     let before = rig.executor.engine.client_memory();
     assert_eq!(rig.call_with(&[b"PUBLISH", b"a", &[b'x'; 200_000]]), ":50");
@@ -166,4 +167,24 @@ fn a_new_output_limit_holds_for_the_next_message() {
     rig.call("CONFIG SET client-output-buffer-limit \"pubsub 5000 0 0\"");
     publish_up_to(&mut rig, 1);
     assert!(is_closed(&mut rig));
+}
+
+#[test]
+fn a_middling_message_is_held_once_for_a_crowd() {
+    let mut rig = Rig::new("");
+    add_subscribers(&mut rig, 900);
+    let before = rig.executor.engine.client_memory();
+    assert_eq!(rig.call_with(&[b"PUBLISH", b"a", &MESSAGE]), ":900");
+    assert!(rig.executor.engine.client_memory() < before + (1 << 20));
+    assert_eq!(rig.answer(2), format!("*3 $7 message $1 a $10000 {}", "x".repeat(10_000)));
+}
+
+#[test]
+fn short_messages_for_a_crowd_cannot_outgrow_the_process() {
+    let mut rig = Rig::with("", 64 << 20, None);
+    add_subscribers(&mut rig, 900);
+    for _ in 0..100 {
+        rig.executor.keys.books.post.publish(b"a", &MESSAGE[..1000]);
+        assert!(rig.executor.engine.client_memory() < 2 * rig.executor.keys.limits.spare + (4 << 20));
+    }
 }

@@ -14,6 +14,9 @@ use crate::post::Post;
 const STEP_COST: usize = 32 * 1024;
 /// What looking at a pattern costs beside matching it, and what posting to a receiver does.
 const VISIT_COST: usize = 16;
+/// A message is shared once its copies would take this much, unless it is so short that sharing would save little.
+const MAX_COPIED: usize = 1 << 20;
+const MIN_SHARED: usize = 1024;
 
 /// A large message, which all its receivers are sent from where it lies.
 struct Parcel(Arc<Blob>);
@@ -114,7 +117,9 @@ impl Post {
     /// Sends each of an audience the words of `head` and then the message. Returns how many they are.
     fn broadcast(&mut self, audience: &Audience, head: &[&[u8]], message: &[u8], search: &mut Search) -> usize {
         let audience = audience.lock();
-        if message.len() + head.iter().map(|word| word.len()).sum::<usize>() <= MAX_UNSHARED {
+        let is_widespread =
+            message.len() > MIN_SHARED && message.len() * (search.receivers + audience.len()) > MAX_COPIED;
+        if !is_widespread && message.len() + head.iter().map(|word| word.len()).sum::<usize>() <= MAX_UNSHARED {
             let mut scratch = mem::take(&mut self.scratch);
             head.iter().chain([&message]).for_each(|word| scratch.bulk(word));
             let words = scratch.contiguous().expect("they are short");
@@ -127,7 +132,7 @@ impl Post {
             scratch.consume(scratch.len());
             self.scratch = scratch;
         } else {
-            if search.parcel.is_none() && message.len() > MAX_UNSHARED / 2 {
+            if search.parcel.is_none() && (is_widespread || message.len() > MAX_UNSHARED / 2) {
                 search.parcel = Some(Arc::new(Parcel(Blob::of(&self.engine.pool, message))));
             }
             for client in audience.values() {
