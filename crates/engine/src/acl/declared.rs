@@ -61,3 +61,43 @@ impl Acl {
         settings.rewrite(Some(&lines)).map_err(Error::other)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RULES: &str = "on off nopass >p resetpass reset skip-sanitize-payload clearselectors allkeys resetkeys \
+        allchannels resetchannels +@all -@all +@read -@admin +get -select +config|get -config %R~* %W~* %RW~* %R ( ) (~a";
+
+    fn any_rule(random: &mut fastrand::Rng) -> Vec<u8> {
+        if random.bool() {
+            return random.choice(RULES.split(' ').collect::<Vec<_>>()).unwrap().into();
+        }
+        let start = random.choice(["~", "%R~", "%W~", "&", "+select|", "(~", "(%RW~", "(&"]).unwrap();
+        start.bytes().chain((0..random.usize(..3)).map(|_| *random.choice(b"aA**()\"'\\#|~ \xa0").unwrap())).collect()
+    }
+
+    #[test]
+    fn whatever_is_saved_loads_as_it_was() {
+        let (directory, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let settings = config::load(&["--aclfile".into(), directory.path().join("users.acl").into()]).unwrap();
+        let (channels, mut descriptions) = (settings.acl_pubsub_default, Vec::new());
+        for number in 0..2000 {
+            let mut user = User::new(format!("u{number:04}").as_bytes(), channels).unwrap();
+            for _ in 0..12 {
+                let rules: Vec<_> = (0..random.usize(1..4)).map(|_| any_rule(&mut random)).collect();
+                let mut changed = user.clone();
+                if changed.apply_all(rules.iter().map(Vec::as_slice), channels).is_ok() {
+                    user = changed;
+                }
+            }
+            descriptions.push(user.describe());
+        }
+        settings.save_users(&descriptions).unwrap();
+        let loaded = load(&settings).unwrap();
+        assert_eq!(loaded.len(), 1 + descriptions.len());
+        for (user, saved) in loaded.values().skip(1).zip(&descriptions) {
+            assert_eq!(user.describe().escape_ascii().to_string(), saved.escape_ascii().to_string());
+        }
+    }
+}

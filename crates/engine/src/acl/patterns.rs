@@ -92,6 +92,8 @@ impl Patterns {
             let rights: &[u8] = match pattern.rights {
                 Rights::READ => b"%R",
                 Rights::WRITE => b"%W",
+                // Spelt `~*`, it would be read as the rule that replaces all other patterns and lets none follow.
+                _ if *pattern.text == *b"*" && self.list.len() > 1 => b"%RW",
                 _ => b"",
             };
             [rights, &[mark], &pattern.text].concat()

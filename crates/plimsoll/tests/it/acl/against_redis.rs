@@ -129,6 +129,16 @@ fn reason(reply: Value) -> Value {
     }
 }
 
+/// Among other patterns Plimsoll spells `~*` as `%RW~*`, so that it can be read back.
+fn respelt(reply: Value) -> Value {
+    match reply {
+        Value::Bulk(_) => Value::Bulk(reply.text().replace("%RW~*", "~*").into()),
+        Value::Array(items) => Value::Array(items.into_iter().map(respelt).collect()),
+        Value::Map(items) => Value::Map(items.into_iter().map(respelt).collect()),
+        reply => reply,
+    }
+}
+
 /// The count, reason, context, object and user of each entry.
 fn gist(log: Value) -> Value {
     Value::Array(log.items().iter().map(|entry| Value::Array(entry.items()[..10].to_vec())).collect())
@@ -147,8 +157,8 @@ fn random_rules_are_described_and_enforced_as_redis_does() {
             let change = [words("ACL SETUSER app"), rules(&mut random, categories.items())].concat();
             let context = format!("round {round} of seed {seed}");
             admin.agree_on(&change, &context, reason);
-            let context = format!("{context}, with {:?}", admin.agree(&words("ACL LIST"), &context));
-            admin.agree(&words("ACL GETUSER app"), &context);
+            let context = format!("{context}, with {:?}", admin.agree_on(&words("ACL LIST"), &context, respelt));
+            admin.agree_on(&words("ACL GETUSER app"), &context, respelt);
             for _ in 0..6 {
                 let (made, tried) = (call(&mut random, CALLS), call(&mut random, TRIED_CALLS));
                 admin.agree(&[words("ACL DRYRUN app"), tried].concat(), &context);
