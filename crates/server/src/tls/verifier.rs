@@ -1,18 +1,19 @@
 //! Checking a client's certificate. `webpki` does it, but for two kinds that it refuses and Redis's users have:
 //! certificates of version 1, which `openssl x509 -req` makes, and a self-signed one that serves as its own authority.
+//! It also asks less of authorities than OpenSSL does, so the rest is asked here.
 
+use std::ptr;
 use std::sync::Arc;
 
 use config::CertificateUser;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
-use rustls::pki_types::{CertificateDer, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime};
-use rustls::server::WebPkiClientVerifier;
-use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{
-    CertificateError, DigitallySignedStruct, DistinguishedName, Error, OtherError, RootCertStore, SignatureScheme,
+use rustls::pki_types::{
+    CertificateDer, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, TrustAnchor, UnixTime,
 };
-use webpki::RawPublicKeyEntity;
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, OtherError, SignatureScheme};
+use webpki::{EndEntityCert, KeyUsage, RawPublicKeyEntity, VerifiedPath, anchor_from_trusted_cert};
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509Certificate, X509Version};
 
 #[derive(Debug, thiserror::Error)]
@@ -42,26 +43,51 @@ pub fn user_in(certificate: &CertificateDer<'_>, field: CertificateUser) -> Opti
 #[derive(Debug)]
 pub struct Verifier {
     trusted: Vec<CertificateDer<'static>>,
-    /// Absent if none of the trusted certificates may issue others.
-    chains: Option<Arc<dyn ClientCertVerifier>>,
+    /// What the library keeps of those that may issue others, and the place of each among the trusted.
+    anchors: Vec<TrustAnchor<'static>>,
+    places: Vec<usize>,
     is_mandatory: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
     pub fn new(trusted: Vec<CertificateDer<'static>>, is_mandatory: bool, provider: Arc<CryptoProvider>) -> Verifier {
-        let (mut roots, algorithms) = (RootCertStore::empty(), provider.signature_verification_algorithms);
-        let issuers = trusted.iter().filter(|certificate| parse(certificate).is_ok_and(|parsed| may_issue(&parsed)));
-        roots.add_parsable_certificates(issuers.cloned());
-        let chains = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider).build().ok();
-        Verifier { trusted, chains, is_mandatory, algorithms }
+        let issuers = trusted.iter().zip(0..).filter(|(it, _)| parse(it).is_ok_and(|parsed| may_issue(&parsed)));
+        let (anchors, places) =
+            issuers.filter_map(|(it, place)| Some((anchor_from_trusted_cert(it).ok()?.to_owned(), place))).unzip();
+        Verifier { trusted, anchors, places, is_mandatory, algorithms: provider.signature_verification_algorithms }
     }
 
-    fn has_trusted_issuer(&self, leaf: &X509Certificate<'_>) -> bool {
+    fn check_chain(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<(), webpki::Error> {
+        let (leaf, usage) = (EndEntityCert::try_from(leaf)?, KeyUsage::client_auth());
+        let check = |path: &VerifiedPath<'_>| self.check_authorities(path, now);
+        leaf.verify_for_usage(self.algorithms.all, &self.anchors, intermediates, now, usage, None, Some(&check))?;
+        Ok(())
+    }
+
+    /// After an error the library tries other paths, such as one to a renewed certificate of the same authority.
+    fn check_authorities(&self, path: &VerifiedPath<'_>, now: UnixTime) -> Result<(), webpki::Error> {
+        let anchor = self.anchors.iter().position(|anchor| ptr::eq(anchor, path.anchor()));
+        let root = &self.trusted[self.places[anchor.ok_or(webpki::Error::UnknownIssuer)?]];
+        let mut below = 0;
+        for authority in path.intermediate_certificates().map(|it| it.der()).chain([root[..].into()]) {
+            let authority = parse(&authority).map_err(|_| webpki::Error::BadDer)?;
+            check_authority(&authority, below, now)?;
+            below += u32::from(!is_self_issued(&authority));
+        }
+        Ok(())
+    }
+
+    fn has_trusted_issuer(&self, leaf: &X509Certificate<'_>, now: UnixTime) -> bool {
         let (signed, signature) = (leaf.tbs_certificate.as_ref(), leaf.signature_value.as_ref());
         self.trusted.iter().filter_map(|issuer| parse(issuer).ok()).any(|issuer| {
             issuer.subject().as_raw() == leaf.issuer().as_raw()
-                && may_issue(&issuer)
+                && check_authority(&issuer, 0, now).is_ok()
                 && matches!(issuer.name_constraints(), Ok(None))
                 && is_signed_by(&issuer, self.algorithms.all, signed, signature)
         })
@@ -80,6 +106,22 @@ fn may_issue(certificate: &X509Certificate<'_>) -> bool {
         None => usage.is_some() || certificate.version() == X509Version::V1 && is_self_issued(certificate),
     };
     is_authority && usage.is_none_or(|usage| usage.value.key_cert_sign())
+}
+
+/// Whether a certificate may vouch for a client now, through so many other authorities.
+fn check_authority(authority: &X509Certificate<'_>, below: u32, now: UnixTime) -> Result<(), webpki::Error> {
+    let validity = authority.validity();
+    let most_below = authority.basic_constraints().ok().flatten().and_then(|it| it.value.path_len_constraint);
+    let serves_clients = authority.extended_key_usage().is_ok_and(|usage| usage.is_none_or(|it| it.value.client_auth));
+    if !(validity.not_before.timestamp()..=validity.not_after.timestamp()).contains(&(now.as_secs() as i64)) {
+        Err(webpki::Error::InvalidCertValidity)
+    } else if !may_issue(authority) || !serves_clients {
+        Err(webpki::Error::EndEntityUsedAsCa)
+    } else if most_below.is_some_and(|most| below > most) {
+        Err(webpki::Error::PathLenConstraintViolated)
+    } else {
+        Ok(())
+    }
 }
 
 /// Redis's own script marks a server's certificate with Netscape's extension alone.
@@ -130,14 +172,19 @@ impl ClientCertVerifier for Verifier {
         } else if is_self_issued(&leaf) && self.trusted.iter().any(|trusted| trusted[..] == certificate[..]) {
             return Ok(ClientCertVerified::assertion());
         } else if leaf.version() == X509Version::V1 && leaf.extensions().is_empty() {
-            if self.has_trusted_issuer(&leaf) {
+            if self.has_trusted_issuer(&leaf, now) {
                 return Ok(ClientCertVerified::assertion());
             }
             CertificateError::Other(OtherError(Arc::new(UntrustedIssuerOfVersion1)))
-        } else if let Some(chains) = &self.chains {
-            return chains.verify_client_cert(certificate, intermediates, now);
         } else {
-            CertificateError::UnknownIssuer
+            use webpki::Error::{CertExpired, InvalidCertValidity, InvalidSignatureForPublicKey, UnknownIssuer};
+            match self.check_chain(certificate, intermediates, now) {
+                Ok(()) => return Ok(ClientCertVerified::assertion()),
+                Err(UnknownIssuer) => CertificateError::UnknownIssuer,
+                Err(CertExpired { .. } | InvalidCertValidity) => CertificateError::Expired,
+                Err(InvalidSignatureForPublicKey) => CertificateError::BadSignature,
+                Err(error) => CertificateError::Other(OtherError(Arc::new(error))),
+            }
         };
         Err(fault.into())
     }

@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 
-use rcgen::{CustomExtension, ExtendedKeyUsagePurpose, SanType};
+use rcgen::{BasicConstraints, CustomExtension, ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose, SanType};
 use rustls::version::{TLS12, TLS13};
 use rustls::{CipherSuite, HandshakeKind};
 
@@ -55,6 +55,32 @@ fn a_chain_may_pass_through_an_authority_but_not_through_a_client() {
         for trusted in ["ca", "middle"] {
             assert_eq!(site.set(&format!("tls-ca-cert-file @/{trusted}.crt")), Value::ok());
             assert_eq!(site.client_as(Some("leaf")).is_served(), served);
+        }
+    }
+}
+
+#[test]
+fn every_authority_of_a_chain_must_be_fit_to_vouch_for_a_client() {
+    let site = Site::with("");
+    let [fit, mut expired, mut early, mut for_servers, mut not_signing, mut last] = ["upper"; 6].map(naming_authority);
+    expired.not_after = rcgen::date_time_ymd(2001, 1, 1);
+    early.not_before = rcgen::date_time_ymd(3001, 1, 1);
+    for_servers.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+    not_signing.key_usages.push(KeyUsagePurpose::DigitalSignature);
+    last.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    let unfit = [expired, early, for_servers, not_signing].map(|params| (params, [false; 2]));
+    for (params, served) in [(fit, [true; 2]), (last, [true, false])].into_iter().chain(unfit) {
+        let authority = &site.authority;
+        let upper = authority.issue("upper", params);
+        let lower = authority.issue_under(&upper, "lower", naming_authority("lower"));
+        for (issuer, name) in [(&upper, "near"), (&lower, "far")] {
+            authority.issue_under(issuer, name, naming(name));
+            let chain = [name, "lower", "upper"].map(|name| authority.read(&format!("{name}.crt")));
+            authority.write(&format!("{name}.crt"), &chain.concat());
+        }
+        for trusted in ["ca", "upper"] {
+            assert_eq!(site.set(&format!("tls-ca-cert-file @/{trusted}.crt")), Value::ok());
+            assert_eq!(["near", "far"].map(|name| site.client_as(Some(name)).is_served()), served, "{trusted}");
         }
     }
 }
