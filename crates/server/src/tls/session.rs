@@ -82,6 +82,10 @@ impl Session {
         self.has_ended
     }
 
+    pub(super) fn is_within_a_record(&self) -> bool {
+        !self.partial.is_empty()
+    }
+
     pub(super) fn has_failed(&self) -> bool {
         self.has_failed
     }
@@ -105,6 +109,7 @@ impl Session {
             self.advance(bytes, deliver).map(|used| self.partial.extend_from_slice(&bytes[used..]))
         } else {
             let mut joined = mem::take(&mut self.partial);
+            joined.reserve_exact(bytes.len());
             joined.extend_from_slice(bytes);
             let used = self.advance(&mut joined, deliver);
             used.map(|used| self.partial = if used == 0 { joined } else { joined[used..].to_vec() })

@@ -1,8 +1,9 @@
 //! A driver, with TLS on those of its sockets that have a session. Its user sees only plaintext.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{iter, mem};
 
 use resp::Reply;
@@ -14,6 +15,8 @@ use crate::driver::{Driver, Event, Intake, place_for};
 
 /// Ciphertext is sent once there is this much, while it is still in the processor's cache.
 const BATCH: usize = 128 * 1024;
+/// How long a connection that has not authenticated may leave a record unfinished.
+const GUEST_PATIENCE: Duration = Duration::from_secs(5);
 
 type Outcomes = Vec<(usize, io::Result<usize>)>;
 
@@ -21,6 +24,8 @@ struct Secured {
     session: Box<Session>,
     /// Its ciphertext in the outbox, while that is being sent.
     staged: Range<usize>,
+    /// When it fails, unless it has finished its record or authenticated.
+    deadline: Option<Instant>,
 }
 
 pub struct Transport<D> {
@@ -33,12 +38,14 @@ pub struct Transport<D> {
     batch: Vec<usize>,
     /// Tokens that may have messages of TLS's own to send, with no reply to carry them.
     talkative: Vec<usize>,
+    /// Each deadline, with its token.
+    deadlines: BTreeSet<(Instant, usize)>,
 }
 
 impl<D: Driver> Transport<D> {
     pub fn new(driver: D) -> Self {
-        let (secured, batch, talkative) = Default::default();
-        Transport { driver, secured, secured_count: 0, outbox: Outbox::default(), batch, talkative }
+        let (secured, batch, talkative, deadlines) = Default::default();
+        Transport { driver, secured, secured_count: 0, outbox: Outbox::default(), batch, talkative, deadlines }
     }
 
     #[inline]
@@ -50,7 +57,7 @@ impl<D: Driver> Transport<D> {
         self.driver.add(token, socket)?;
         if let Some(mut session) = session {
             session.blocked = false;
-            *place_for(&mut self.secured, token) = Some(Secured { session, staged: 0..0 });
+            *place_for(&mut self.secured, token) = Some(Secured { session, staged: 0..0, deadline: None });
             self.secured_count += 1;
             self.talkative.push(token);
             self.send_own_messages();
@@ -59,6 +66,7 @@ impl<D: Driver> Transport<D> {
     }
 
     fn take_session(&mut self, token: usize) -> Option<Box<Session>> {
+        self.set_deadline(token, false);
         let secured = self.secured.get_mut(token)?.take()?;
         self.secured_count -= 1;
         Some(secured.session)
@@ -81,6 +89,33 @@ impl<D: Driver> Transport<D> {
     /// A limit counts ciphertext. Whole records are decrypted as they arrive, so none waits here for reading to resume.
     pub fn set_intake(&mut self, token: usize, intake: Intake) {
         self.driver.set_intake(token, intake);
+        if let Some(session) = self.session(token) {
+            // Only a guest is read from by measure. A handshake has a deadline of its own.
+            let is_guest = matches!(intake, Intake::Once(_)) && session.is_established();
+            self.set_deadline(token, is_guest && session.is_within_a_record());
+        }
+    }
+
+    /// A deadline that is already set stays, so that a trickle of bytes does not put it off.
+    fn set_deadline(&mut self, token: usize, is_wanted: bool) {
+        let Some(Some(Secured { deadline, .. })) = self.secured.get_mut(token) else { return };
+        if is_wanted {
+            self.deadlines.insert((*deadline.get_or_insert_with(|| Instant::now() + GUEST_PATIENCE), token));
+        } else if let Some(deadline) = deadline.take() {
+            self.deadlines.remove(&(deadline, token));
+        }
+    }
+
+    /// Fails the first guest whose time is up. Returns how long polling may wait.
+    #[cold]
+    fn enforce_deadlines(&mut self, report: &mut dyn FnMut(usize, Event<&[u8]>)) -> Duration {
+        let Some(&(deadline, token)) = self.deadlines.first() else { return Duration::MAX };
+        let left = deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() {
+            self.set_deadline(token, false);
+            report(token, Event::Failed);
+        }
+        left
     }
 
     /// See [`Driver::send`]. Bytes of a reply that were not reported as sent must be offered again as they were.
@@ -94,7 +129,7 @@ impl<D: Driver> Transport<D> {
         let plain = replies.clone().filter(|&(token, _)| self.secured.get(token).is_none_or(Option::is_none));
         self.driver.send(plain, outcomes);
         for (token, reply) in replies {
-            let Some(Some(Secured { session, staged })) = self.secured.get_mut(token) else { continue };
+            let Some(Some(Secured { session, staged, .. })) = self.secured.get_mut(token) else { continue };
             let start = self.outbox.len;
             let prepared = if session.blocked {
                 Err(ErrorKind::WouldBlock.into())
@@ -120,13 +155,13 @@ impl<D: Driver> Transport<D> {
     /// Sends each token's staged ciphertext, or else what it has unsent. The outcomes count plaintext.
     fn send_batch(&mut self, outcomes: &mut Outcomes) {
         let ciphertexts = self.batch.drain(..).filter_map(|token| {
-            let Secured { session, staged } = self.secured[token].as_ref()?;
+            let Secured { session, staged, .. } = self.secured[token].as_ref()?;
             Some((token, if staged.start < staged.end { &self.outbox.bytes[staged.clone()] } else { &session.unsent }))
         });
         let first = outcomes.len();
         self.driver.send(ciphertexts, outcomes);
         for (token, outcome) in &mut outcomes[first..] {
-            let Secured { session, staged } = self.secured[*token].as_mut().expect("it was in the batch");
+            let Secured { session, staged, .. } = self.secured[*token].as_mut().expect("it was in the batch");
             let (staged, taken) = (&self.outbox.bytes[mem::take(staged)], *outcome.as_ref().unwrap_or(&0));
             if !staged.is_empty() {
                 session.unsent.extend_from_slice(&staged[taken..]);
@@ -158,7 +193,10 @@ impl<D: Driver> Transport<D> {
 
     /// See [`Driver::poll`].
     #[inline]
-    pub fn poll(&mut self, timeout: Duration, mut report: impl FnMut(usize, Event<&[u8]>)) -> bool {
+    pub fn poll(&mut self, mut timeout: Duration, mut report: impl FnMut(usize, Event<&[u8]>)) -> bool {
+        if !self.deadlines.is_empty() {
+            timeout = timeout.min(self.enforce_deadlines(&mut report));
+        }
         let rang = self.driver.poll(timeout, |token, event| match self.secured.get_mut(token) {
             Some(Some(Secured { session, .. })) => {
                 interpret(session, event, &mut |event| report(token, event));

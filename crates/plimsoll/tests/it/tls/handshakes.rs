@@ -213,3 +213,19 @@ fn an_unfinished_handshake_is_closed_and_gives_up_its_place() {
     assert_eq!(site.server.logged("took too long"), 2);
     wait_until("there is room", || site.client().is_served());
 }
+
+#[test]
+fn only_a_client_that_has_authenticated_may_leave_a_record_unfinished() {
+    let site = Site::with("--requirepass secret");
+    let [(mut member, rest), (mut guest, _)] = ["AUTH secret", "PING"].map(|command| {
+        let mut client = site.client();
+        client.try_run(command).unwrap();
+        let mut record = client.encrypt(b"PING\r\n");
+        let rest = record.split_off(record.len() - 1);
+        client.socket().write_all(&record).unwrap();
+        (client, rest)
+    });
+    await_closing(guest.socket().try_clone().unwrap());
+    member.socket().write_all(&rest).unwrap();
+    member.expect("+PONG\r\n");
+}
