@@ -4,6 +4,7 @@ use resp::{Protocol, Reply};
 
 use super::until_nul;
 use crate::fault::Outcome;
+use crate::libraries::charge_for_slots;
 use crate::lua::{Kind, Lua, TOP, Table};
 use crate::number;
 
@@ -62,6 +63,7 @@ impl Writer<'_, '_> {
     }
 
     fn table(&mut self, table: Table) -> Outcome {
+        charge_for_slots(self.lua)?;
         let top = self.lua.top();
         let len = match self.sequence_len(table) {
             Some(len) => len,

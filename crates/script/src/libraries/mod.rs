@@ -7,6 +7,7 @@ mod msgpack;
 
 pub(crate) use members::Rank;
 
+use crate::fault::Outcome;
 use crate::lua::{Lua, Table};
 use crate::sandbox::frozen;
 
@@ -29,4 +30,13 @@ fn set_identity(lua: &mut Lua<'_>, library: Table, name: &str, version: &str) {
         lua.push_name(text);
         lua.set_field(library, field);
     }
+}
+
+/// Accounts for an operation that may go over every slot of a table, such as a traversal. Lua does not tell how many
+/// are empty, so the table is taken to be as large as all of its memory.
+#[inline]
+pub(crate) fn charge_for_slots(lua: &Lua<'_>) -> Outcome {
+    /// With this, about a gigabyte can be gone over between two ticks, as by Lua's own instructions.
+    const SLOT_BYTES_PER_STEP: usize = 512 * 1024;
+    lua.context.work(1 + lua.context.used() / SLOT_BYTES_PER_STEP)
 }

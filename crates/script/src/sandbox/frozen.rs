@@ -7,8 +7,6 @@ use crate::fault::{Fault, Outcome};
 use crate::lua::{Kind, Lua, ORIGINAL, TOP, Table};
 
 const READ_ONLY: &str = "Attempt to modify a readonly table";
-/// `table.insert` moves every index above its position, present or not, and cannot be interrupted.
-const LOWEST_POSITION: f64 = -1e6;
 
 pub(super) fn define(lua: &mut Lua<'_>, globals: Table) {
     lua.guard(globals, "rawset", rawset);
@@ -55,21 +53,13 @@ pub(crate) fn push_contents(lua: &mut Lua<'_>, slot: i32) -> Option<Table> {
 }
 
 #[inline]
-fn writable_argument(lua: &mut Lua<'_>) -> Outcome<Table> {
+pub(super) fn writable_argument(lua: &mut Lua<'_>) -> Outcome<Table> {
     let table = lua.table_argument(1)?;
     push_contents(lua, 1).map_or(Ok(table), |_| Err(Fault::Bare(READ_ONLY)))
 }
 
 fn rawset(lua: &mut Lua<'_>) -> Outcome<i32> {
     writable_argument(lua).map(|_| ORIGINAL)
-}
-
-pub(super) fn insert(lua: &mut Lua<'_>) -> Outcome<i32> {
-    writable_argument(lua)?;
-    if lua.arguments() == 3 && !(LOWEST_POSITION..=i32::MAX.into()).contains(&lua.number_argument(2)?) {
-        return Err(Fault::argument(2, "position out of bounds"));
-    }
-    Ok(ORIGINAL)
 }
 
 fn rawget(lua: &mut Lua<'_>) -> Outcome<i32> {

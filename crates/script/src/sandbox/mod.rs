@@ -96,7 +96,7 @@ fn add_standard_libraries(lua: &mut Lua<'_>, globals: Table) {
         random::define(lua, math);
     });
     add_library(lua, globals, "table", TABLE, |lua, table| {
-        lua.guard(table, "insert", frozen::insert);
+        lua.guard(table, "insert", tables::insert);
         lua.guard(table, "sort", tables::sort);
         lua.define(table, "setn", |_: &mut Lua<'_>| Err(Fault::message("'setn' is obsolete")));
     });

@@ -4,11 +4,18 @@ use std::ops::RangeInclusive;
 
 use super::frozen;
 use crate::fault::{Fault, Outcome};
-use crate::libraries::{BYTES_PER_STEP, Rank};
+use crate::libraries::{BYTES_PER_STEP, Rank, charge_for_slots};
 use crate::lua::{Cells, Kind, Lua, ORIGINAL, TOP, Table};
 
 /// `pairs` orders the keys of tables of these sizes. A loop may leave early, so it must not cost much to start one.
 const ORDERED_SIZES: RangeInclusive<usize> = 2..=1024;
+
+/// `table.insert` moves every index above its position, present or not.
+const LOWEST_POSITION: f64 = -1e6;
+/// LuaJIT's cannot be interrupted, so it is left no more than this many to move.
+const MAX_MOVED_AT_ONCE: i64 = 16;
+/// The bytes of Lua's memory that each entry is taken to need, which keeps a table short of LuaJIT's greatest size.
+const ENTRY_BYTES: usize = 48;
 
 /// The upvalues of the iterator over ordered keys, after its cells, of which the first counts the keys that are done.
 const KEYS: i32 = 2;
@@ -24,15 +31,61 @@ pub(super) fn list(lua: &mut Lua<'_>) -> Outcome<i32> {
     Ok(1)
 }
 
-/// Some lists take quadratic time, and LuaJIT's own comparisons are out of the hook's sight.
+/// A table with a few dozen entries can have a length of a billion.
+pub(super) fn insert(lua: &mut Lua<'_>) -> Outcome<i32> {
+    let table = frozen::writable_argument(lua)?;
+    if lua.arguments() != 3 {
+        return Ok(ORIGINAL);
+    }
+    if !(LOWEST_POSITION..=i32::MAX.into()).contains(&lua.number_argument(2)?) {
+        return Err(Fault::argument(2, "position out of bounds"));
+    }
+    let (position, len) = (lua.integer_argument(2)?, lua.length(table) as i64);
+    if len - position < MAX_MOVED_AT_ONCE {
+        return Ok(ORIGINAL);
+    }
+    let mut is_vacant = true;
+    for index in (position..=len + 1).rev() {
+        if index == position {
+            lua.push_copy(3)
+        } else {
+            lua.push_element(table, (index - 1) as usize)
+        }
+        let is_nil = lua.kind(TOP) == Kind::Nil;
+        if is_vacant && !is_nil {
+            // A new key may have the whole table rebuilt.
+            charge_for_slots(lua)?;
+            lua.afford_entry(lua.context.used() / ENTRY_BYTES)?;
+        }
+        if is_vacant && is_nil {
+            lua.pop(1)
+        } else {
+            lua.set_element(table, index as usize)
+        }
+        is_vacant = is_nil;
+        lua.context.work(1)?;
+    }
+    Ok(0)
+}
+
+/// Some lists take quadratic time, and LuaJIT's own comparisons are out of the hook's sight. So is any function
+/// that is not a script's.
 pub(super) fn sort(lua: &mut Lua<'_>) -> Outcome<i32> {
     lua.table_argument(1)?;
-    if lua.is_given(2) {
+    if lua.is_given(2) && (lua.kind(2) != Kind::Function || lua.is_script_function(2)) {
         return lua.context.check_depth().map(|()| ORIGINAL);
     }
     lua.push_upvalue(1);
     lua.push_copy(1);
-    lua.push_native(is_less);
+    if lua.is_given(2) {
+        lua.push_copy(2);
+        lua.push_closure(1, |lua: &mut Lua<'_>| {
+            lua.push_upvalue(1);
+            call_comparison(lua).map(|()| 1)
+        });
+    } else {
+        lua.push_native(is_less);
+    }
     lua.call(2, Some(0), None)?;
     Ok(0)
 }
@@ -53,12 +106,18 @@ fn is_less(lua: &mut Lua<'_>) -> Outcome<i32> {
             if !lua.push_metatable(1).is_some_and(|metatable| lua.push_field(metatable, "__lt") != Kind::Nil) {
                 return Err(Fault::message(format!("attempt to compare two {} values", kind.name())));
             }
-            lua.push_copy(1);
-            lua.push_copy(2);
-            lua.call(2, Some(1), None)?;
+            call_comparison(lua)?;
         }
     }
     Ok(1)
+}
+
+/// Replaces the function on top with its result for the two arguments. It could be one such as `table.maxn`.
+fn call_comparison(lua: &mut Lua<'_>) -> Outcome {
+    charge_for_slots(lua)?;
+    lua.push_copy(1);
+    lua.push_copy(2);
+    lua.call(2, Some(1), None)
 }
 
 /// LuaJIT's order of string keys changes from run to run, but scripts build keys and digests in such loops. So they

@@ -68,6 +68,44 @@ fn no_library_function_holds_up_a_kill() {
 }
 
 #[test]
+fn a_table_that_is_mostly_holes_does_not_hold_up_a_kill() {
+    let mut host = Host::new();
+    host.patience = 20;
+    let sparse = "local t = {} for i = 1, 130 do t['k' .. i] = 1 end for i = 0, 29 do t[2^i] = 1 end";
+    host.check(&[(&format!("{sparse} return #t"), ":536870912")]);
+    for body in [
+        "table.insert(t, 1, 0)",
+        "table.remove(t, 1)",
+        "table.sort(t, coroutine.running)",
+        "table.foreachi(t, coroutine.running)",
+        "while true do pcall(table.concat, t) pcall(unpack, t) table.maxn(t) end",
+    ] {
+        assert_fails(&mut host, &format!("{sparse} {body}"), "ERR killed script: NAME");
+    }
+}
+
+#[test]
+fn going_over_tables_counts_for_more_the_more_empty_slots_they_could_have() {
+    let mut host = Host::new();
+    host.patience = 20;
+    let tree = "local t = {} for i = 1, 12 do t = {t, t} end";
+    for body in ["cjson.encode(t)", "cmsgpack.pack(t)", "t"] {
+        assert!(!Host { patience: 20, ..Host::new() }.eval(&format!("{tree} return {body}")).starts_with('-'));
+        let large = format!("local long = ('a'):rep(4e6) {tree} return {body}");
+        assert_fails(&mut host, &large, "ERR killed script: NAME");
+    }
+}
+
+#[test]
+fn an_insertion_moves_elements_and_holes_alike() {
+    let body = "local t = {} for i = 1, 64 do t[i] = i end t[5] = nil t[6] = nil table.insert(t, 2, 'new')
+        local shown = {} for i = 1, 8 do shown[i] = t[i] or '-' end
+        table.insert(t, -1, 'low')
+        return table.concat(shown, ',') .. ',' .. t[-1] .. t[2] .. t[66] .. tostring(t[1])";
+    assert!(Host::new().eval(body).contains("1,new,2,3,4,-,-,7,low164nil"));
+}
+
+#[test]
 fn a_script_can_be_killed_before_it_starts_or_dropped_midway() {
     let mut vm = Host::new().vm;
     let (handle, words) = (vm.compile(b"redis.call('words')").unwrap().handle, OwnedArgs::default());

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::fault::{Fault, Outcome};
 use crate::libraries::BYTES_PER_STEP;
+use crate::libraries::charge_for_slots;
 use crate::libraries::members::{Members, Rank};
 use crate::lua::{Cells, Kind, Lua, TOP, Table};
 use crate::number::write_general;
@@ -96,6 +97,7 @@ impl Encoder<'_, '_> {
         if !may_nest(self.lua, self.settings, ENCODE_MAX_DEPTH, self.depth) {
             return Err(Fault::message(format!("Cannot serialise, excessive nesting ({})", self.depth)));
         }
+        charge_for_slots(self.lua)?;
         let len = if self.is_marked_array(table) { Some(self.lua.length(table)) } else { self.array_len(table)? };
         match len {
             Some(len) => self.array(table, len)?,

@@ -5,6 +5,7 @@ use super::{
     UINT_8,
 };
 use crate::fault::{Fault, Outcome};
+use crate::libraries::charge_for_slots;
 use crate::libraries::members::{Members, Rank};
 use crate::lua::{Kind, Lua, TOP, Table};
 use crate::number::truncate;
@@ -55,6 +56,7 @@ impl Packer<'_, '_> {
         if !self.lua.has_room(SLOTS_PER_LEVEL) {
             return Err(Fault::message("stack overflow"));
         }
+        charge_for_slots(self.lua)?;
         self.depth += 1;
         let (entries, is_array) = self.survey(table);
         if is_array {
