@@ -2,7 +2,7 @@
 //!
 //! A cursor is a shard's number above a position in that shard's table.
 
-use resp::{Args, Reply, glob_matches};
+use resp::{Args, GlobMatch, Reply};
 use store::{Db, Entry, Position};
 
 use super::arguments::{integer, is};
@@ -158,6 +158,8 @@ struct Walk {
     /// Names end to end, and where each starts. They are copied out so that matching, however slow, holds no shard.
     unmatched: Vec<u8>,
     starts: Vec<usize>,
+    /// How far the last of them has been matched.
+    glob: GlobMatch,
     found: Reply,
     found_count: usize,
 }
@@ -174,6 +176,7 @@ impl Walk {
             examined: 0,
             unmatched: Vec::new(),
             starts: Vec::new(),
+            glob: GlobMatch::default(),
             found: cx.reply.draft(),
             found_count: 0,
         }
@@ -223,17 +226,19 @@ impl Walk {
         }
     }
 
-    /// Matches one step's worth of the gathered names, reckoning with the pattern's worst case.
+    /// Matches one step's worth of the gathered names. It may stop in the middle of one.
     fn sift(&mut self) {
-        let (Some(pattern), mut work) = (&self.pattern, 0) else { return };
-        while let Some(start) = self.starts.pop_if(|_| work < STEP_WORK) {
+        let (Some(pattern), mut fuel) = (&self.pattern, STEP_WORK) else { return };
+        while let Some(&start) = self.starts.last() {
             let name = &self.unmatched[start..];
-            work += name.len() * pattern.len();
-            if glob_matches(pattern, name, false) {
+            let Some(matches) = self.glob.advance(pattern, name, false, &mut fuel) else { return };
+            if matches {
                 self.found.bulk(name);
                 self.found_count += 1;
             }
             self.unmatched.truncate(start);
+            self.starts.pop();
+            self.glob = GlobMatch::default();
         }
     }
 
@@ -315,6 +320,18 @@ mod tests {
         assert_eq!(rig.call("SET '' v\nPSETEX k 1 v\nKEYS k"), "+OK +OK *1 $1 k");
         rig.advance(2);
         assert_eq!(rig.call("KEYS k\nKEYS **\nKEYS *"), "*0 *0 *1 $0");
+    }
+
+    #[test]
+    fn one_costly_match_takes_many_turns() {
+        let (mut rig, name) = (Rig::new(""), "a".repeat(20_000) + "b");
+        rig.call(&format!("SET {name} v"));
+        let [cheap, costly] = [1, 1000].map(|len| {
+            let mut turns = 0;
+            assert!(rig.call_while(&format!("KEYS *{}b", "a".repeat(len)), |_| turns += 1).ends_with(&name));
+            turns
+        });
+        assert!(costly > cheap + 2, "{cheap} and {costly}");
     }
 
     #[test]

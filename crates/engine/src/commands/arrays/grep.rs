@@ -6,7 +6,7 @@ use std::ops::Range;
 use collections::{Array, View};
 use memchr::memmem::Finder;
 use pages::Arena;
-use resp::{Args, Reply, glob_matches};
+use resp::{Args, GlobMatch, Reply};
 
 use super::reads::{Write, reply_picks, reply_value};
 use super::regex::{self, Regex};
@@ -71,6 +71,7 @@ struct Filter {
     /// The test in hand, and the bytes that it has dealt with.
     current: usize,
     offset: usize,
+    glob: GlobMatch,
     fuel: usize,
     lowered: Vec<u8>,
 }
@@ -81,7 +82,7 @@ impl Filter {
         loop {
             self.fuel = self.fuel.checked_sub(TEST_COST)?;
             let Some(passes) = self.apply(value) else { continue };
-            (self.current, self.offset) = (self.current + 1, 0);
+            (self.current, self.offset, self.glob) = (self.current + 1, 0, GlobMatch::default());
             if passes != self.needs_all || self.current == self.tests.len() {
                 self.current = 0;
                 return Some(passes);
@@ -97,9 +98,7 @@ impl Filter {
                 let is_equal = if ignores_case { value.eq_ignore_ascii_case(wanted) } else { *value == **wanted };
                 (Some(is_equal), value.len().min(wanted.len()))
             }
-            Test::Glob(pattern) => {
-                (Some(glob_matches(pattern, value, ignores_case)), (value.len() + 1).saturating_mul(pattern.len()))
-            }
+            Test::Glob(pattern) => return self.glob.advance(pattern, value, ignores_case, &mut self.fuel),
             Test::Substring(finder) => {
                 // Windows overlap by the needle's length.
                 let stride = STEP_FUEL.max(finder.needle().len());
