@@ -295,7 +295,7 @@ impl<W: Product> Storing<W> {
         }
         let Storing { snapshot, destination, work, tries, is_outdated, has_evicted, .. } = self;
         let outcome = cx.keys.with_keys(snapshot.names().chain([&**destination]), |keys| {
-            let drift = snapshot.drift(keys);
+            let drift = snapshot.drift(keys, destination);
             let may_have_evicted_a_source = *has_evicted && drift.has_gone;
             *is_outdated |= drift.has_changed || drift.has_gone && !may_have_evicted_a_source;
             if *is_outdated && may_have_evicted_a_source {

@@ -15,7 +15,7 @@ use crate::keyspace::Keyspace;
 pub(super) struct Drift {
     /// One that existed no longer does.
     pub has_gone: bool,
-    /// One differs in any other way.
+    /// One differs in any other way, or the destination has gone: a result made of that would bring it back.
     pub has_changed: bool,
 }
 
@@ -96,12 +96,15 @@ impl Snapshot {
         self.versions[self.places[index]].source()
     }
 
-    pub(super) fn drift(&self, keys: &Keyspace) -> Drift {
+    pub(super) fn drift(&self, keys: &Keyspace, destination: &[u8]) -> Drift {
         let mut drift = Drift::default();
         for (name, version) in self.names.iter().zip(&self.versions) {
             match Source::of(keys.find(name)) {
                 now if version.is_still(now) => {}
-                Source::Missing => drift.has_gone = true,
+                Source::Missing => {
+                    drift.has_gone = true;
+                    drift.has_changed |= **name == *destination;
+                }
                 _ => drift.has_changed = true,
             }
         }
