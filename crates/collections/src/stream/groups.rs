@@ -62,6 +62,11 @@ pub struct Consumer<'a> {
 }
 
 impl<'a> Consumer<'a> {
+    /// The least that a consumer with a name of this length adds to the data. Two rows have the name.
+    pub fn footprint(name: usize) -> usize {
+        2 * name
+    }
+
     fn read([name, record]: [&'a [u8]; 2]) -> Consumer<'a> {
         let [number, seen_at, active_at] = decode(record);
         Consumer { name, seen_at, active_at: to_optional(active_at), number }

@@ -26,6 +26,15 @@ pub struct Window {
 
 impl Window {
     pub const GREATEST: Window = Window { seconds: 86_400, size: 10_000 };
+
+    /// Whether the token of an entry is dead at a time.
+    pub fn has_passed(self, id: StreamId, millis: u64) -> bool {
+        self.expiry(id.millis).is_some_and(|time| time < millis)
+    }
+
+    fn expiry(self, millis: u64) -> Option<u64> {
+        Some(millis.saturating_add(u64::from(self.seconds) * 1000)).filter(|&time| time < LATEST_EXPIRY)
+    }
 }
 
 impl Default for Window {
@@ -51,6 +60,14 @@ pub struct Token<'a> {
     pub producer: &'a [u8],
     pub name: &'a [u8],
     pub id: StreamId,
+}
+
+impl Token<'_> {
+    /// The least that a token with names of these lengths adds to the data. Each of its three rows has the producer,
+    /// and two have the token.
+    pub fn footprint(producer: usize, name: usize) -> usize {
+        3 * producer + 2 * name
+    }
 }
 
 type Name = SmallVec<[u8; 128]>;
@@ -116,8 +133,7 @@ impl Draft<'_, Stream> {
         let record = encode([window.seconds.into(), window.size.into(), producers, added, duplicates]);
         stream.tables.put(arena, Table::TRACKING, b"", &record);
         let oldest = stream.tables.oldest(stream.tables.all(Table::AGES)).map(|age| decode::<1>(age)[0]);
-        let expiry = oldest.map(|millis| millis.saturating_add(u64::from(window.seconds) * 1000));
-        match expiry.filter(|&time| time < LATEST_EXPIRY) {
+        match oldest.and_then(|millis| window.expiry(millis)) {
             Some(time) => stream.tables.put(arena, Table::EXPIRY, b"", &encode([time])),
             None => _ = stream.tables.remove(arena, Table::EXPIRY, b"", |_| ()),
         }
@@ -172,8 +188,23 @@ impl Draft<'_, Stream> {
         tables.remove(arena, Table::AGES, &joined(&[&encode([id.millis]), turn]), |_| ());
     }
 
+    fn expire(&mut self, turn: &[u8]) {
+        self.forget(turn);
+        let was_last = self.view().token_count(split(turn).0) == 0;
+        self.track(|tracking| tracking.producers -= u64::from(was_last));
+    }
+
+    /// Remembers a token in place of the dead one of that name, which is likely to be among its producer's oldest.
+    pub fn renew(&mut self, token: Token<'_>) {
+        let tables = self.view().tables();
+        let found = tables.rows(tables.turns_of(token.producer), End::Front).find(|&[_, name]| name == token.name);
+        let turn = Name::from(found.expect("a token has its turn")[0]);
+        self.expire(&turn);
+        self.remember(token);
+    }
+
     /// Forgets up to `most` tokens that are dead at `now`, and returns how many. Whoever replays the log has the ids and
-    /// the window to do the same, so this is not logged.
+    /// the window to do the same, so this is not logged. A token that comes again before then is renewed.
     pub(super) fn expire_tokens(&mut self, now: i64, most: usize) -> usize {
         let mut count = 0;
         while count < most && self.view().tables().token_expiry().is_some_and(|time| time < now) {
@@ -181,9 +212,7 @@ impl Draft<'_, Stream> {
             let mut turn = tables.oldest(tables.all(Table::AGES)).expect("a token is due");
             code::take(&mut turn);
             let turn = Name::from(turn);
-            self.forget(&turn);
-            let was_last = self.view().token_count(split(&turn).0) == 0;
-            self.track(|tracking| tracking.producers -= u64::from(was_last));
+            self.expire(&turn);
             count += 1;
         }
         count

@@ -46,6 +46,8 @@ pub(super) struct Measure {
     usual_bytes: usize,
     /// While an entry has the usual names: how many have come, and their bytes.
     matched: Option<(usize, usize)>,
+    /// The length of the name of the producer whose tokens are coming.
+    producer: usize,
 }
 
 impl Measure {
@@ -60,6 +62,12 @@ impl Measure {
             Item::Element(element) if element.len() <= 20 => element.len().min(1),
             Item::Indexed { value, .. } if value.len() <= 20 => value.len().div_ceil(3),
             Item::EntryField { name, value } => self.growth_by_name(name) + value.len() + 1,
+            Item::Consumer { name, .. } => Consumer::footprint(name.len()),
+            Item::Producer { name, .. } => {
+                self.producer = name.len();
+                0
+            }
+            Item::Token { name, .. } => Token::footprint(self.producer, name.len()),
             item => item.size(),
         };
     }
@@ -101,8 +109,8 @@ impl Builder {
             (Builder::Stream(stream), Item::EntryField { .. }) if stream.missing == 1 => {
                 stream.strings.len() + item.size()
             }
-            // Each of a token's rows repeats its producer.
-            (Builder::Stream(stream), Item::Token { .. }) => 3 * (stream.strings.len() + item.size()),
+            (Builder::Stream(stream), Item::Token { name, .. }) => Token::footprint(stream.strings.len(), name.len()),
+            (_, Item::Consumer { name, .. }) => Consumer::footprint(name.len()),
             _ => item.size(),
         }
     }

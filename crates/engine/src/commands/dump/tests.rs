@@ -276,3 +276,13 @@ fn a_full_cache_makes_room_for_a_short_string_with_a_long_key() {
     assert_eq!(rig.call_with(&[b"RESTORE", &key, b"0", &payload]), "+OK");
     assert_eq!(rig.call_with(&[b"STRLEN", &key]), ":32768");
 }
+
+#[test]
+fn a_producer_counts_towards_a_streams_room_with_each_of_its_tokens() {
+    let mut source = Rig::new("");
+    source.call(&(0..100).map(|n| format!("XADD k IDMP {} {n} * f v\n", "p".repeat(10_000))).collect::<String>());
+    let mut rig = Rig::new("--maxmemory 2mb --maxmemory-policy allkeys-lru");
+    rig.call("SET other value");
+    assert!(restore(&mut rig, bulk(&source.send(0, b"DUMP k\n"))).starts_with("-OOM"));
+    assert_eq!(rig.call("EXISTS other"), ":1");
+}

@@ -132,3 +132,14 @@ fn many_tokens_and_released_entries_survive_a_dump_in_steps() {
     assert!(rig.send(0, b"DUMP twin\n") == reply);
     assert!(rig.call("XREADGROUP GROUP g bob COUNT 1 CLAIM 5 STREAMS twin >").contains(" 3000-0 "));
 }
+
+#[test]
+fn a_replayed_token_takes_the_place_of_one_that_had_expired() {
+    let mut rig = Rig::new("--stream-idmp-duration 1");
+    let [first, soon, late] = [0, 1000, 1001].map(|millis| 1_800_000_000_000_u64 + millis);
+    [1, 2, first, soon, late].iter().for_each(|id| _ = rig.call(&format!("XADD s {id} f v")));
+    let mut record = |id: u64| rig.call(&format!("XIDMPRECORD s p t {id}")) == "+OK";
+    assert_eq!([1, 2, first, soon, late].map(&mut record), [true, true, true, false, true]);
+    assert_eq!(["pids-tracked", "iids-tracked"].map(|name| figure(&mut rig, name)), [1, 1]);
+    assert_eq!(rig.call("XADD s IDMP p t * f v"), format!("$15 {late}-0"));
+}

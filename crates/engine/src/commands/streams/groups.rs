@@ -1,6 +1,7 @@
 //! `XGROUP`: making and removing consumer groups and consumers.
 
-use collections::{Group, Stream, View};
+use collections::{Consumer, Group, Stream, View};
+use pages::MAX_UNSHARED;
 use resp::Args;
 
 use super::idempotence::default_window;
@@ -81,11 +82,29 @@ pub(super) fn working_group<'a>(
 
 /// What a change that enlists a consumer is announced as.
 #[inline(always)]
-pub(super) fn enlisting(keys: &Keyspace, key: &[u8], [group, consumer]: [&[u8]; 2]) -> Events {
+pub(super) fn enlisting(keys: &Keyspace, key: &[u8], reader: [&[u8]; 2]) -> Events {
+    let is_new = keys.is_announcing() && lacks_consumer(keys, key, reader);
+    Events(is_new.then_some(Event::XgroupCreateconsumer), None)
+}
+
+fn lacks_consumer(keys: &Keyspace, key: &[u8], [group, consumer]: [&[u8]; 2]) -> bool {
     let lacks_it =
         |stream: View<'_, Stream>| stream.group(group).is_some_and(|it| stream.consumer(&it, consumer).is_none());
-    let is_new = keys.is_announcing() && keys.find_view(key).is_ok_and(lacks_it);
-    Events(is_new.then_some(Event::XgroupCreateconsumer), None)
+    keys.find_view(key).is_ok_and(lacks_it)
+}
+
+/// Makes sure of room for a consumer in those of some streams that lack it, if that is more than a small write.
+#[inline]
+pub(super) fn reserve_consumer<'k>(
+    keys: &mut Keyspace,
+    streams: impl Iterator<Item = &'k [u8]> + Clone,
+    reader @ [_, name]: [&[u8]; 2],
+) -> Outcome {
+    if streams.clone().count() * name.len() <= MAX_UNSHARED {
+        return Ok(());
+    }
+    let lacking = streams.filter(|key| lacks_consumer(keys, key, reader)).count();
+    keys.reserve_arguments(lacking * Consumer::footprint(name.len()))
 }
 
 #[derive(Default)]
@@ -167,6 +186,7 @@ fn destroy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn createconsumer(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now = now(cx);
+    reserve_consumer(cx.keys, [&args[2]].into_iter(), [&args[3], &args[4]])?;
     let created = cx.keys.change_as::<Stream, _>(Event::XgroupCreateconsumer, &args[2], |stream| {
         let group = named_group(stream.view(), &args)?;
         Ok(stream.view().consumer(&group, &args[4]).is_none().then(|| stream.enlist(&group, &args[4], now)))

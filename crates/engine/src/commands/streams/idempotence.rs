@@ -5,7 +5,7 @@ use config::Settings;
 use resp::Args;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-use super::{existing, ids};
+use super::{existing, ids, now};
 use crate::commands::arguments::{integer, is};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
@@ -88,11 +88,15 @@ pub(super) fn xidmprecord(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if token.name.is_empty() {
         return Err(Error::Said("ERR idempotent ID must be non-empty"));
     }
+    cx.keys.reserve_arguments(Token::footprint(token.producer.len(), token.name.len()))?;
+    // Expiry is not logged. But the time in a replayed id shows what had expired by then, even if this clock is behind.
+    let latest = now(cx).max(token.id.millis);
     cx.keys.change::<Stream, _>(&args[1], |stream| {
         existing(stream.view())?.get(token.id).ok_or(Error::Said("ERR No such message in stream"))?;
         match stream.view().recall(token.producer, token.name) {
             None => stream.remember(token),
             Some(id) if id == token.id => {}
+            Some(id) if stream.view().tracking().window.has_passed(id, latest) => stream.renew(token),
             Some(_) => return Err(Error::Said("ERR IID already exists for this producer with a different stream ID")),
         }
         Ok(())

@@ -111,3 +111,25 @@ fn the_ids_that_a_claim_has_yet_to_send_count_as_part_of_its_reply() {
     let reply = rig.connections[1].reply();
     assert!(reply.memory() >= reply.len() + 30_000 * 16);
 }
+
+#[test]
+fn a_token_or_a_consumer_needs_room_for_every_copy_of_its_names() {
+    for (len, fits) in [(400_000, true), (1_200_000, false)] {
+        let long = &vec![b'n'; len][..];
+        for words in [
+            &[b"XADD", &b"s"[..], b"IDMP", long, b"t", b"*", b"f", b"v"][..],
+            &[b"XADD", b"s", b"IDMPAUTO", long, b"*", b"f", b"v"],
+            &[b"XIDMPRECORD", b"s", b"p", long, b"1"],
+            &[b"XGROUP", b"CREATECONSUMER", b"s", b"g", long],
+            &[b"XREADGROUP", b"GROUP", b"g", long, b"STREAMS", b"s", b">"],
+            &[b"XCLAIM", b"s", b"g", long, b"0", b"1"],
+            &[b"XAUTOCLAIM", b"s", b"g", long, b"0", b"0"],
+        ] {
+            let mut rig = Rig::new("--maxmemory 2mb --maxmemory-policy allkeys-lru");
+            fill(&mut rig, 1);
+            let reply = rig.call_with(words);
+            assert_eq!(!reply.starts_with('-'), fits, "{reply}");
+            assert_eq!(rig.call("EXISTS s"), ":1");
+        }
+    }
+}

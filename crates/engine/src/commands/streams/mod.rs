@@ -129,6 +129,9 @@ fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let fields = (0..words.len() / 2).map(|field| [&words[2 * field], &words[2 * field + 1]]);
     let derived = origin.filter(|origin| origin.token.is_none()).map(|_| token_of(fields.clone())).unwrap_or_default();
     let origin = origin.map(|origin| (origin.producer, origin.token.unwrap_or(&derived)));
+    if let Some((producer, token)) = origin {
+        cx.keys.reserve_arguments(size + Token::footprint(producer.len(), token.len()))?;
+    }
     let window = default_window(&cx.keys.settings);
     let mut events = Events::default();
     let added = cx.keys.change::<Stream, _>(&args[1], |stream| {

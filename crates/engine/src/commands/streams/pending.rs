@@ -3,7 +3,7 @@
 use collections::{Consumer, Draft, End, Group, Pending, Stream, StreamId, View};
 use resp::{Args, Reply, parse_i64};
 
-use super::groups::{enlisting, working_group};
+use super::groups::{enlisting, reserve_consumer, working_group};
 use super::replies::{Backlog, reply_entry_at, reply_id, reply_list};
 use super::search::{SLICE, search};
 use super::{DELETES, READS, UPDATES, command, count, ids, now};
@@ -266,6 +266,7 @@ fn reply_listed(reply: &mut Reply, stream: View<'_, Stream>, ids: Vec<StreamId>,
 fn xclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let now = now(cx);
     cx.keys.admit_overdraft()?;
+    reserve_consumer(cx.keys, [&args[1]].into_iter(), [&args[2], &args[3]])?;
     cx.keys.change_as::<Stream, _>(enlisting(cx.keys, &args[1], [&args[2], &args[3]]), &args[1], |stream| {
         let mut group = working_group(stream.view(), &args[1], &args[2], "")?;
         let mut claim = Claim::new(&args[4], now, "XCLAIM")?;
@@ -296,6 +297,7 @@ fn xautoclaim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
     }
     cx.keys.admit_overdraft()?;
+    reserve_consumer(cx.keys, [&args[1]].into_iter(), [&args[2], &args[3]])?;
     cx.keys.change_as::<Stream, _>(enlisting(cx.keys, &args[1], [&args[2], &args[3]]), &args[1], |stream| {
         let group = working_group(stream.view(), &args[1], &args[2], "")?;
         let mut consumer = stream.enlist(&group, &args[3], now);

@@ -6,7 +6,7 @@ use collections::{Draft, End, Group, Kind, Pending, Stream, StreamId, View};
 use resp::{Args, OwnedArgs, Reply, parse_i64};
 use store::UnixMillis;
 
-use super::groups::{enlisting, working_group};
+use super::groups::{enlisting, reserve_consumer, working_group};
 use super::replies::{Backlog, reply_claimed, reply_each, reply_entries, reply_entry_at};
 use super::{command, count, ids, now};
 use crate::blocking::{Want, timeout_in_millis};
@@ -172,8 +172,9 @@ fn read(cx: &mut Context<'_>, args: Args<'_>, in_group: bool) -> Outcome {
     if cx.session.is_stand_in && !has_news {
         return wait(cx, args, &options);
     }
-    if grows {
+    if let Some(reader) = options.reader.filter(|_| grows) {
         cx.keys.admit_overdraft()?;
+        reserve_consumer(cx.keys, options.streams(args).map(|(key, _)| key), reader)?;
     }
     // With several keys, only the end tells how many have anything.
     let (mut draft, mut served) = (cx.reply.draft(), 0);
