@@ -29,7 +29,7 @@ const POINT_BITS: u32 = 5;
 /// The elements in a block.
 pub(super) const BLOCK: usize = 16;
 /// The longest stored value that a block takes.
-const MAX_IN_BLOCK: usize = 15;
+pub(super) const MAX_IN_BLOCK: usize = 15;
 /// Four bits for the length of each value.
 const TABLE: usize = BLOCK / 2;
 

@@ -13,7 +13,7 @@ use std::ops::Range;
 use either::Either;
 use pages::Arena;
 
-use self::code::{BLOCK, value_of, with_stored};
+use self::code::{BLOCK, MAX_IN_BLOCK, value_of, with_stored};
 pub use self::paged::Array;
 pub use self::ring::Relay;
 use crate::draft::{FormMut, word};
@@ -98,6 +98,10 @@ impl Type for Array {
 impl Array {
     /// The elements in a block.
     pub const BLOCK: usize = BLOCK;
+    /// The longest string that a block takes.
+    pub const MAX_IN_BLOCK: usize = MAX_IN_BLOCK;
+    /// About the most that the data grows when a block comes apart, and its elements get a row each.
+    pub const LOOSENING: usize = BLOCK * 16;
 }
 
 impl<'a> View<'a, Array> {
@@ -130,6 +134,13 @@ impl<'a> View<'a, Array> {
     /// How many blocks it has. The elements that are in none are stored singly.
     pub fn blocks(self) -> usize {
         if let Form::Paged(array) = self.form { array.blocks.len() } else { 0 }
+    }
+
+    /// How many blocks would come apart if they lost these indexes. One that is met again later may count twice.
+    pub fn blocks_cut_by(self, ranges: impl Iterator<Item = Range<u64>>) -> usize {
+        let (Form::Paged(array), mut last) = (self.form, None) else { return 0 };
+        let cut = ranges.flat_map(|range| array.blocks_cut_by(range)).filter(|&key| last.replace(key) != Some(key));
+        cut.take(array.blocks.len()).count()
     }
 
     /// The number of elements with a lesser index.

@@ -229,6 +229,12 @@ impl Array {
         self.loose.remove_range(arena, rank..rank + BLOCK);
     }
 
+    /// The keys of the blocks that lose only some of their elements with these indexes, which must not be none.
+    pub(super) fn blocks_cut_by(&self, indexes: Range<u64>) -> impl Iterator<Item = u64> {
+        let edges = [indexes.start, indexes.end].into_iter().filter(|&edge| slot_of(edge) != 0);
+        edges.map(|edge| edge / SPAN).filter(|&key| self.blocks.seek_key(key).1.is_some())
+    }
+
     /// Takes a block apart, if there is one with this key. Its elements become loose, but for those that are `gone`.
     fn loosen(&mut self, arena: &Arena, key: u64, gone: &Range<u64>) {
         let (spot, Some(found)) = self.blocks.seek_key(key) else { return };

@@ -102,9 +102,9 @@ fn index(word: &[u8]) -> Outcome<u64> {
 
 /// Checks all the words before it gives the first index.
 #[inline(always)]
-fn indexes<'a>(words: impl Iterator<Item = &'a [u8]> + Clone) -> Outcome<impl Iterator<Item = u64>> {
+fn indexes<'a>(words: impl Iterator<Item = &'a [u8]> + Clone) -> Outcome<impl Iterator<Item = u64> + Clone> {
     words.clone().try_for_each(|word| index(word).map(drop))?;
-    Ok(words.flat_map(index))
+    Ok(words.filter_map(|word| index(word).ok()))
 }
 
 /// Some indexes, and the end of them to start from.
@@ -173,7 +173,10 @@ fn armset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if !args.len().is_multiple_of(2) {
         return Err(Error::Arity("armset"));
     }
-    set_all(cx, Event::Armset, &args[1], indexes(args.skip(2).iter().step_by(2))?.zip(args.skip(3).iter().step_by(2)))
+    let elements = indexes(args.skip(2).iter().step_by(2))?.zip(args.skip(3).iter().step_by(2));
+    let long = elements.clone().filter(|(_, value)| value.len() > Array::MAX_IN_BLOCK);
+    afford_cuts(cx, args, long.map(|(index, _)| index..index + 1))?;
+    set_all(cx, Event::Armset, &args[1], elements)
 }
 
 fn arinsert(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -203,17 +206,39 @@ fn arnext(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
+/// A block that loses an element comes apart, and then takes more room than before. So even a deletion is refused if
+/// it would take the data past the overdraft. Each word of a command cuts one block at most.
+#[inline(always)]
+fn afford_cuts(cx: &mut Context<'_>, args: Args<'_>, ranges: impl Iterator<Item = Range<u64>>) -> Outcome {
+    let room = cx.keys.limits.overdraft.saturating_sub(cx.keys.usage().data).max(0) as usize;
+    if args.len() * Array::LOOSENING <= room {
+        return Ok(());
+    }
+    let growth = cx.keys.find_view::<Array>(&args[1])?.blocks_cut_by(ranges) * Array::LOOSENING;
+    if growth <= room {
+        return Ok(());
+    }
+    cx.keys.admit_overdraft()?;
+    cx.keys.reserve_arguments(growth)
+}
+
 /// Empties ranges, and replies with how many elements they had.
 #[inline(always)]
-fn remove_all(cx: &mut Context<'_>, event: Event, key: &[u8], ranges: impl Iterator<Item = Range<u64>>) -> Outcome {
+fn remove_all(
+    cx: &mut Context<'_>,
+    event: Event,
+    args: Args<'_>,
+    ranges: impl Iterator<Item = Range<u64>> + Clone,
+) -> Outcome {
+    afford_cuts(cx, args, ranges.clone())?;
     let removed =
-        cx.keys.change_as::<Array, _>(event, key, |array| Ok(ranges.map(|range| array.remove(range)).sum()))?;
+        cx.keys.change_as::<Array, _>(event, &args[1], |array| Ok(ranges.map(|range| array.remove(range)).sum()))?;
     cx.reply.count(removed);
     Ok(())
 }
 
 fn ardel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    remove_all(cx, Event::Ardel, &args[1], indexes(args.skip(2).iter())?.map(|index| index..index + 1))
+    remove_all(cx, Event::Ardel, args, indexes(args.skip(2).iter())?.map(|index| index..index + 1))
 }
 
 fn ardelrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -224,8 +249,8 @@ fn ardelrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     remove_all(
         cx,
         Event::Ardelrange,
-        &args[1],
-        std::iter::from_fn(|| Some(Span::between(bounds.next()?, bounds.next()?).indexes)),
+        args,
+        std::iter::from_fn(move || Some(Span::between(bounds.next()?, bounds.next()?).indexes)),
     )
 }
 

@@ -73,7 +73,7 @@ fn a_search_stops_and_goes_on_inside_a_long_value() {
     let mut rig = Rig::new("");
     let value = ["x".repeat(40 * 32 * 1024 - 3), "Needle".into(), "y".repeat(100_000)].concat();
     rig.call_with(&[b"ARSET", b"a", b"7", value.as_bytes()]);
-    for test in ["MATCH nEEdle NOCASE", "RE ^x+Needley+$"] {
+    for test in ["MATCH nEEdle NOCASE", "RE ^x+Needley+$", "GLOB *xxNeedle*y"] {
         assert_eq!(interrupted(&mut rig, &format!("ARGREP a - + {test}"), "PING"), "*1 :7");
     }
     assert_eq!(rig.call("ARGREP a - + MATCH needle RE (x|xx)+z"), "*0");
@@ -141,4 +141,32 @@ fn a_payload_that_has_an_index_twice_is_refused() {
         assert_eq!(rig.call_with(&[b"RESTORE", b"a", b"0", &payload]), reply);
     }
     assert_eq!(rig.call("ARGETRANGE a 4 5"), "*2 $3 2.0 $1 a");
+}
+
+#[test]
+fn a_ring_that_is_deleted_while_its_resizing_evicts_does_not_come_back() {
+    let mut rig = counting("--maxmemory 2mb --maxmemory-policy volatile-lru", 50_000);
+    (0..3000).for_each(|key| _ = rig.call(&format!("SET {key} {} EX 1000", "x".repeat(1000))));
+    let (keys, mut is_deleted) = (rig.call("DBSIZE"), false);
+    let reply = rig.call_while("ARRING a 49999 new", |rig| {
+        is_deleted = is_deleted || rig.call("DBSIZE") != keys && rig.call("DEL a") == ":1";
+    });
+    assert!(is_deleted && reply.starts_with("-OOM"), "{reply}");
+    assert_eq!(rig.call("EXISTS a"), ":0");
+}
+
+#[test]
+fn taking_blocks_apart_stops_at_the_overdraft() {
+    const BOUND: usize = 32 << 20;
+    let mut rig = Rig::with("--maxmemory-policy noeviction", BOUND as u64, None);
+    rig.fill("ARINSERT a", 0..480_000, |_| "1".into());
+    for size in [1_000_000, 20_000] {
+        assert!((0..BOUND / size).any(|key| rig.call(&format!("SETRANGE {size}:{key} {size} x")).starts_with("-OOM")));
+    }
+    let cuts = |blocks: std::ops::Range<usize>| blocks.map(|block| format!(" {}", block * 16)).collect::<String>();
+    assert!(rig.call(&format!("ARDEL a{}", cuts(0..9000))).starts_with("-OOM"));
+    assert_eq!(rig.call("ARCOUNT a\nARDEL a 1"), ":480000 :1");
+    assert!((1..2999).any(|ten| rig.call(&format!("ARDEL a{}", cuts(ten * 10..ten * 10 + 10))).starts_with("-OOM")));
+    assert!(rig.call("ARDELRANGE a 479990 479991").starts_with("-OOM"));
+    assert_eq!(rig.call("ARDEL a 2 480001\nARDELRANGE a 479984 490000"), ":1 :16");
 }
