@@ -9,6 +9,7 @@ use config::Settings;
 use slab::Slab;
 use store::UnixMillis;
 
+use crate::context::Step;
 use crate::{Connection, Engine, Executor, Host, Journal, Machine, Peer, Status};
 
 struct TestHost(AtomicI64);
@@ -133,6 +134,13 @@ impl Rig {
             connection.reply().unsent().for_each(|bytes| replies.extend_from_slice(bytes));
             self.executor.sent(connection, replies.len() - before);
             self.executor.review(connection);
+            // Whether serving waiters outlasts a turn depends on the machine, and must not decide a test.
+            if connection.session.serving.is_some() {
+                while self.executor.keys.run_errands(&mut self.executor.meter) == Step::More {}
+                if connection.session.serving.take_if(|serving| serving.strong_count() == 0).is_some() {
+                    connection.wake();
+                }
+            }
         }
         replies
     }

@@ -5,6 +5,7 @@ use resp::Args;
 use crate::command::{Command, KeySpec, Scope, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::keyspace::Watches;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("multi", 1, multi)
@@ -67,6 +68,7 @@ fn watch(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if cx.session.transaction.is_some() {
         return Err(Error::Said("ERR WATCH inside MULTI is not allowed"));
     }
+    cx.reserve_client_memory(args.skip(1).iter().map(Watches::memory_for).sum())?;
     let watches = cx.session.watches.get_or_insert_default();
     args.skip(1).iter().for_each(|key| cx.keys.watch(watches, key));
     cx.reply.ok();
@@ -77,4 +79,15 @@ fn unwatch(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.end_transaction();
     cx.reply.ok();
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Rig;
+
+    #[test]
+    fn watches_that_would_not_fit_the_clients_account_are_refused() {
+        let keys: Vec<_> = (0..9000).map(|key| key.to_string()).collect();
+        assert!(Rig::new("--maxmemory-clients 256kb").call(&format!("WATCH {}", keys.join(" "))).starts_with("-OOM"));
+    }
 }

@@ -32,6 +32,10 @@ impl Watches {
         &self.broken
     }
 
+    pub fn memory_for(name: &[u8]) -> usize {
+        name.len() + size_of::<((Db, Arc<[u8]>), (Arc<[u8]>, Vec<Watcher>), Watcher)>()
+    }
+
     pub fn memory(&self) -> usize {
         self.memory
     }
@@ -71,7 +75,7 @@ impl Keyspace {
         if !watchers.iter().any(|(watched, broken)| *watched == db && Arc::ptr_eq(broken, &watches.broken)) {
             watchers.push((db, watches.broken.clone()));
             watches.keys.push((db, key));
-            watches.memory += name.len() + size_of::<((Db, Arc<[u8]>), (Arc<[u8]>, Vec<Watcher>), Watcher)>();
+            watches.memory += Watches::memory_for(name);
         }
         shard.audience.is_present = true;
     }
