@@ -104,9 +104,11 @@ fn a_crowd_is_served_in_order_and_in_slices_while_the_writer_waits() {
     let mut rig = Rig::new("");
     let waiters: Vec<_> = (0..5000).map(|_| rig.wait("BLPOP q 0")).collect();
     let elements: Vec<_> = (1000..6001).map(|number| number.to_string()).collect();
-    assert_eq!(rig.call(&format!("RPUSH q {}\nLLEN q", elements.join(" "))), ":5001");
+    rig.executor.receive(&mut rig.connections[0], format!("RPUSH q {}\nLLEN q\n", elements.join(" ")).as_bytes());
+    (0..3).for_each(|_| rig.executor.run(&mut rig.connections, &[0]));
+    assert_eq!(rig.connections[0].reply().contiguous(), Some(&b":5001\r\n"[..]));
     while chores(&mut rig).0 == Duration::ZERO {}
-    assert_eq!(rig.call(""), ":1");
+    assert_eq!(rig.call(""), ":5001 :1");
     for (waiter, element) in waiters.into_iter().zip(elements) {
         assert_eq!(rig.answer(waiter), format!("*2 $1 q $4 {element}"));
     }

@@ -14,7 +14,7 @@ fn score(word: &[u8]) -> Option<f64> {
 
 #[inline(always)]
 fn index(word: &[u8]) -> Option<Target<'static>> {
-    resp::parse_i64(word).map(|index| Target::Index(index as u64))
+    str::from_utf8(word).ok()?.parse().ok().map(Target::Index)
 }
 
 impl Aim {
