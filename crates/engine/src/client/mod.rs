@@ -21,7 +21,7 @@ pub use self::registry::Peer;
 pub(crate) use self::registry::{Client, Clients, Gauge, Pause};
 use crate::acl::Identity;
 use crate::blocking::{Ending, Sleeper};
-use crate::command::{Command, Flags};
+use crate::command::Command;
 use crate::context::Job;
 use crate::engine::Engine;
 use crate::keyspace::{Claim, Watches};
@@ -71,12 +71,6 @@ pub(crate) struct Transaction {
     pub large_bytes: usize,
     /// A command could not be queued.
     pub doomed: bool,
-}
-
-impl Transaction {
-    pub fn has(&self, flags: Flags) -> bool {
-        self.queue.iter().any(|(command, _)| command.is(flags))
-    }
 }
 
 /// A command whose job outlasted its turn.

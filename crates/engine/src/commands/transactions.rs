@@ -2,6 +2,8 @@
 
 use resp::Args;
 
+use super::scripts::is_writing_script;
+use crate::client::Pause;
 use crate::command::{Command, KeySpec, Scope, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
@@ -43,6 +45,10 @@ fn multi(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let transaction = cx.session.transaction.take().ok_or(Error::Said("ERR EXEC without MULTI"))?;
+    if cx.keys.pause != Pause::Nothing && transaction.queue.iter().any(|it| is_writing_script(cx, it.0, it.1.args())) {
+        cx.session.transaction = Some(transaction);
+        return Err(Error::HeldBack);
+    }
     let is_broken = cx.session.watches.as_ref().is_some_and(|watches| cx.keys.is_broken(watches));
     cx.end_transaction();
     if transaction.doomed {

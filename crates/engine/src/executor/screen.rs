@@ -85,10 +85,10 @@ impl Context<'_> {
             return Some(Halt::Park);
         }
         let runs_queue = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
-        const WRITES: Flags = Flags::WRITE.union(Flags::MAY_REPLICATE);
-        // A script's handler knows better whether it writes.
-        let is_script = command.scope == Scope::Script && !command.is(Flags::WRITE);
-        let writes = || command.is(WRITES) && !is_script || runs_queue.is_some_and(|queued| queued.has(WRITES));
+        // Whether a script writes is for its handler, or that of `EXEC`, to find out.
+        let is_write = |it: &Command| it.is(Flags::WRITE) || it.is(Flags::MAY_REPLICATE) && it.scope != Scope::Script;
+        let writes =
+            || is_write(command) || runs_queue.is_some_and(|queued| queued.queue.iter().any(|it| is_write(it.0)));
         if self.keys.pause == Pause::All || self.keys.pause == Pause::Writes && writes() {
             return Some(Halt::Park);
         }

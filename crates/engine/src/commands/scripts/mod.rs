@@ -75,6 +75,19 @@ fn called(cx: &Context<'_>, args: Args<'_>) -> &'static Command {
     cx.engine.table.named(&args[0]).expect("it was dispatched")
 }
 
+/// Whether a queued command is a script that may write. One that is not there yet may be by the time of its turn.
+pub(super) fn is_writing_script(cx: &mut Context<'_>, command: &Command, args: Args<'_>) -> bool {
+    if command.scope != Scope::Script || !command.is(Flags::MAY_REPLICATE) {
+        return false;
+    }
+    let flags = cx.with_interpreters(|interpreters, cx| match command.name {
+        "eval" => script::shebang_flags(&args[1]).ok()?,
+        "evalsha" => interpreters.cache(cx).find(&sha(&args[1])?)?.flags,
+        _ => interpreters.libraries(cx).find(&args[1]).map(|function| function.flags),
+    });
+    !flags.is_some_and(|flags| flags.contains(script::Flags::NO_WRITES))
+}
+
 fn key_count(args: Args<'_>, if_no_integer: Error) -> Outcome<usize> {
     match resp::parse_i64(&args[2]).ok_or(if_no_integer)? {
         ..0 => Err(Error::Said("ERR Number of keys can't be negative")),

@@ -152,6 +152,16 @@ fn a_write_pause_holds_back_only_scripts_that_may_write() {
 }
 
 #[test]
+fn a_write_pause_holds_back_only_transactions_whose_scripts_may_write() {
+    let mut rig = Rig::new("");
+    rig.call("CLIENT PAUSE 500 WRITE");
+    assert_eq!(rig.call("MULTI\nEVAL \"#!lua flags=no-writes\\nreturn 2\" 0\nEXEC"), "+OK +QUEUED *1 :2");
+    assert_eq!(rig.call("MULTI\nEVAL 'return 3' 0\nEXEC"), "+OK +QUEUED");
+    rig.advance(500);
+    assert_eq!(rig.call(""), "*1 :3");
+}
+
+#[test]
 fn error_codes_that_scripts_make_up_are_bounded_and_stay_one_field() {
     let mut rig = Rig::new("");
     eval(&mut rig, "return {err = 'A:B#C d'}");
