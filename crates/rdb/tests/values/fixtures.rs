@@ -218,8 +218,19 @@ fn an_entry_released_by_xnack_is_unowned() {
 }
 
 #[test]
-fn the_tokens_of_idempotent_producers_are_passed_over() {
-    assert!(matches!(decode(&hex(IDEMPOTENT_STREAM)).unwrap().1[4..], [Item::Meta(StreamMeta { len: 2, .. })]));
+fn the_tokens_of_idempotent_producers_follow_the_entries() {
+    let items = decode(&hex(IDEMPOTENT_STREAM)).unwrap().1;
+    assert!(matches!(
+        items[4..],
+        [
+            Item::Meta(StreamMeta { len: 2, .. }),
+            Item::Window { .. },
+            Item::Producer { .. },
+            Item::Token { .. },
+            ..,
+            Item::TokenCounts { .. }
+        ]
+    ));
 }
 
 #[test]
