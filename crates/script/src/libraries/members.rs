@@ -23,10 +23,15 @@ impl Rank {
     /// Of the key that lies below its value.
     #[inline]
     pub fn of_key(lua: &Lua<'_>) -> Rank {
-        if lua.kind(-2) != Kind::String {
-            return Rank::Number(lua.number(-2) as i64);
+        Rank::of(lua, -2)
+    }
+
+    #[inline]
+    pub fn of(lua: &Lua<'_>, slot: i32) -> Rank {
+        if lua.kind(slot) != Kind::String {
+            return Rank::Number(lua.number(slot) as i64);
         }
-        let key = lua.bytes(-2);
+        let key = lua.bytes(slot);
         let mix = |hash: u32, &byte: &u8| hash ^ (hash << 5).wrapping_add(hash >> 2).wrapping_add(byte.into());
         Rank::Hash(key.iter().rev().take(HASHED_BYTES).fold(key.len() as u32, mix))
     }

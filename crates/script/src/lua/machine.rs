@@ -104,3 +104,18 @@ impl Drop for Machine {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Machine;
+
+    #[test]
+    fn the_size_of_a_tables_array_is_where_it_is_read() {
+        let mut machine = Machine::new();
+        let mut lua = machine.lua();
+        for (elements, slots) in [(0, 0), (5, 6), (1000, 1001)] {
+            let Ok(table) = lua.push_table(elements, 64) else { panic!("there is no limit") };
+            assert_eq!(lua.array_slots(table), slots);
+        }
+    }
+}

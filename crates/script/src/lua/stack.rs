@@ -270,6 +270,27 @@ impl<'a> Lua<'a> {
         api!(self, lua_objlen(table.0))
     }
 
+    /// The indexes below this lie in the table's array, where no store can have the table rebuilt. The C API does not
+    /// tell, so it is read from LuaJIT's own record. Only the time that an operation takes may depend on it.
+    #[inline]
+    pub fn array_slots(&self, table: Table) -> usize {
+        /// The record starts with six words, of links and flags.
+        const OFFSET: usize = 48;
+        assert!(self.kind(table.0) == Kind::Table);
+        let record = api!(self, lua_topointer(table.0));
+        // SAFETY: the table is live, and its record has 64 bytes, of which these four are an aligned number.
+        unsafe { record.byte_add(OFFSET).cast::<u32>().read() as usize }
+    }
+
+    /// `None` unless the element is a string. The table keeps it alive, and cannot change while this is borrowed.
+    #[inline]
+    pub fn element_bytes(&self, table: Table, index: usize) -> Option<&[u8]> {
+        api!(self, lua_rawgeti_(table.0, index as i32));
+        let bytes = (self.kind(TOP) == Kind::String).then(|| self.bytes(TOP));
+        api!(self, lua_settop(self.top));
+        bytes
+    }
+
     #[inline]
     pub fn push_element(&mut self, table: Table, index: usize) {
         api!(self, 1, lua_rawgeti_(table.0, index as i32));

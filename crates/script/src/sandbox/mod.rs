@@ -4,6 +4,7 @@ mod base;
 pub(crate) mod frozen;
 mod patterns;
 mod random;
+mod sort;
 mod strings;
 mod tables;
 
@@ -97,7 +98,7 @@ fn add_standard_libraries(lua: &mut Lua<'_>, globals: Table) {
     });
     add_library(lua, globals, "table", TABLE, |lua, table| {
         lua.guard(table, "insert", tables::insert);
-        lua.guard(table, "sort", tables::sort);
+        lua.guard(table, "sort", sort::sort);
         lua.define(table, "setn", |_: &mut Lua<'_>| Err(Fault::message("'setn' is obsolete")));
     });
     add_library(lua, globals, "string", STRING, |lua, string| {

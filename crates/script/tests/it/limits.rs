@@ -58,6 +58,8 @@ fn no_library_function_holds_up_a_kill() {
         "long:find('[' .. ('b'):rep(1e6) .. 'a]*b')",
         "long:gmatch('.-.-b')()",
         "long:gsub('()', '')",
+        "long:find('%a+')",
+        "long:find('%d+')",
         "long:gsub('x*', ('%0'):rep(1e5))",
         "local t = {} for i = 1, 100 do t[i] = long end table.sort(t)",
         // Few instructions, but each goes over all of a large value.
@@ -94,6 +96,26 @@ fn going_over_tables_counts_for_more_the_more_empty_slots_they_could_have() {
         let large = format!("local long = ('a'):rep(4e6) {tree} return {body}");
         assert_fails(&mut host, &large, "ERR killed script: NAME");
     }
+}
+
+#[test]
+fn sorting_or_moving_a_plain_list_does_not_hold_up_a_kill() {
+    let mut host = Host::new();
+    host.patience = 20;
+    for (item, work) in
+        [("-i", "table.sort(t)"), ("'a'", "table.sort(t)"), ("i", "for i = 1, 100 do table.insert(t, 1, i) end")]
+    {
+        let list = format!("local t = {{}} for i = 1, 20000 do t[i] = {item} end");
+        host.check(&[(&format!("{list} return #t"), ":20000")]);
+        assert_fails(&mut host, &format!("{list} {work}"), "ERR killed script: NAME");
+    }
+}
+
+#[test]
+fn a_list_is_sorted_even_without_memory_for_a_copy() {
+    let mut host = Host::new();
+    host.vm.set_memory_limit(1 << 20);
+    host.check(&[("local t = {} for i = 1, 60000 do t[i] = -i end table.sort(t) return t[1]", ":-60000")]);
 }
 
 #[test]

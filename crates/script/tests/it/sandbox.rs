@@ -91,12 +91,65 @@ fn lua_5_1_is_understood() {
 }
 
 #[test]
-fn pairs_has_the_same_order_whichever_strings_were_made_first() {
+fn pairs_of_a_small_table_has_the_same_order_whichever_strings_were_made_first() {
     let listing = "local r = {} for k in pairs(t) do r[#r + 1] = k end return table.concat(r)";
-    let orders = ["1, 50", "50, 1, -1"]
+    let orders = ["1, 8", "8, 1, -1"]
         .map(|range| Host::new().eval(&format!("local t = {{}} for i = {range} do t['k' .. i] = i end {listing}")));
-    assert!(orders[0].starts_with("$141 k"));
+    assert!(orders[0].starts_with("$16 k"));
     assert_eq!(orders[0], orders[1]);
+}
+
+#[test]
+fn pairs_visits_each_entry_once_whatever_the_size() {
+    let body = "for size = 0, 40 do
+            local t, sum = {}, 0
+            for i = 1, size do t[i % 3 == 0 and i / 3 or 'k' .. i] = i end
+            for k, v in pairs(t) do sum = sum + v t[k] = nil end
+            if sum ~= size * (size + 1) / 2 or next(t) then return size end
+        end return -1";
+    Host::new().check(&[(body, ":-1")]);
+}
+
+#[test]
+fn a_plain_sort_agrees_with_one_by_a_function() {
+    let mut host = Host::new();
+    for item in ["n", "n / 7 - 50", "'k' .. n", "('x'):rep(n % 200) .. n", "n % 2 * 1e308 * 10"] {
+        let body = format!(
+            "math.randomseed(1) for _, size in ipairs{{0, 1, 2, 3, 100, 4097, 20000}} do
+                local a, b = {{}}, {{}}
+                for i = 1, size do local n = math.random(size) a[i] = {item} b[i] = a[i] end
+                table.sort(a) table.sort(b, function(x, y) return x < y end)
+                for i = 1, size + 1 do if a[i] ~= b[i] then return size end end
+            end return -1"
+        );
+        host.check(&[(&body, ":-1")]);
+    }
+    host.check(&[("local t = {'10', '9', '1'} table.sort(t) return t", "*3 $1 1 $2 10 $1 9")]);
+    for list in ["{1, '2'}", "{'1', 2}"] {
+        assert!(host.eval(&format!("table.sort({list})")).contains("attempt to compare"));
+    }
+}
+
+#[test]
+fn a_search_finds_what_an_anchored_match_at_each_position_does() {
+    let check = "local text, pattern, expected = ARGV[1], ARGV[2], {}
+        for at = 1, #text + 1 do
+            expected = {text:find('^' .. pattern, at)}
+            if expected[1] then break end
+        end
+        return table.concat({text:find(pattern)}, ' ') == table.concat(expected, ' ')";
+    let classes = ["a", ".", "%a", "%A", "%,", "[,]", "[^,]", "[a1]", "[^a1]", "[%d]", "%f[a]a", "%b,1,"];
+    let (mut host, mut random) = (Host::new(), fastrand::Rng::with_seed(1));
+    for _ in 0..2_000 {
+        let mut item = || [random.choice(classes).unwrap(), random.choice(["", "+", "*", "-", "?"]).unwrap()].concat();
+        let (first, second) = (item(), item());
+        let shapes = [format!("({first})"), format!("(){first}"), format!("{first}{second}"), first];
+        let pattern = random.choice(shapes).unwrap();
+        let mut run = || vec![random.choice(*b"ab1,").unwrap(); random.choice([0, 1, 2, 3]).unwrap()];
+        let text = [run(), run(), run()].concat();
+        assert_eq!(host.eval_with(check, &[&text, pattern.as_bytes()], 0), ":1", "{pattern}");
+    }
+    host.check(&[("return {((','):rep(2048) .. ('a'):rep(1025) .. ','):find('[^,]+')}", "*2 :2049 :3073")]);
 }
 
 #[test]

@@ -26,10 +26,14 @@ const fn bit(letter: u8, is_set: bool) -> u32 {
     (is_set as u32) << (letter - b'a')
 }
 
+/// Its fields are laid out plainly, so that a class can be kept in registers.
 #[derive(Clone, Copy)]
+#[repr(u64)]
 pub(super) enum Class<'a> {
     Any,
     Byte(u8),
+    /// Such as `[^,]`, by which text is split.
+    AllBut(u8),
     /// Such as `%d` or `%D`.
     Named {
         bit: u32,
@@ -44,12 +48,13 @@ pub(super) enum Class<'a> {
 
 impl<'a> Class<'a> {
     /// The class that `pattern` starts with, and what follows it.
-    #[inline]
+    #[inline(always)]
     pub fn split(pattern: &'a [u8]) -> Outcome<(Class<'a>, &'a [u8])> {
         match pattern {
             [b'.', rest @ ..] => Ok((Class::Any, rest)),
             [b'%', escaped, rest @ ..] => Ok((Class::escaped(*escaped), rest)),
             [] | [b'%'] => Err(Fault::message("malformed pattern (ends with '%')")),
+            [b'[', b'^', byte, b']', rest @ ..] if *byte != b'%' => Ok((Class::AllBut(*byte), rest)),
             [b'[', b'^', rest @ ..] => Class::split_set(rest, true),
             [b'[', rest @ ..] => Class::split_set(rest, false),
             [byte, rest @ ..] => Ok((Class::Byte(*byte), rest)),
@@ -67,6 +72,7 @@ impl<'a> Class<'a> {
     }
 
     /// A set is never empty, so a bracket that comes first is a member.
+    #[inline(always)]
     fn split_set(text: &'a [u8], is_complement: bool) -> Outcome<(Class<'a>, &'a [u8])> {
         let mut len = 0;
         while let Some(&byte) = text.get(len) {
@@ -78,23 +84,29 @@ impl<'a> Class<'a> {
         Err(Fault::message("malformed pattern (missing ']')"))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(self, byte: u8) -> bool {
         match self {
             Class::Any => true,
             Class::Byte(own) => own == byte,
+            Class::AllBut(other) => other != byte,
             Class::Named { bit, is_complement } => (MEMBERSHIP[usize::from(byte)] & bit != 0) != is_complement,
             Class::Set { members, is_complement } => is_among(members, byte) != is_complement,
         }
     }
 
-    /// How many bytes at the start of `text` are in the class.
-    #[inline]
-    pub fn run_in(self, text: &[u8]) -> usize {
+    /// How many bytes at the start of `text` are in the class, or else how many are outside it.
+    #[inline(always)]
+    pub fn run_in(self, text: &[u8], is_inside: bool) -> usize {
         let end = match self {
-            Class::Any => None,
-            Class::Set { members: &[stop], is_complement: true } if stop != b'%' => memchr::memchr(stop, text),
-            _ => text.iter().position(|&byte| !self.contains(byte)),
+            Class::Any if is_inside => None,
+            Class::Byte(stop) if !is_inside => memchr::memchr(stop, text),
+            Class::AllBut(stop) if is_inside => memchr::memchr(stop, text),
+            Class::AllBut(own) => text.iter().position(|&byte| byte != own),
+            Class::Named { bit, is_complement } => {
+                text.iter().position(|&byte| (MEMBERSHIP[usize::from(byte)] & bit != 0) == (is_complement == is_inside))
+            }
+            _ => text.iter().position(|&byte| self.contains(byte) != is_inside),
         };
         end.unwrap_or(text.len())
     }

@@ -53,11 +53,16 @@ impl<'a> Matcher<'a> {
     /// The first match that starts at `from` or later.
     pub fn search(&mut self, mut from: usize) -> Outcome<Option<Range<usize>>> {
         self.captures = 0;
-        let first = if self.is_anchored { None } else { self.required_byte(self.pattern) };
+        let first = if self.is_anchored { None } else { leading_class(self.pattern) };
         while from <= self.text.len() {
-            if let Some(first) = first {
-                let Some(skipped) = memchr::memchr(first, &self.text[from..]) else { break };
-                from += skipped;
+            if let Some((class, is_all)) = first {
+                from = self.end_of_run(from, class, false)?;
+                if from == self.text.len() {
+                    break;
+                }
+                if is_all {
+                    return Ok(Some(from..self.end_of_run(from + 1, class, true)?));
+                }
             }
             self.captures = 0;
             match self.attempt(from, self.pattern)? {
@@ -139,17 +144,25 @@ impl<'a> Matcher<'a> {
         Ok(end)
     }
 
-    fn longest(&mut self, start: usize, class: Class<'_>, rest: &'a [u8]) -> Outcome<Option<usize>> {
-        let mut end = start;
+    /// Where the bytes end that are all inside the class, or all outside it.
+    #[inline(always)]
+    fn end_of_run(&mut self, mut at: usize, class: Class<'_>, is_inside: bool) -> Outcome<usize> {
         // A set may be long too, so the run is measured a part at a time.
         let part = if class.cost() > BATCH { 1 } else { BATCH };
         loop {
-            let run = class.run_in(&self.text[end..self.text.len().min(end + part)]);
-            self.spend(run * class.cost())?;
-            end += run;
+            let run = class.run_in(&self.text[at..self.text.len().min(at + part)], is_inside);
+            self.spend((run + 1) * class.cost())?;
+            at += run;
             if run < part {
-                break;
+                return Ok(at);
             }
+        }
+    }
+
+    fn longest(&mut self, start: usize, class: Class<'_>, rest: &'a [u8]) -> Outcome<Option<usize>> {
+        let end = self.end_of_run(start, class, true)?;
+        if rest.is_empty() {
+            return Ok(Some(end));
         }
         let next = self.required_byte(rest);
         for at in (start..end + 1).rev() {
@@ -247,6 +260,20 @@ impl<'a> Matcher<'a> {
         };
         self.spend(earlier.len())?;
         Ok(self.text[at..].starts_with(earlier).then_some(at + earlier.len()))
+    }
+}
+
+/// The class that any match of `pattern` starts with, if that is plain to see, and whether the pattern is only a run
+/// of that class.
+#[inline(always)]
+fn leading_class(pattern: &[u8]) -> Option<(Class<'_>, bool)> {
+    let inner = pattern.strip_prefix(b"(").unwrap_or(pattern);
+    if matches!(inner, [] | [b'(' | b')' | b'$', ..] | [b'%', b'b' | b'f' | b'0'..=b'9', ..]) {
+        return None;
+    }
+    match Class::split(inner).ok()? {
+        (_, [b'*' | b'-' | b'?', ..]) => None,
+        (class, rest) => Some((class, rest == b"+" && inner.len() == pattern.len())),
     }
 }
 
