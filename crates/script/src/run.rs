@@ -43,6 +43,8 @@ pub(crate) struct Run {
     pub resting_memory: Cell<usize>,
     /// The state of `math.random`, which goes on from one script to the next.
     pub random: Cell<u64>,
+    /// The address and length of the long list that `table.insert` last added to. It may have changed or gone.
+    pub last_appended: Cell<(usize, usize)>,
     /// Why the script failed, and where.
     pub failure: RefCell<Option<Error>>,
     pub position: RefCell<Option<Position>>,

@@ -17,6 +17,8 @@ const MAX_FROZEN_KEYS: usize = 250;
 const LOWEST_POSITION: f64 = -1e6;
 /// LuaJIT's cannot be interrupted, so it is left no more than this many to move that may need new keys.
 const MAX_MOVED_AT_ONCE: i64 = 16;
+/// The end of a list with fewer slots is found quickly enough.
+const LONG_LIST: usize = 1024;
 /// The bytes of Lua's memory that each entry is taken to need, which keeps a table short of LuaJIT's greatest size.
 const ENTRY_BYTES: usize = 48;
 
@@ -37,8 +39,10 @@ pub(super) fn list(lua: &mut Lua<'_>) -> Outcome<i32> {
 /// A table with a few dozen entries can have a length of a billion.
 pub(super) fn insert(lua: &mut Lua<'_>) -> Outcome<i32> {
     let table = frozen::writable_argument(lua)?;
-    if lua.arguments() != 3 {
-        return Ok(ORIGINAL);
+    match lua.arguments() {
+        2 => return Ok(append(lua, table)),
+        3 => {}
+        _ => return Ok(ORIGINAL),
     }
     if !(LOWEST_POSITION..=i32::MAX.into()).contains(&lua.number_argument(2)?) {
         return Err(Fault::argument(2, "position out of bounds"));
@@ -73,6 +77,31 @@ pub(super) fn insert(lua: &mut Lua<'_>) -> Outcome<i32> {
         lua.context.work(1)?;
     }
     Ok(0)
+}
+
+/// The search for the end of a long list costs more than all the rest, so it is first sought where it last was.
+#[inline]
+fn append(lua: &mut Lua<'_>, table: Table) -> i32 {
+    let slots = lua.array_slots(table);
+    if slots < LONG_LIST {
+        return ORIGINAL;
+    }
+    let (address, (last_address, last_len)) = (lua.address(1), lua.context.run.last_appended.get());
+    let mut has = |index| {
+        lua.push_element(table, index);
+        lua.kind(TOP) != Kind::Nil
+    };
+    let is_as_left = address == last_address && has(last_len) && !has(last_len + 1);
+    let index = 1 + if is_as_left { last_len } else { lua.length(table) };
+    lua.pop_to(2);
+    // Only LuaJIT's own may grow the table, since only it can be refused memory.
+    if index >= slots {
+        return ORIGINAL;
+    }
+    lua.push_copy(2);
+    lua.set_element(table, index);
+    lua.context.run.last_appended.set((address, index));
+    0
 }
 
 /// LuaJIT's order of string keys changes from run to run, but scripts build keys and digests in such loops. So small

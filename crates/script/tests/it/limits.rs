@@ -101,13 +101,11 @@ fn going_over_tables_counts_for_more_the_more_empty_slots_they_could_have() {
 #[test]
 fn sorting_or_moving_a_plain_list_does_not_hold_up_a_kill() {
     let mut host = Host::new();
-    host.patience = 20;
-    for (item, work) in
-        [("-i", "table.sort(t)"), ("'a'", "table.sort(t)"), ("i", "for i = 1, 100 do table.insert(t, 1, i) end")]
-    {
+    host.patience = 200;
+    for (item, work) in [("-i", "table.sort(t)"), ("'a'", "table.sort(t)"), ("i", "table.insert(t, 1, i)")] {
         let list = format!("local t = {{}} for i = 1, 20000 do t[i] = {item} end");
         host.check(&[(&format!("{list} return #t"), ":20000")]);
-        assert_fails(&mut host, &format!("{list} {work}"), "ERR killed script: NAME");
+        assert_fails(&mut host, &format!("{list} for i = 1, 500 do {work} end"), "ERR killed script: NAME");
     }
 }
 

@@ -111,6 +111,18 @@ fn pairs_visits_each_entry_once_whatever_the_size() {
 }
 
 #[test]
+fn an_insertion_finds_the_end_of_a_long_list_that_has_changed() {
+    let body = "math.randomseed(1) local t, len = {}, 0
+        for i = 1, 20000 do
+            local choice = math.random(5)
+            if choice == 1 and len > 0 then t[len] = nil len = len - 1
+            elseif choice == 2 then len = len + 1 t[len] = i
+            else len = len + 1 table.insert(t, i) if t[len] ~= i or #t ~= len then return i end end
+        end return -1";
+    Host::new().check(&[(body, ":-1")]);
+}
+
+#[test]
 fn a_plain_sort_agrees_with_one_by_a_function() {
     let mut host = Host::new();
     for item in ["n", "n / 7 - 50", "'k' .. n", "('x'):rep(n % 200) .. n", "n % 2 * 1e308 * 10"] {

@@ -26,14 +26,14 @@ const fn bit(letter: u8, is_set: bool) -> u32 {
     (is_set as u32) << (letter - b'a')
 }
 
-/// Its fields are laid out plainly, so that a class can be kept in registers.
+/// It is laid out in whole words, since copying one that was just written a byte at a time stalls the processor.
 #[derive(Clone, Copy)]
 #[repr(u64)]
 pub(super) enum Class<'a> {
     Any,
-    Byte(u8),
+    Byte(&'a u8),
     /// Such as `[^,]`, by which text is split.
-    AllBut(u8),
+    AllBut(&'a u8),
     /// Such as `%d` or `%D`.
     Named {
         bit: u32,
@@ -52,20 +52,20 @@ impl<'a> Class<'a> {
     pub fn split(pattern: &'a [u8]) -> Outcome<(Class<'a>, &'a [u8])> {
         match pattern {
             [b'.', rest @ ..] => Ok((Class::Any, rest)),
-            [b'%', escaped, rest @ ..] => Ok((Class::escaped(*escaped), rest)),
+            [b'%', escaped, rest @ ..] => Ok((Class::escaped(escaped), rest)),
             [] | [b'%'] => Err(Fault::message("malformed pattern (ends with '%')")),
-            [b'[', b'^', byte, b']', rest @ ..] if *byte != b'%' => Ok((Class::AllBut(*byte), rest)),
+            [b'[', b'^', byte, b']', rest @ ..] if *byte != b'%' => Ok((Class::AllBut(byte), rest)),
             [b'[', b'^', rest @ ..] => Class::split_set(rest, true),
             [b'[', rest @ ..] => Class::split_set(rest, false),
-            [byte, rest @ ..] => Ok((Class::Byte(*byte), rest)),
+            [byte, rest @ ..] => Ok((Class::Byte(byte), rest)),
         }
     }
 
     #[inline]
-    fn escaped(byte: u8) -> Class<'a> {
+    fn escaped(byte: &'a u8) -> Class<'a> {
         match byte.to_ascii_lowercase() {
             letter @ (b'a' | b'c' | b'd' | b'l' | b'p' | b's' | b'u' | b'w' | b'x' | b'z') => {
-                Class::Named { bit: bit(letter, true), is_complement: byte != letter }
+                Class::Named { bit: bit(letter, true), is_complement: *byte != letter }
             }
             _ => Class::Byte(byte),
         }
@@ -88,8 +88,8 @@ impl<'a> Class<'a> {
     pub fn contains(self, byte: u8) -> bool {
         match self {
             Class::Any => true,
-            Class::Byte(own) => own == byte,
-            Class::AllBut(other) => other != byte,
+            Class::Byte(own) => *own == byte,
+            Class::AllBut(other) => *other != byte,
             Class::Named { bit, is_complement } => (MEMBERSHIP[usize::from(byte)] & bit != 0) != is_complement,
             Class::Set { members, is_complement } => is_among(members, byte) != is_complement,
         }
@@ -100,9 +100,9 @@ impl<'a> Class<'a> {
     pub fn run_in(self, text: &[u8], is_inside: bool) -> usize {
         let end = match self {
             Class::Any if is_inside => None,
-            Class::Byte(stop) if !is_inside => memchr::memchr(stop, text),
-            Class::AllBut(stop) if is_inside => memchr::memchr(stop, text),
-            Class::AllBut(own) => text.iter().position(|&byte| byte != own),
+            Class::Byte(stop) if !is_inside => memchr::memchr(*stop, text),
+            Class::AllBut(stop) if is_inside => memchr::memchr(*stop, text),
+            Class::AllBut(own) => text.iter().position(|byte| byte != own),
             Class::Named { bit, is_complement } => {
                 text.iter().position(|&byte| (MEMBERSHIP[usize::from(byte)] & bit != 0) == (is_complement == is_inside))
             }
@@ -123,7 +123,7 @@ fn is_among(mut members: &[u8], byte: u8) -> bool {
         let is_found;
         (is_found, members) = match members {
             [] => return false,
-            [b'%', escaped, rest @ ..] => (Class::escaped(*escaped).contains(byte), rest),
+            [b'%', escaped, rest @ ..] => (Class::escaped(escaped).contains(byte), rest),
             // A range has ended in the first of two percent signs, so in Redis the other escapes the bracket.
             [b'%'] => return byte == b']',
             [low, b'-', high, rest @ ..] => ((*low..=*high).contains(&byte), rest),
