@@ -16,11 +16,14 @@ use crate::clock::Clock;
 use crate::command::{TABLE, Table};
 use crate::error::Outcome;
 use crate::keyspace::{Journal, Shard};
+use crate::loading::Loading;
 use crate::locks::Apart;
 use crate::memory::Accounts;
 use crate::monitor::Monitors;
 use crate::pubsub::PubSub;
+use crate::saving::Saving;
 use crate::scripting::Scripts;
+use crate::snapshot::Snapshots;
 use crate::stats::{Counter, Stats};
 use crate::tracking::Tracking;
 
@@ -83,6 +86,9 @@ pub struct Engine {
     pub(crate) monitors: Monitors,
     pub(crate) tracking: Tracking,
     pub(crate) scripts: Scripts,
+    pub(crate) snapshots: Snapshots,
+    pub(crate) saving: Saving,
+    pub(crate) loading: Loading,
     pub(crate) stats: Stats,
     pub(crate) journal: Option<Box<dyn Journal>>,
     /// The number of the next commit to the journal.
@@ -127,6 +133,9 @@ impl Engine {
             monitors: Monitors::default(),
             tracking: Tracking::default(),
             scripts: Scripts::default(),
+            snapshots: Snapshots::default(),
+            saving: Saving::new(started),
+            loading: Loading::default(),
             stats: Stats::new(settings.threads, started),
             journal,
             commits: Apart::default(),

@@ -4,6 +4,7 @@
 //! that have input.
 
 #![forbid(unsafe_code)]
+#![allow(dead_code, unused_imports)]
 
 mod acl;
 mod blocking;
@@ -17,12 +18,15 @@ mod error;
 mod events;
 mod executor;
 mod keyspace;
+mod loading;
 mod locks;
 mod memory;
 mod monitor;
 mod post;
 mod pubsub;
+mod saving;
 mod scripting;
+mod snapshot;
 mod stats;
 #[cfg(test)]
 mod testing;

@@ -41,6 +41,7 @@ mod listpack;
 mod lzf;
 mod payload;
 mod types;
+mod writer;
 
 pub use decode::Decoder;
 pub use encode::{Encoder, Shape, StreamFormat};
@@ -48,6 +49,7 @@ pub use error::PayloadError;
 pub use item::{Item, Kind, StreamId, StreamMeta};
 pub use libraries::{dump_libraries, restore_libraries};
 pub use payload::{Verifier, dump_string};
+pub use writer::*;
 
 /// About the most bytes that one call copies, compresses or decompresses.
 const STEP_BYTES: usize = 32 * 1024;

@@ -20,6 +20,8 @@ pub(crate) struct Entries {
     pub long_lease_bytes: i64,
     /// The memory of entries with a deadline. A large value counts for each that holds it.
     pub volatile_bytes: usize,
+    /// [`entry::EPOCH`] or zero, as in entries that are new or have been saved.
+    pub epoch: u8,
 }
 
 impl Entries {
@@ -31,6 +33,7 @@ impl Entries {
             brief_lease_bytes: 0,
             long_lease_bytes: 0,
             volatile_bytes: 0,
+            epoch: 0,
         }
     }
 
@@ -44,6 +47,17 @@ impl Entries {
         let block = self.heap.block_mut(handle);
         entry::set_stamp(block, change(entry::stamp(block)));
         Entry { block, outside: &self.outside }
+    }
+
+    #[inline(always)]
+    pub fn is_unsaved(&self, entry: Entry<'_>) -> bool {
+        entry.block[0] & entry::EPOCH != self.epoch
+    }
+
+    #[inline(always)]
+    pub fn mark_saved(&mut self, handle: Handle) {
+        let flags = &mut self.heap.block_mut(handle)[0];
+        *flags = *flags & !entry::EPOCH | self.epoch;
     }
 
     /// Writes an entry in place of `old`, which has the same key, and in the same block if the size is the same.
@@ -111,7 +125,7 @@ impl Entries {
             None => (self.heap.allocate(layout.size()), false),
         };
         let block = self.heap.block_mut(handle);
-        header.write(layout, block);
+        header.write(layout, self.epoch, block);
         if !has_key {
             block[layout.key..layout.value].copy_from_slice(key);
         }
@@ -207,13 +221,13 @@ impl Entries {
     fn reshape(&mut self, old: Handle, header: Header) -> Handle {
         let (was, layout) = (Layout::read(self.heap.block(old)), header.layout());
         if (was.key, was.end) == (layout.key, layout.end) {
-            header.write(layout, self.heap.block_mut(old));
+            header.write(layout, self.epoch, self.heap.block_mut(old));
             return old;
         }
         let (new, kept) = (self.heap.allocate(layout.size()), (was.end - was.key).min(layout.end - layout.key));
         self.heap.copy((old, was.key), (new, layout.key), kept);
         let block = self.heap.block_mut(new);
-        header.write(layout, block);
+        header.write(layout, self.epoch, block);
         block[layout.key + kept..layout.end].fill(0);
         self.heap.free(old, was.size());
         new

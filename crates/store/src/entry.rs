@@ -21,6 +21,8 @@ const VOLATILE: u8 = 0x10;
 const LEASE: u8 = 0x08;
 const LONG_LEASE: u8 = 0x04;
 const EDITED: u8 = 0x02;
+/// While a snapshot is being taken, this differs from the shard's in an entry that is still to be saved.
+pub(crate) const EPOCH: u8 = 0x01;
 
 /// Zero for a string, and otherwise one more than the number of the kind.
 const KIND: u8 = 0x07;
@@ -157,7 +159,7 @@ impl Header {
 
     /// Writes all that comes before the key, in this header's `layout`. The heap's flag is left as it is.
     #[inline(always)]
-    pub fn write(&self, layout: Layout, block: &mut [u8]) {
+    pub fn write(&self, layout: Layout, epoch: u8, block: &mut [u8]) {
         let head: &mut [u8; MIN_SIZE] = block.first_chunk_mut().expect("an entry is padded");
         let lease = match self.lifetime.lease {
             Lease::None => 0,
@@ -165,7 +167,7 @@ impl Header {
             Lease::Long => LEASE | LONG_LEASE,
         };
         let kept = head[0] & AFTER_HOLE | layout.form & LONG;
-        head[0] = kept | lease | bit(self.lifetime.deadline.is_some(), VOLATILE) | bit(self.edited, EDITED);
+        head[0] = kept | epoch | lease | bit(self.lifetime.deadline.is_some(), VOLATILE) | bit(self.edited, EDITED);
         head[1..3].copy_from_slice(&self.stamp.0.to_le_bytes());
         let at = if layout.form & LONG == 0 {
             (head[3], head[4]) = (self.key_len as u8, self.value_len as u8);

@@ -18,6 +18,6 @@ mod value;
 pub use entry::{Lease, Lifetime};
 pub use key::{Db, Hash, Hasher, Key, MAX_SHARDS, Position};
 pub use recency::{Recency, Stamp, TickLog};
-pub use shard::{Census, Guess, Place, Relocation, Sample, Shard, Usage, Walk};
+pub use shard::{Census, Guess, Place, Relocation, Sample, Shard, Sink, Usage, Walk};
 pub use time::UnixMillis;
 pub use value::{Entry, Record, Value};

@@ -62,6 +62,8 @@ pub(crate) struct Table {
     segment_bytes: usize,
     /// Where sampling for eviction goes on.
     pub hand: Position,
+    /// While some of its keys are still to be saved: its database at the snapshot's instant, and where saving goes on.
+    pub saving: Option<(Db, Position)>,
 }
 
 impl Table {
@@ -77,6 +79,7 @@ impl Table {
             due: UnixMillis::NEVER,
             census: Census::default(),
             hand: Position(0),
+            saving: None,
         }
     }
 
@@ -161,7 +164,7 @@ impl Table {
         self.shrink(number, entries, hasher);
     }
 
-    /// Removes the dead keys of one segment that fell due before `cutoff`, showing each to `dying` first. Shows
+    /// Removes the dead keys of one segment that fell due before `cutoff`, showing each to `dying` first, with whether it is unsaved. Shows
     /// the collections that are due to `tending`.
     pub fn expire(
         &mut self,
@@ -169,7 +172,7 @@ impl Table {
         now: UnixMillis,
         entries: &mut Entries,
         hasher: &Hasher,
-        mut dying: impl FnMut(Entry<'_>),
+        mut dying: impl FnMut(Entry<'_>, bool),
         tending: impl FnMut(Entry<'_>),
     ) {
         if let Some(number) = self.dues.iter().position(|&due| due < cutoff) {
@@ -177,7 +180,7 @@ impl Table {
             self.segment_bytes -= segment.memory();
             self.dues[number] = segment.sweep(now, entries, tending, |segment, entries, spot, handle| {
                 let hash = hasher.key(entries.get(handle).key()).hash;
-                dying(entries.get(handle));
+                dying(entries.get(handle), entries.is_unsaved(entries.get(handle)));
                 unlink(segment, &mut self.census, entries, spot, handle, hash);
             });
             self.segment_bytes += segment.memory();

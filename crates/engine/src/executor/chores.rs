@@ -63,9 +63,11 @@ impl Chores {
 impl Executor {
     /// Does a slice of whatever background work there is, after [`Self::run`]. Returns how long the worker may sleep.
     pub fn do_chores(&mut self) -> Duration {
-        let now = self.keys.now;
+        let (now, until_saving) = (self.keys.now, self.tend_saving());
         if now >= self.chores.next_beat
             || self.engine.pool.garbage() > 0
+            || self.engine.snapshots.is_underway()
+            || self.engine.loading.is_underway()
             || self.keys.is_over_limit() && !self.chores.stuck_over_limit
         {
             self.take_beat();
@@ -83,7 +85,7 @@ impl Executor {
                 Duration::from_millis(self.chores.next_beat.since(now).clamp(1, most) as u64)
             }
         };
-        sleep.min(self.ring_timers())
+        sleep.min(until_saving).min(self.ring_timers())
     }
 
     fn take_beat(&mut self) {
@@ -137,15 +139,19 @@ impl Executor {
 
     /// One step of the most pressing kind of work that is not blocked.
     fn step(&mut self) -> Step {
-        const CHORES: [fn(&mut Executor) -> Step; 7] = [
+        const CHORES: [fn(&mut Executor) -> Step; 8] = [
             Executor::sweep,
             |executor| if executor.keys.pause == Pause::Nothing { executor.keys.shed_excess() } else { Step::Done },
             |executor| executor.keys.review_leases(),
             |executor| if executor.keys.forget_watches() { Step::Done } else { Step::Blocked },
             |executor| executor.keys.tend_readers(),
+            |executor| executor.keys.feed_snapshot(),
             Executor::age,
             Executor::compact,
         ];
+        if self.engine.loading.is_underway() {
+            return self.load_some();
+        }
         let mut result = Step::Done;
         for chore in CHORES {
             match chore(self) {

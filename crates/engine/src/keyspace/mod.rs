@@ -9,11 +9,13 @@ mod collections;
 mod editing;
 mod effect;
 mod eviction;
+mod loading;
 mod lookahead;
 mod room;
 mod scripted;
 mod shard;
 mod slot;
+mod snapshots;
 #[cfg(test)]
 mod tests;
 mod upkeep;
@@ -144,7 +146,10 @@ impl Keyspace {
     }
 
     pub fn refresh_settings(&mut self) {
-        self.pause = self.engine.clients.paused(self.now);
+        self.pause = match self.engine.clients.paused(self.now) {
+            Pause::Nothing if self.engine.snapshots.holds_writers_back() => Pause::Writes,
+            pause => pause,
+        };
         let version = self.engine.settings_version();
         if version != self.settings_version {
             (self.settings_version, self.settings) = (version, self.engine.settings());

@@ -22,10 +22,16 @@ impl Keyspace {
         }
         for (number, _) in engine.dues(self.hand).filter(|&(_, due)| due < cutoff) {
             let sweep = |keys: &mut Keyspace| {
-                let due = keys.held.get_mut(number).reclaim(cutoff, keys.now, &mut keys.books);
+                let shard = keys.held.get_mut(number);
+                // Flushed keys are saved as they are freed.
+                if shard.store.has_garbage() && shard.store.is_sink_full() {
+                    return false;
+                }
+                let due = shard.reclaim(cutoff, keys.now, &mut keys.books);
                 keys.tend_all(due);
+                true
             };
-            if self.holding(number, sweep).is_some() {
+            if self.holding(number, sweep) == Some(true) {
                 // Moving on at once gives other workers their turn at this shard.
                 self.hand = (number + 1) % self.shard_count();
                 return Step::More;

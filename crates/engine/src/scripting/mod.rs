@@ -135,6 +135,12 @@ impl Scripts {
         self.memory_is_full.store(is_full, Relaxed);
     }
 
+    /// For the keeper of the token.
+    pub fn library_sources(&self) -> Vec<Vec<u8>> {
+        let interpreters = self.interpreters.0.lock();
+        interpreters.libraries.iter().flat_map(Libraries::all).map(|(_, library)| library.code.clone()).collect()
+    }
+
     pub fn memory_is_full(&self) -> bool {
         self.memory_is_full.load(Relaxed)
     }

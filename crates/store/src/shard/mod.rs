@@ -2,6 +2,7 @@
 
 mod guess;
 mod sampling;
+mod saving;
 #[cfg(test)]
 mod tests;
 mod upkeep;
@@ -13,6 +14,7 @@ use collections::{Kind, Paged};
 pub use self::guess::Guess;
 use self::guess::Insertions;
 pub use self::sampling::Sample;
+pub use self::saving::Sink;
 use self::upkeep::Garbage;
 pub use self::upkeep::{Relocation, Walk};
 use crate::entries::Entries;
@@ -57,6 +59,8 @@ pub struct Shard {
     due: UnixMillis,
     garbage: Vec<Garbage>,
     insertions: Insertions,
+    /// Present while a snapshot is being taken.
+    sink: Option<Box<dyn Sink>>,
 }
 
 impl Shard {
@@ -76,6 +80,7 @@ impl Shard {
             due: UnixMillis::NEVER,
             garbage: Vec::new(),
             insertions: Insertions::default(),
+            sink: None,
         }
     }
 
@@ -180,18 +185,21 @@ impl Shard {
         value: &[u8],
         restamp: impl FnOnce(Stamp) -> Stamp,
     ) -> bool {
+        self.preserve(place);
         entry::overwrite(self.entries.heap.block_mut(place.handle), kind, value, restamp)
     }
 
     /// Gives the `key` that is at `place` a new record.
     #[inline(always)]
     pub fn replace(&mut self, place: Place, key: &[u8], record: &Record<'_>) -> Place {
+        self.preserve(place);
         let old = self.entry(place).lifetime();
         let handle = self.entries.put(Some(place.handle), key, record);
         self.rewritten(place, handle, old, record.lifetime)
     }
 
     pub fn set_lifetime(&mut self, place: Place, lifetime: Lifetime) -> Place {
+        self.preserve(place);
         let old = self.entry(place).lifetime();
         let handle = self.entries.set_lifetime(place.handle, lifetime);
         self.rewritten(place, handle, old, lifetime)
@@ -200,6 +208,7 @@ impl Shard {
     /// The key must hold a paged collection.
     #[inline(always)]
     pub fn change_paged<T>(&mut self, place: Place, change: impl FnOnce(&mut Paged) -> T) -> T {
+        self.preserve(place);
         self.entries.change_paged(place.handle, change)
     }
 
@@ -212,6 +221,7 @@ impl Shard {
 
     /// The string for changing in place, padded with zeros to `len` bytes if it is shorter.
     pub fn edit(&mut self, place: Place, len: usize) -> (Place, &mut [u8]) {
+        self.preserve(place);
         let handle = self.entries.prepare_edit(place.handle, len);
         self.tables[usize::from(place.table)].set_handle(place.slot, handle);
         (Place { handle, ..place }, self.entries.value_mut(handle))
@@ -230,6 +240,7 @@ impl Shard {
 
     #[inline]
     pub fn remove(&mut self, place: Place, hash: Hash) {
+        self.preserve(place);
         self.change(place.table.into(), |table, entries, hasher| {
             table.remove(place.slot, place.handle, hash, entries, hasher);
         });

@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::saving::save_once;
 use super::{Place, Shard};
 use crate::entries::Entries;
 use crate::entry::{Lease, Lifetime};
@@ -60,10 +61,18 @@ impl Shard {
         mut tending: impl FnMut(Db, Entry<'_>),
     ) {
         if let Some(number) = self.tables.iter().position(|table| table.due < cutoff) {
+            let mut sink = self.sink.take();
             self.change(number, |table, entries, hasher| {
-                let db = table.db;
-                table.expire(cutoff, now, entries, hasher, |entry| dying(db, entry), |entry| tending(db, entry));
+                let (db, saving) = (table.db, table.saving);
+                let dying = |entry: Entry<'_>, is_unsaved| {
+                    if let (Some(sink), Some((saved_as, _)), true) = (&mut sink, saving, is_unsaved) {
+                        sink.save(saved_as, entry);
+                    }
+                    dying(db, entry);
+                };
+                table.expire(cutoff, now, entries, hasher, dying, |entry| tending(db, entry));
             });
+            self.sink = sink;
         }
         self.recount_due();
     }
@@ -76,7 +85,11 @@ impl Shard {
     pub fn flush(&mut self, db: Option<Db>) {
         let version = self.entries.heap.version + 1;
         let alone = self.databases().all(|(other, _)| db.is_none_or(|db| db == other));
-        if alone && !self.tables.is_empty() {
+        if self.sink.is_some() {
+            // The entries are saved one by one as they are freed.
+            let flushed = self.tables.extract_if(.., |table| db.is_none_or(|db| db == table.db));
+            self.garbage.extend(flushed.map(Garbage::Entries));
+        } else if alone && !self.tables.is_empty() {
             let empty = Entries::new(self.entries.heap.pool().clone());
             let old = mem::replace(&mut self.entries, empty);
             self.entries.outside_bytes = old.outside_bytes;
@@ -122,7 +135,10 @@ impl Shard {
                     table.census.keys -= usize::from(segment.len);
                     if owns_entries {
                         let handles: Vec<_> = segment.handles(&self.entries).collect();
-                        handles.into_iter().for_each(|(_, handle)| self.entries.remove(handle));
+                        for (_, handle) in handles {
+                            save_once(&mut self.sink, table, &mut self.entries, handle);
+                            self.entries.remove(handle);
+                        }
                     }
                 }
                 let more = !table.segments.is_empty();
@@ -147,6 +163,9 @@ impl Shard {
     pub fn compact(&mut self, least: usize) -> bool {
         // The entries of a flushed table could not be moved, as no bucket that is searched refers to them.
         if self.has_garbage() {
+            if self.is_sink_full() {
+                return false;
+            }
             self.collect();
             return true;
         }

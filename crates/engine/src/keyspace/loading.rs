@@ -1,0 +1,1 @@
+//! Putting in the keys of a file.
