@@ -21,6 +21,15 @@ pub(crate) enum Error {
     NoAuth,
     #[error("OOM command not allowed when used memory > 'maxmemory'.")]
     OutOfMemory,
+    #[error("LOADING Redis is loading the dataset in memory")]
+    Loading,
+    #[error(
+        "MISCONF Redis is configured to save RDB snapshots, but it's currently unable to persist to disk. Commands that \
+         may modify the data set are disabled, because this instance is configured to report errors during writes if RDB \
+         snapshotting fails (stop-writes-on-bgsave-error option). Please check the Redis logs for details about the RDB \
+         error."
+    )]
+    CannotSave,
     /// Never sent: the executor makes this much room and runs the command again.
     #[error("OOM {0} more bytes are needed")]
     NeedsRoom(usize),

@@ -36,6 +36,7 @@ pub use client::{Connection, Peer, Status};
 pub use engine::{Engine, Host, Machine};
 pub use executor::Executor;
 pub use keyspace::{Cause, Effect, Journal};
+pub use loading::LoadError;
 
 pub use store::UnixMillis;
 

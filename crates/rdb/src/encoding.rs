@@ -133,7 +133,7 @@ pub(crate) enum Stored {
     Compressed { packed: Range<usize>, len: u64 },
 }
 
-/// Reads untrusted bytes.
+/// Reads untrusted bytes. If they run out, `at` is left where they would have had to reach.
 pub(crate) struct Reader<'a> {
     pub(crate) bytes: &'a [u8],
     pub(crate) at: usize,
@@ -145,17 +145,16 @@ impl Reader<'_> {
     }
 
     pub(crate) fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let array = self.bytes.get(self.at..).and_then(<[u8]>::first_chunk).ok_or(PayloadError::BadFormat)?;
+        let array = self.bytes.get(self.at..).and_then(<[u8]>::first_chunk);
         self.at += N;
-        Ok(*array)
+        array.copied().ok_or(PayloadError::BadFormat)
     }
 
     /// Passes over `len` bytes, and tells where they lie.
     pub(crate) fn span(&mut self, len: u64) -> Result<Range<usize>> {
-        ensure(len <= self.bytes.len().saturating_sub(self.at) as u64)?;
         let start = self.at;
-        self.at += len as usize;
-        Ok(start..self.at)
+        self.at = start.saturating_add(len as usize);
+        ensure(self.at <= self.bytes.len()).map(|()| start..self.at)
     }
 
     /// A little-endian integer of 1 to 8 bytes.

@@ -7,6 +7,7 @@
 //! - [`Verifier`] checks a payload's version and checksum.
 //! - [`Decoder`] then tells its [`Kind`] and yields its items. Neither borrows the payload between calls.
 //! - [`dump_string`] writes a string at once.
+//! - [`Scanner`] reads a whole file, as [`Batch`]es of keys.
 //!
 //! ```
 //! use plimsoll_rdb::{Decoder, Encoder, Item, Kind, Shape, Verifier};
@@ -35,10 +36,12 @@ mod decode;
 mod encode;
 mod encoding;
 mod error;
+mod file;
 mod item;
 mod libraries;
 mod listpack;
 mod lzf;
+mod opcodes;
 mod payload;
 mod types;
 mod writer;
@@ -46,6 +49,7 @@ mod writer;
 pub use decode::Decoder;
 pub use encode::{Encoder, Shape, StreamFormat};
 pub use error::PayloadError;
+pub use file::{Batch, FileError, Piece, Record, Scanner, Use};
 pub use item::{Item, Kind, StreamId, StreamMeta};
 pub use libraries::{dump_libraries, restore_libraries};
 pub use payload::{Verifier, dump_string};

@@ -12,13 +12,12 @@ mod tests;
 mod tls;
 mod worker;
 
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
 use config::{IoBackend, Settings};
 use engine::{Engine, Executor};
-use tracing::info;
+use tracing::{error, info};
 
 use self::acceptor::Acceptor;
 use self::balance::Balancer;
@@ -38,11 +37,8 @@ pub enum StartError {
     NoListener,
     #[error("io-backend is io_uring, but the kernel does not allow it: {0}")]
     NoUring(io::Error),
-    #[error(
-        "{} holds saved data, which Plimsoll cannot load. To start empty, move the file away, or set dir or dbfilename to another place",
-        .0.display()
-    )]
-    SavedData(PathBuf),
+    #[error(transparent)]
+    Load(#[from] engine::LoadError),
     #[error("the open-file limit of {0} leaves no room for clients")]
     TooFewFiles(u64),
     #[error("{0}")]
@@ -54,15 +50,14 @@ pub enum StartError {
 }
 
 /// A server whose workers are running and whose listeners are bound.
-pub struct Server(Acceptor);
+pub struct Server {
+    acceptor: Acceptor,
+    engine: &'static Engine,
+}
 
 impl Server {
     pub fn start(mut settings: Settings, hooks: Hooks) -> Result<Server, StartError> {
-        // Serving an empty keyspace beside somebody's data would look like losing all of it.
         let dump = settings.dir.join(&settings.dbfilename);
-        if dump.is_file() {
-            return Err(StartError::SavedData(dump));
-        }
         host::fit_maxclients(&mut settings)?;
         let tls = (settings.tls_port != 0).then(|| Setup::load(&settings)).transpose()?;
         let listeners = listener::bind_all(&settings)?;
@@ -75,7 +70,7 @@ impl Server {
         };
         let machine = machine::inspect(if uses_uring { "io_uring" } else { "epoll" });
         info!(
-            "Plimsoll {} (Redis {} commands), {} workers on {}, {} bytes of memory available. Data is not saved to disk",
+            "Plimsoll {} (Redis {} commands), {} workers on {}, {} bytes of memory available",
             engine::PLIMSOLL_VERSION,
             engine::REDIS_VERSION,
             settings.threads,
@@ -84,13 +79,19 @@ impl Server {
         );
         let process = Arc::new(Process::new(&settings, hooks, tls)?);
         let engine = Engine::start(settings, machine, process.clone(), None).map_err(StartError::Users)?;
+        engine.load(&dump)?;
         if uses_uring { spawn_workers::<Uring>(engine, &process) } else { spawn_workers::<Epoll>(engine, &process) }?;
-        Ok(Server(Acceptor::new(listeners, engine, process)?))
+        Ok(Server { acceptor: Acceptor::new(listeners, engine, process)?, engine })
     }
 
-    /// Accepts connections until `SHUTDOWN`, SIGTERM or SIGINT.
+    /// Accepts connections until `SHUTDOWN`, SIGTERM or SIGINT, or until the file turns out not to load.
     pub fn serve(self) -> io::Result<()> {
-        self.0.run()
+        self.acceptor.run()?;
+        let Some(failure) = self.engine.load_error() else { return Ok(()) };
+        if self.engine.settings().logfile.is_some() {
+            error!("Cannot start: {failure}");
+        }
+        Err(io::Error::other(failure))
     }
 }
 

@@ -13,7 +13,7 @@ mod connection;
 mod counters;
 mod databases;
 mod derived;
-mod dump;
+pub(crate) mod dump;
 mod expire;
 mod geo;
 mod hashes;

@@ -63,6 +63,8 @@ impl Context<'_> {
             & session.subscriptions.is_empty()
             & (self.keys.pause == Pause::Nothing)
             & !self.engine.scripts.watchdog.0.is_watching()
+            & !self.engine.loading.is_underway()
+            & !self.engine.saving.refuses_writes()
             & !self.is_overseen();
     }
 

@@ -77,7 +77,7 @@ impl Context<'_> {
         if !command.accepts(call.args().len()) {
             return self.reject(Some(command), Error::Arity(command.name));
         }
-        if let Err(error) = self.check_rights(command, call.args()) {
+        if let Err(error) = self.check_rights(command, call.args()).and_then(|()| self.check_data(command)) {
             return self.reject(Some(command), error);
         }
         let is_harmless = command.is(Flags::ALLOW_BUSY) || command.is(Flags::FAST) && command.scope == Scope::Nothing;
@@ -141,6 +141,20 @@ impl Context<'_> {
             self.check_listener(command)?;
         }
         if command.is(Flags::ALLOW_BUSY) { Ok(()) } else { self.engine.scripts.watchdog.0.check_not_busy() }
+    }
+
+    /// Refuses what needs the data while that is being loaded, and what would change it while it cannot be saved.
+    fn check_data(&self, command: &Command) -> Outcome {
+        if self.engine.loading.is_underway() && !command.is(Flags::LOADING) {
+            return Err(Error::Loading);
+        }
+        if !self.engine.saving.refuses_writes() {
+            return Ok(());
+        }
+        let runs_queue = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
+        let writes = command.is(Flags::WRITE) || runs_queue.is_some_and(|queued| queued.has(Flags::WRITE));
+        // Health checks use `PING`, and should notice.
+        if writes || command.name == "ping" { Err(Error::CannotSave) } else { Ok(()) }
     }
 
     #[cold]

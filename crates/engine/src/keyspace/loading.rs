@@ -1,1 +1,84 @@
-//! Putting in the keys of a file.
+//! Putting keys from a file into the keyspace. That is no change to the data: it has no effects, is not announced, and
+//! does not answer to `maxmemory`.
+
+use arrayvec::ArrayVec;
+use pages::Address;
+use rdb::Use;
+use store::{Db, Key, Lease, Lifetime, Record, UnixMillis, Value};
+
+use super::Keyspace;
+use super::slot::MAX_LEASE_VALUE;
+
+/// How many keys' buckets are fetched together.
+const FETCHED: usize = 32;
+
+/// A key from a file.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival<'a> {
+    pub key: Key<'a>,
+    pub value: Value<'a>,
+    /// Its database must exist.
+    pub record: &'a rdb::Record,
+}
+
+impl Keyspace {
+    /// What a load may still add, by the process bound alone.
+    pub fn room_to_load(&self) -> i64 {
+        self.limits.overdraft - self.data()
+    }
+
+    /// Locks one of these shards, and waits only if all are busy. `None` means that the wait was in vain.
+    pub fn lock_any(&mut self, mut numbers: impl Iterator<Item = usize> + Clone) -> Option<usize> {
+        let free = numbers.clone().find(|&number| {
+            self.held.hold_if_free(number);
+            self.held.get_if_held(number).is_some()
+        });
+        free.or_else(|| numbers.next().filter(|&number| self.held.lock_one(|| number)))
+    }
+
+    /// Adds keys to their shard, which is locked. It stops at one that is there already, and returns that.
+    pub fn load<'a>(&mut self, shard: usize, mut arrivals: impl Iterator<Item = Arrival<'a>>) -> Option<Arrival<'a>> {
+        loop {
+            let some: ArrayVec<_, FETCHED> = arrivals.by_ref().take(FETCHED).collect();
+            let store = &self.held.get(shard).store;
+            let bucket = |arrival: &Arrival<'_>| store.bucket_address(arrival.record.db as Db, arrival.key.hash);
+            let buckets: ArrayVec<Address, FETCHED> = some.iter().filter_map(bucket).collect();
+            buckets.iter().for_each(|bucket| bucket.prefetch());
+            buckets.iter().for_each(|bucket| bucket.prefetch_further());
+            let duplicate = some.iter().find(|arrival| !self.load_one(shard, arrival));
+            self.books.settle(shard, self.held.get_mut(shard));
+            if duplicate.is_some() || !some.is_full() {
+                return duplicate.copied();
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn load_one(&mut self, shard: usize, &Arrival { key, value, record }: &Arrival<'_>) -> bool {
+        let (db, deadline) = (record.db as Db, record.deadline.map(UnixMillis));
+        let lease = match (value, deadline) {
+            (Value::String(text), Some(deadline)) if record.is_lease && text.len() <= MAX_LEASE_VALUE => {
+                self.books.settle(shard, self.held.get_mut(shard));
+                self.admit_lease(deadline, key.bytes.len() + text.len())
+            }
+            _ => Lease::None,
+        };
+        let stamp = match record.used {
+            Use::Unknown => self.recency.fresh(),
+            Use::IdleSeconds(seconds) => self.idle_stamp(seconds.into()),
+            Use::Frequency(count) => self.recency.with_count(count),
+        };
+        let store = &mut self.held.get_mut(shard).store;
+        if store.find(db, key).is_some() {
+            return false;
+        }
+        let place =
+            store.insert(db, key, &Record { value, lifetime: Lifetime { deadline, lease }, stamp, edited: false });
+        if let Value::Collection(contents) = value
+            && let Some(due) = contents.due()
+        {
+            store.remind(place, UnixMillis(due));
+        }
+        true
+    }
+}

@@ -31,6 +31,7 @@ use store::{Census, Db, Entry, Key, Recency, Stamp, UnixMillis, Usage};
 
 pub use self::effect::{Cause, Effect, Journal};
 use self::eviction::Victims;
+pub(crate) use self::loading::Arrival;
 use self::lookahead::Lookahead;
 pub(crate) use self::lookahead::Targets;
 pub(crate) use self::room::{Claim, Room};

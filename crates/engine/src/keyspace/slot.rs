@@ -175,7 +175,7 @@ impl Keyspace {
     }
 
     /// Long leases do not stand in a brief one's way, as they are about to be revoked.
-    fn admit_lease(&mut self, deadline: UnixMillis, bytes: usize) -> Lease {
+    pub(super) fn admit_lease(&mut self, deadline: UnixMillis, bytes: usize) -> Lease {
         let (usage, lease) = (self.usage(), self.lease_until(deadline));
         let taken = usage.brief_leases + if lease == Lease::Long { usage.long_leases } else { 0 };
         if taken + bytes as i64 <= self.limits.leases {

@@ -22,7 +22,8 @@ pub(crate) use self::run::Program;
 use self::watchdog::Watchdog;
 use crate::REDIS_VERSION;
 use crate::context::Context;
-use crate::error::Error;
+use crate::error::{Error, Outcome};
+use crate::keyspace::Keyspace;
 use crate::locks::Apart;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,22 +59,26 @@ fn options(settings: &Settings) -> Options {
 }
 
 /// What one interpreter may hold. A library that hoards memory for good must leave some for scripts.
-fn room_beside(other: usize, cx: &Context<'_>) -> usize {
-    let limit = cx.engine.script_limit();
+fn room_beside(other: usize, keys: &Keyspace) -> usize {
+    let limit = keys.engine.script_limit();
     limit.saturating_sub(other).max(limit / 4)
 }
 
 impl Interpreters {
     pub fn cache(&mut self, cx: &Context<'_>) -> &mut Cache {
-        let room = room_beside(self.libraries.as_ref().map_or(0, Libraries::memory), cx);
+        let room = room_beside(self.libraries.as_ref().map_or(0, Libraries::memory), cx.keys);
         let cache = self.cache.get_or_insert_with(|| Cache::new(Vm::for_scripts(options(&cx.keys.settings))));
         cache.set_limit(room);
         cache
     }
 
     pub fn libraries(&mut self, cx: &Context<'_>) -> &mut Libraries {
-        let room = room_beside(self.cache.as_ref().map_or(0, Cache::memory), cx);
-        let new = || Libraries::new(Vm::for_functions(options(&cx.keys.settings)));
+        self.libraries_for(cx.keys)
+    }
+
+    fn libraries_for(&mut self, keys: &Keyspace) -> &mut Libraries {
+        let room = room_beside(self.cache.as_ref().map_or(0, Cache::memory), keys);
+        let new = || Libraries::new(Vm::for_functions(options(&keys.settings)));
         let libraries = self.libraries.get_or_insert_with(new);
         libraries.set_limit(room);
         libraries
@@ -139,6 +144,14 @@ impl Scripts {
     pub fn library_sources(&self) -> Vec<Vec<u8>> {
         let interpreters = self.interpreters.0.lock();
         interpreters.libraries.iter().flat_map(Libraries::all).map(|(_, library)| library.code.clone()).collect()
+    }
+
+    /// For a load, during which no command uses the interpreters.
+    pub fn add_libraries(&self, sources: &[Vec<u8>], keys: &Keyspace) -> Outcome {
+        let mut interpreters = self.interpreters.0.lock();
+        let added = interpreters.libraries_for(keys).add(sources, Policy::Keep { quotes: "'" });
+        self.figures.take_from(&interpreters);
+        added
     }
 
     pub fn memory_is_full(&self) -> bool {

@@ -47,6 +47,9 @@ impl Program<'_> {
             if only_reads {
                 return Err(Error::Said("ERR Can not execute a script with write flag using *_ro command."));
             }
+            if cx.engine.saving.refuses_writes() {
+                return Err(Error::CannotSave);
+            }
             if is_full {
                 return Err(cx.keys.refuse_script());
             }
@@ -181,6 +184,9 @@ impl Run {
         cx.authorize_nested(command, args, Place::Script)?;
         if self.only_reads && command.is(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(Error::Said("ERR Write commands are not allowed from read-only scripts."));
+        }
+        if !self.has_written && command.is(Flags::WRITE) && cx.engine.saving.refuses_writes() {
+            return Err(Error::CannotSave);
         }
         if self.is_full && !self.has_written && command.is(Flags::ADDS_DATA) {
             return Err(cx.keys.refuse_script());

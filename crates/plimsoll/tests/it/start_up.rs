@@ -122,12 +122,12 @@ fn a_port_in_use_stops_the_start() {
 }
 
 #[test]
-fn saved_data_in_the_directory_stops_the_start_and_is_left_alone() {
+fn a_file_that_does_not_load_stops_the_start_and_is_left_alone() {
     let site = Site::new("");
     let dump = site.0.path().join("dump.rdb");
     fs::write(&dump, "REDIS0011").unwrap();
     let refusal = site.refusal("");
-    assert!(refusal.contains("dump.rdb holds saved data"), "{refusal}");
+    assert!(refusal.contains("dump.rdb: it is cut short"), "{refusal}");
     assert_eq!(fs::read_to_string(dump).unwrap(), "REDIS0011");
 }
 

@@ -9,7 +9,8 @@ use crate::{Item, PayloadError};
 
 const PLAIN_NODE: u64 = 1;
 const PACKED_NODE: u64 = 2;
-/// In place of the length of a score's text. The one before these stands for NaN.
+/// From here on, the length of a score's text stands for a score. This one is NaN.
+pub(crate) const FIRST_SPECIAL_SCORE: u8 = 253;
 const INFINITY: u8 = 254;
 const NEGATIVE_INFINITY: u8 = 255;
 const MAX_SCORE_TEXT: usize = 252;
@@ -53,6 +54,10 @@ impl Collection {
     pub(super) fn open(layout: Layout, row: Row, reader: &mut Reader<'_>) -> Result<Self> {
         let left = if matches!(layout, Layout::Packed(_)) { 1 } else { reader.length()? };
         Ok(Self { layout, row, left, cursor: None, empty: true })
+    }
+
+    pub(super) fn allow_empty(&mut self) {
+        self.empty = false;
     }
 
     pub(super) fn step(&mut self, input: &mut Input<'_>) -> Result<Step, Stop> {

@@ -8,6 +8,7 @@ mod packed;
 mod stream;
 mod string;
 
+pub(crate) use collection::FIRST_SPECIAL_SCORE;
 use collection::{Collection, Layout, Row};
 use input::{Inflaters, Input, Stop, Text};
 use packed::Container::{Intset, Listpack, Ziplist, Zipmap};
@@ -43,6 +44,8 @@ pub struct Decoder {
     kind: Kind,
     body: Body,
     at: usize,
+    /// How many bytes at the end of its input are a footer.
+    footer: usize,
     max_len: usize,
     fuel: usize,
     inflaters: Inflaters,
@@ -55,9 +58,23 @@ impl Decoder {
     pub fn new(payload: &[u8], max_len: usize) -> Result<Self> {
         let parts = Parts::of(payload)?;
         let mut reader = Reader { bytes: parts.contents, at: 0 };
-        let (kind, body) = open(reader.byte()?, parts.version, &mut reader)?;
+        let decoder = Self::open(reader.byte()?, parts.version, reader, max_len)?;
+        Ok(Self { footer: payload.len() - parts.contents.len(), ..decoder })
+    }
+
+    /// For a value in a file, whose body takes the payload's place. Old versions of Redis could save empty collections.
+    pub(crate) fn of_body(type_byte: u8, version: u16, body: &[u8], max_len: usize) -> Result<Self> {
+        let mut decoder = Self::open(type_byte, version, Reader { bytes: body, at: 0 }, max_len)?;
+        if let Body::Collection(collection) = &mut decoder.body {
+            collection.allow_empty();
+        }
+        Ok(decoder)
+    }
+
+    fn open(type_byte: u8, version: u16, mut reader: Reader<'_>, max_len: usize) -> Result<Self> {
+        let (kind, body) = open(type_byte, version, &mut reader)?;
         let (inflaters, digits) = Default::default();
-        Ok(Self { kind, body, at: reader.at, max_len, fuel: STEP_BYTES, inflaters, digits, latest: None })
+        Ok(Self { kind, body, at: reader.at, footer: 0, max_len, fuel: STEP_BYTES, inflaters, digits, latest: None })
     }
 
     pub fn kind(&self) -> Kind {
@@ -66,7 +83,7 @@ impl Decoder {
 
     /// The next item of the payload, which is the same on each call, or `None` at the end of a sound value.
     pub fn next<'a>(&'a mut self, payload: &'a [u8]) -> Result<Option<Item<&'a [u8]>>> {
-        let contents = Parts::of(payload)?.contents;
+        let contents = &payload[..payload.len() - self.footer];
         self.latest = self.advance(contents)?;
         let item = self.latest.clone().map(|item| resolve(item, contents, &self.inflaters, &mut self.digits));
         self.fuel = self.fuel.saturating_sub(item.map_or(0, Item::size));

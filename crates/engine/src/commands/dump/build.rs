@@ -1,11 +1,12 @@
 //! A value from the items of a payload. What the decoder cannot see to be wrong is refused here.
 
 use collections::{
-    Array, Consumer, End, Group, Hash, History, List, MAX_USUAL, Owned, Pending, Set, Sorted, Stream, StreamId, Token,
-    Type, Window,
+    Array, Collection, Consumer, End, Group, Hash, History, List, MAX_USUAL, Owned, Pending, Set, Sorted, Stream,
+    StreamId, Token, Type, Window,
 };
-use pages::{Account, BlobDraft, MAX_UNSHARED};
+use pages::{Account, BlobDraft, MAX_UNSHARED, Text};
 use rdb::{Item, Kind, PayloadError};
+use store::Value;
 
 use crate::commands::arrays::double_text;
 use crate::commands::streams::idempotence::default_window;
@@ -17,7 +18,7 @@ const LAST_FIELD_DEADLINE: u64 = (1 << 48) - 1;
 /// Counts are replied as signed numbers.
 const GREATEST_COUNT: u64 = i64::MAX as u64;
 
-pub(super) enum Builder {
+pub(crate) enum Builder {
     Short(Vec<u8>),
     Long(BlobDraft),
     Hash(Owned<Hash>),
@@ -57,7 +58,7 @@ impl Measure {
             self.matched = (fields == self.usual.len() as u64).then_some((0, 0));
         }
         self.least += match item {
-            Item::Field { deadline: Some(deadline), .. } if deadline < keys.now.0.cast_unsigned() => 0,
+            _ if Builder::is_dead(item, keys) => 0,
             // An integer is shorter than its digits.
             Item::Element(element) if element.len() <= 20 => element.len().min(1),
             Item::Indexed { value, .. } if value.len() <= 20 => value.len().div_ceil(3),
@@ -101,6 +102,11 @@ impl Builder {
         }
     }
 
+    /// Whether this item is a field that has expired, and is left out.
+    pub fn is_dead(item: Item<&[u8]>, keys: &Keyspace) -> bool {
+        matches!(item, Item::Field { deadline: Some(deadline), .. } if deadline < keys.now.0.cast_unsigned())
+    }
+
     /// About how much the data grows when this item is added.
     pub fn growth(&self, item: Item<&[u8]>) -> usize {
         match (self, item) {
@@ -133,7 +139,7 @@ impl Builder {
             (Builder::Hash(hash), Item::Field { name, value, deadline }) => {
                 ensure(deadline <= Some(LAST_FIELD_DEADLINE))?;
                 let (mut hash, deadline) = (hash.draft(arena), deadline.map(u64::cast_signed));
-                if deadline.is_some_and(|deadline| deadline < keys.now.0) {
+                if Builder::is_dead(item, keys) {
                     return ensure(hash.view().get(name).is_none());
                 }
                 ensure(hash.insert(name, value))?;
@@ -160,6 +166,23 @@ impl Builder {
         if let Builder::Short(string) = self { keys.slot(key).reserve(string.len()) } else { Ok(()) }
     }
 
+    /// Shows the value as the store takes it, unless it is an empty collection.
+    pub fn finish<R>(self, take: impl FnOnce(Value<'_>) -> R) -> Option<R> {
+        fn finish<T: Type, R>(value: Owned<T>, take: impl FnOnce(Value<'_>) -> R) -> Option<R> {
+            (!value.view().is_empty()).then(|| take(Value::Collection(Collection::from(value).contents())))
+        }
+        match self {
+            Builder::Short(string) => Some(take(Value::String(Text::Bytes(&string)))),
+            Builder::Long(draft) => Some(take(Value::String(Text::Bytes(draft.finish().bytes())))),
+            Builder::Hash(hash) => finish(hash, take),
+            Builder::Set(set) => finish(set, take),
+            Builder::Sorted(set) => finish(set, take),
+            Builder::List(list) => finish(list, take),
+            Builder::Stream(stream) => finish(stream.stream, take),
+            Builder::Array(array) => finish(array, take),
+        }
+    }
+
     /// A hash whose fields were all dead deletes the key.
     pub fn store(self, keys: &mut Keyspace, key: &[u8], expiry: Expiry) -> Outcome {
         fn store<T: Type>(keys: &mut Keyspace, key: &[u8], value: Owned<T>, expiry: Expiry) -> Outcome {
@@ -180,7 +203,7 @@ impl Builder {
 }
 
 #[derive(Default)]
-pub(super) struct StreamBuilder {
+pub(crate) struct StreamBuilder {
     stream: Owned<Stream>,
     /// The entry that is being gathered, and how many of its fields are still to come.
     id: StreamId,

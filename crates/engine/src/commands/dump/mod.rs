@@ -10,7 +10,8 @@ mod unpack;
 use pages::MAX_UNSHARED;
 use resp::Args;
 
-use self::build::Builder;
+pub(crate) use self::build::Builder;
+pub(crate) use self::unpack::add_large;
 use self::unpack::{Progress, Unpacker};
 use super::arguments::{TimeUnit, integer, invalid_expire_time, is, longest_string};
 use super::derived::await_room;

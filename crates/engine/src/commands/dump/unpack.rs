@@ -159,7 +159,12 @@ impl Unpacker {
 
 /// Takes a step towards adding a large item, and returns whether that is done. A long element or value is first copied
 /// in slices into a blob, which the collection then shares.
-fn add_large(value: &mut Builder, copy: &mut Option<BlobDraft>, item: Item<&[u8]>, keys: &Keyspace) -> Outcome<bool> {
+pub(crate) fn add_large(
+    value: &mut Builder,
+    copy: &mut Option<BlobDraft>,
+    item: Item<&[u8]>,
+    keys: &Keyspace,
+) -> Outcome<bool> {
     let long = match item {
         Item::Element(long) | Item::Scored { member: long, .. } | Item::Field { value: long, .. } => long,
         Item::Indexed { value: long, .. } => long,

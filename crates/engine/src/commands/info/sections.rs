@@ -102,8 +102,7 @@ fn scripts(page: &mut Page, figures: &Figures) {
 }
 
 pub(super) fn persistence(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
-    page.field("loading", 0);
-    page.field("async_loading", 0);
+    cx.engine.loading.fields(cx.keys.now).into_iter().for_each(|(name, value)| page.field(name, value));
     page.field("rdb_changes_since_last_save", cx.engine.stats.counters()[Counter::Changes]);
     for name in ["rdb_bgsave_in_progress", "rdb_saves", "aof_enabled", "aof_rewrite_in_progress"] {
         page.field(name, 0);

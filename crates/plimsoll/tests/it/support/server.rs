@@ -8,7 +8,7 @@ use std::thread;
 use tempfile::TempDir;
 
 use super::wait::{PATIENCE, poll};
-use super::{Client, Port, redis_program, spawn, words};
+use super::{Client, Port, Value, redis_program, spawn, words};
 
 pub const PLIMSOLL: &str = env!("CARGO_BIN_EXE_plimsoll");
 const LOG: &str = "output.log";
@@ -75,11 +75,11 @@ impl Server {
         Self { process: spawn(&mut command, log), port, dir }
     }
 
-    /// Any reply will do, since the server may want a password.
+    /// Any reply but `LOADING` will do, since the server may want a password.
     fn answers(&self) -> bool {
         Client::tcp(self.port())
             .and_then(|mut client| client.send([words("PING")]).and_then(|_| client.try_read()))
-            .is_ok_and(|reply| reply.is_some())
+            .is_ok_and(|reply| reply.is_some_and(|it| !matches!(it, Value::Error(text) if text.starts_with("LOADING"))))
     }
 
     #[track_caller]

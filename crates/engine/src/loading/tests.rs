@@ -1,0 +1,66 @@
+use std::fs;
+
+use tempfile::NamedTempFile;
+
+use crate::testing::Rig;
+
+/// A rig that is about to load these records, and has done no background work yet.
+fn loading(records: &[u8], process_bound: u64) -> Rig {
+    let (rig, file) = (Rig::with("", process_bound, None), NamedTempFile::new().unwrap());
+    fs::write(&file, [b"REDIS0003", records, b"\xff"].concat()).unwrap();
+    rig.executor.engine.load(file.path()).unwrap();
+    rig
+}
+
+fn long_text(len: u32) -> Vec<u8> {
+    [&[0x80], &len.to_be_bytes()[..], &vec![b'x'; len as usize]].concat()
+}
+
+#[test]
+fn commands_that_need_the_data_are_refused_until_it_is_loaded() {
+    const REFUSAL: &str = "-LOADING Redis is loading the dataset in memory";
+    let mut rig = loading(b"\0\x01k\x01v", 1 << 30);
+    for command in ["PING", "GET k", "SET k w", "FLUSHALL", "DBSIZE", "SAVE", "EVAL 'return 1' 0"] {
+        assert_eq!(rig.call(command), REFUSAL);
+    }
+    assert!(rig.call("MULTI\nGET k\nEXEC").starts_with(&format!("+OK {REFUSAL} -EXECABORT")));
+    assert_eq!(rig.call("SELECT 0"), "+OK");
+    let info = rig.call("INFO persistence");
+    assert!(info.contains(" loading:1 ") && info.contains(" loading_total_bytes:15 "), "{info}");
+    rig.idle(100);
+    assert_eq!(rig.call("PING\nGET k"), "+PONG $1 v");
+    assert!(rig.call("INFO persistence").contains(" loading:0 "));
+}
+
+#[test]
+fn loaded_keys_and_fields_expire_without_being_read() {
+    let deadline = 1_800_000_001_000u64.to_le_bytes();
+    let records = [&b"\xfc"[..], &deadline, b"\0\x01k\x01v\x18\x01h", &deadline, b"\x01\x01\x01f\x01v"].concat();
+    let mut rig = loading(&records, 1 << 30);
+    rig.idle(500);
+    assert_eq!(rig.call("DBSIZE"), ":2");
+    rig.idle(1000);
+    assert_eq!(rig.call("DBSIZE"), ":0");
+}
+
+#[test]
+fn a_file_too_large_for_the_process_fails_and_nothing_is_served() {
+    let many_keys = (0..4000u16).flat_map(|n| [&[0, 2], &n.to_le_bytes()[..], &long_text(2000)].concat()).collect();
+    let long_string = [&b"\0\x01k"[..], &long_text(8 << 20)].concat();
+    // One letter, and then 50,000 repeats of 264 bytes.
+    let (packed_len, len) = (150_002u32.to_be_bytes(), 13_200_001u32.to_be_bytes());
+    let compressed =
+        [&b"\0\x01k\xc3\x80"[..], &packed_len, b"\x80", &len, b"\0x", &b"\xe0\xff\0".repeat(50_000)].concat();
+    for records in [many_keys, long_string, compressed] {
+        let mut rig = loading(&records, 4 << 20);
+        rig.idle(100);
+        let failure = rig.executor.engine.load_error().expect("the load fails").to_string();
+        assert!(failure.contains("too large for the 4194304 bytes"), "{failure}");
+        assert!(rig.executor.engine.statement().data < 4 << 20);
+        assert!(rig.call("DBSIZE").starts_with("-LOADING"));
+
+        let mut rig = loading(&records, 64 << 20);
+        rig.idle(100);
+        assert_eq!(rig.call("PING"), "+PONG");
+    }
+}

@@ -1,0 +1,235 @@
+//! Cutting a file into batches of whole records, and checking its sum.
+
+use std::io::Read;
+use std::mem;
+
+use crc_fast::Digest;
+
+use super::skip::{Skipper, parts_of};
+use super::{Batch, FileError, Record, Use};
+use crate::encoding::{Atom, Reader, Stored};
+use crate::payload::{NEWEST_REDIS_VERSION, VALKEY_VERSION, new_digest};
+use crate::{PayloadError, opcodes, types};
+
+const HEADER_BYTES: usize = 9;
+const FIRST_SUMMED_VERSION: u16 = 5;
+/// The mark that ends a transfer to a replica, which `redis-cli --rdb -` leaves after the file.
+const TRANSFER_MARK_BYTES: u64 = 40;
+
+/// Why the scan of a block stops.
+enum Stop {
+    /// The reader has run out of bytes, or met some that make no sense.
+    Unread,
+    Ended {
+        sum: u64,
+    },
+    Failed(FileError),
+}
+
+impl From<PayloadError> for Stop {
+    fn from(_: PayloadError) -> Stop {
+        Stop::Unread
+    }
+}
+
+pub struct Scanner<R> {
+    source: R,
+    size: u64,
+    /// What has been read and not handed out. It starts with a record.
+    buffer: Vec<u8>,
+    /// Of the buffer in the file.
+    offset: u64,
+    /// How long the buffer must be for that record to get any further.
+    wanted: usize,
+    digest: Digest,
+    state: State,
+    has_ended: bool,
+}
+
+#[derive(Default)]
+struct State {
+    version: u16,
+    /// What is known of the next key.
+    next: Record,
+    /// Whether the skipper is within that key's value.
+    is_skipping: bool,
+    skipper: Skipper,
+}
+
+impl<R: Read> Scanner<R> {
+    /// What one step reads. It stays in the processor's cache until it has been decoded.
+    pub const BLOCK: usize = 256 * 1024;
+
+    /// Reads the header of a file of `size` bytes.
+    pub fn new(mut source: R, size: u64) -> Result<Self, FileError> {
+        let (mut header, mut digest) = ([0; HEADER_BYTES], new_digest());
+        if size < HEADER_BYTES as u64 {
+            return Err(FileError::Truncated(0));
+        }
+        source.read_exact(&mut header)?;
+        digest.update(&header);
+        let state = State { version: version_in(&header)?, ..State::default() };
+        let offset = HEADER_BYTES as u64;
+        Ok(Scanner { source, size, buffer: Vec::new(), offset, wanted: 0, digest, state, has_ended: false })
+    }
+
+    /// Whether the whole file has been handed out, and its checksum has passed.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Where the next record starts.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The least length of that record, all of which has to be in memory at once.
+    pub fn wanted(&self) -> usize {
+        self.wanted
+    }
+
+    /// Reads a block, and fills `batch` with the records that end in it.
+    pub fn step(&mut self, batch: &mut Batch) -> Result<(), FileError> {
+        self.read_block()?;
+        batch.records.clear();
+        batch.libraries.clear();
+        batch.bytes.clear();
+        let (mut reader, mut start) = (Reader { bytes: &self.buffer, at: 0 }, 0);
+        let stop = loop {
+            match self.state.record(&mut reader, batch, self.offset) {
+                Ok(()) => start = reader.at,
+                Err(stop) => break stop,
+            }
+        };
+        let (at, offset) = (reader.at, self.offset + start as u64);
+        self.digest.update(&self.buffer[..start]);
+        match stop {
+            Stop::Failed(error) => return Err(error),
+            Stop::Unread if at <= self.buffer.len() => return Err(FileError::Damaged(offset)),
+            Stop::Unread if at as u64 > self.size - self.offset => return Err(FileError::Truncated(offset)),
+            Stop::Unread => self.wanted = at - start,
+            Stop::Ended { sum } => self.end(sum, offset + 1, at)?,
+        }
+        if start > 0 {
+            (batch.offset, batch.version) = (self.offset, self.state.version);
+            mem::swap(&mut self.buffer, &mut batch.bytes);
+            self.buffer.extend_from_slice(&batch.bytes[start..]);
+            batch.bytes.truncate(start);
+            // The unfinished record has moved, so it is scanned afresh.
+            (self.offset, self.state.is_skipping) = (offset, false);
+        }
+        Ok(())
+    }
+
+    fn read_block(&mut self) -> Result<(), FileError> {
+        let (len, left) = (self.buffer.len(), (self.size - self.offset) as usize);
+        let end = left.min(len + Self::BLOCK);
+        if end > self.buffer.capacity() {
+            let capacity = left.min(self.wanted.max(2 * len) + 2 * Self::BLOCK);
+            self.buffer.try_reserve_exact(capacity - len).or(Err(FileError::TooLarge(self.offset)))?;
+        }
+        self.buffer.resize(end, 0);
+        Ok(self.source.read_exact(&mut self.buffer[len..])?)
+    }
+
+    /// Checks the `sum` that was found at `offset`, and that nothing follows `end` in the buffer.
+    fn end(&mut self, sum: u64, offset: u64, end: usize) -> Result<(), FileError> {
+        self.digest.update(&[opcodes::END]);
+        // Zero means that no sum was computed.
+        if sum != 0 && sum != self.digest.finalize() {
+            return Err(FileError::Checksum(offset));
+        }
+        match self.size - self.offset - end as u64 {
+            0 => {}
+            TRANSFER_MARK_BYTES if sum != 0 && self.buffer[end..].iter().all(u8::is_ascii_hexdigit) => {}
+            _ => return Err(FileError::Trailing(self.offset + end as u64)),
+        }
+        self.has_ended = true;
+        Ok(())
+    }
+}
+
+fn version_in(header: &[u8]) -> Result<u16, FileError> {
+    let (digits, known) = match header.strip_prefix(b"VALKEY") {
+        Some(digits) => (digits, VALKEY_VERSION..=VALKEY_VERSION),
+        None => (header.strip_prefix(b"REDIS").ok_or(FileError::Signature)?, 1..=NEWEST_REDIS_VERSION),
+    };
+    let version = str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok()).ok_or(FileError::Signature)?;
+    if known.contains(&version) { Ok(version) } else { Err(FileError::Version(version)) }
+}
+
+impl State {
+    /// Takes in one record, from bytes that lie at `base` in the file. If they run out, nothing has changed but the
+    /// place within a value.
+    #[inline]
+    fn record(&mut self, reader: &mut Reader<'_>, batch: &mut Batch, base: u64) -> Result<(), Stop> {
+        if self.is_skipping {
+            return self.finish_key(reader, batch);
+        }
+        let (start, next) = (reader.at, &mut self.next);
+        let offset = base + start as u64;
+        match reader.byte()? {
+            opcodes::DEADLINE_MILLIS => next.deadline = Some(reader.signed(8)?).filter(|&deadline| deadline != -1),
+            opcodes::DEADLINE_SECONDS => next.deadline = Some(reader.signed(4)? * 1000),
+            opcodes::IDLE => next.used = Use::IdleSeconds(reader.length()?.try_into().unwrap_or(u32::MAX)),
+            opcodes::FREQUENCY => next.used = Use::Frequency(reader.byte()?),
+            opcodes::SELECT => next.db = reader.length()?,
+            opcodes::SIZES => skip_lengths(reader, 2)?,
+            opcodes::SLOT_SIZES => skip_lengths(reader, 3)?,
+            opcodes::VALKEY_SLOT_IMPORT if self.version == VALKEY_VERSION => {
+                let (_job, ranges) = (reader.string()?, reader.length()?);
+                skip_lengths(reader, ranges.saturating_mul(2))?;
+            }
+            opcodes::AUX => {
+                if let (Stored::Plain(Atom::Bytes(name)), _) = (reader.string()?, reader.string()?) {
+                    next.is_lease |= &reader.bytes[name] == opcodes::LEASE_FIELD;
+                }
+            }
+            opcodes::LIBRARY => reader.string().map(|_| batch.libraries.push(start))?,
+            opcodes::EARLY_LIBRARY => return Err(Stop::Failed(FileError::EarlyFunctions(offset))),
+            opcodes::MODULE_AUX => return Err(module(reader.length()?, offset)),
+            types::MODULE_1 | types::MODULE_2 => {
+                return Err(module(reader.string().and_then(|_key| reader.length())?, offset));
+            }
+            types::MODULE_KEY_DATA => {
+                return Err(Stop::Failed(FileError::Module { name: "attached to a key".into(), offset }));
+            }
+            opcodes::END if self.version < FIRST_SUMMED_VERSION => return Err(Stop::Ended { sum: 0 }),
+            opcodes::END => return Err(Stop::Ended { sum: u64::from_le_bytes(reader.array()?) }),
+            type_byte => {
+                let parts = parts_of(type_byte, self.version).ok_or(Stop::Failed(FileError::Damaged(offset)))?;
+                reader.string()?;
+                (next.start, next.body) = (start, reader.at);
+                if type_byte == types::STRING {
+                    reader.string()?;
+                } else {
+                    self.skipper.begin(parts, reader.at);
+                    self.is_skipping = true;
+                }
+                return self.finish_key(reader, batch);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn finish_key(&mut self, reader: &mut Reader<'_>, batch: &mut Batch) -> Result<(), Stop> {
+        if self.is_skipping {
+            self.skipper.finish(reader)?;
+        }
+        batch.records.push(Record { end: reader.at, ..self.next });
+        (self.next, self.is_skipping) = (Record { db: self.next.db, ..Record::default() }, false);
+        Ok(())
+    }
+}
+
+fn skip_lengths(reader: &mut Reader<'_>, count: u64) -> Result<(), PayloadError> {
+    (0..count).try_for_each(|_| reader.length().map(drop))
+}
+
+/// The id of a module's type is nine letters of six bits each, and then ten bits of version.
+fn module(id: u64, offset: u64) -> Stop {
+    const LETTERS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    let name = (0..9).map(|place| char::from(LETTERS[(id >> (58 - 6 * place)) as usize % 64])).collect();
+    Stop::Failed(FileError::Module { name, offset })
+}
