@@ -12,12 +12,14 @@ mod tests;
 mod tls;
 mod worker;
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, mpsc};
-use std::{io, thread};
+use std::{fs, io, thread};
 
 use config::{IoBackend, Settings};
 use engine::{Engine, Executor};
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use self::acceptor::Acceptor;
 use self::balance::Balancer;
@@ -58,6 +60,7 @@ pub struct Server {
 impl Server {
     pub fn start(mut settings: Settings, hooks: Hooks) -> Result<Server, StartError> {
         let dump = settings.dir.join(&settings.dbfilename);
+        warn_of_append_only_files(&settings);
         host::fit_maxclients(&mut settings)?;
         let tls = (settings.tls_port != 0).then(|| Setup::load(&settings)).transpose()?;
         let listeners = listener::bind_all(&settings)?;
@@ -92,6 +95,16 @@ impl Server {
             error!("Cannot start: {failure}");
         }
         Err(io::Error::other(failure))
+    }
+}
+
+/// Redis too passes them over unless `appendonly` is set, but whoever has just unset it should know what that costs.
+fn warn_of_append_only_files(settings: &Settings) {
+    for (_, name) in settings.get(&[b"appenddirname", b"appendfilename"]) {
+        let path = settings.dir.join(OsStr::from_bytes(&name));
+        if path.is_file() || fs::read_dir(&path).is_ok_and(|mut files| files.next().is_some()) {
+            warn!("{} is not read, as appendonly is no. It may hold writes that the snapshot lacks", path.display());
+        }
     }
 }
 

@@ -131,6 +131,17 @@ fn a_file_that_does_not_load_stops_the_start_and_is_left_alone() {
     assert_eq!(fs::read_to_string(dump).unwrap(), "REDIS0011");
 }
 
+#[test]
+fn append_only_files_that_are_passed_over_are_logged() {
+    let site = Site::new("");
+    let (dir, log) = (site.0.path(), site.0.path().join("appendonlydir"));
+    fs::create_dir(&log).unwrap();
+    let warnings = || Server::plimsoll(&["--dir", dir.to_str().unwrap()]).logged("appendonlydir is not read");
+    assert_eq!(warnings(), 0);
+    fs::write(log.join("appendonly.aof.manifest"), "").unwrap();
+    assert_eq!(warnings(), 1);
+}
+
 fn assert_stops_cleanly(stop: impl FnOnce(&Server, &mut Client)) {
     let mut server = Server::with("--pidfile server.pid --unixsocket server.sock");
     let files = ["server.pid", "server.sock"].map(|name| server.dir().join(name));

@@ -86,7 +86,7 @@ pub fn contents(server: &Server) -> BTreeMap<(u32, Value), Vec<Value>> {
     for db in 0..16 {
         client.ok(&format!("SELECT {db}"));
         let keys = client.run("KEYS *").items().to_vec();
-        let mut ask = |name| client.pipeline(keys.iter().map(|key| args![name, key.bytes()]));
+        let mut ask = |name: &str| client.pipeline(keys.iter().map(|key| args![name, key.bytes()]));
         let (kinds, deadlines, strings) = (ask("TYPE"), ask("PEXPIRETIME"), ask("GET"));
         for (((key, kind), deadline), string) in keys.into_iter().zip(kinds).zip(deadlines).zip(strings) {
             let mut seen = if kind.text() == "string" { vec![string] } else { read(&mut client, &key, kind.text()) };
