@@ -218,19 +218,14 @@ fn an_entry_released_by_xnack_is_unowned() {
 }
 
 #[test]
-fn the_tokens_of_idempotent_producers_follow_the_entries() {
-    let items = decode(&hex(IDEMPOTENT_STREAM)).unwrap().1;
-    assert!(matches!(
-        items[4..],
-        [
-            Item::Meta(StreamMeta { len: 2, .. }),
-            Item::Window { .. },
-            Item::Producer { .. },
-            Item::Token { .. },
-            ..,
-            Item::TokenCounts { .. }
-        ]
-    ));
+fn the_tokens_of_idempotent_producers_follow_the_metadata() {
+    let (_, items) = decode(&hex(IDEMPOTENT_STREAM)).unwrap();
+    let [Item::Meta(StreamMeta { len: 2, .. }), Item::Window { .. }, tokens @ .., Item::TokenCounts { .. }] =
+        &items[4..]
+    else {
+        panic!("{items:?}")
+    };
+    assert!(matches!(tokens, [Item::Producer { .. }, Item::Token { .. }, ..]), "{tokens:?}");
 }
 
 #[test]
