@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use config::{EvictionPolicy, Settings};
 use parking_lot::Mutex;
-use store::{Recency, TickLog, UnixMillis};
+use store::{Recency, Stamp, TickLog, UnixMillis};
 
 pub(crate) struct Clock {
     tick: AtomicU64,
@@ -31,6 +31,13 @@ impl Clock {
                 self.second.store(now.seconds(), Relaxed);
             }
         }
+    }
+
+    /// Whole seconds for which a key with this stamp has certainly not been used. `None` under LFU.
+    pub fn idle_seconds(&self, recency: Recency, stamp: Stamp, now: UnixMillis) -> Option<i64> {
+        let Recency::Lru { tick } = recency else { return None };
+        let used = self.log.lock().second_of(tick - recency.coldness(stamp));
+        Some((now.seconds() - used).max(0))
     }
 
     pub fn advance(&self) -> u64 {

@@ -25,6 +25,7 @@ pub enum Counter {
     Hits,
     Misses,
     Changes,
+    Saves,
     ExpiredKeys,
     ExpiredFields,
     EvictedKeys,
