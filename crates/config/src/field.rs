@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::syntax::{memory, words};
-use crate::{BindAddress, ClientsLimit, OutputLimit, OutputLimits, ValueError};
+use crate::{BindAddress, ClientsLimit, OutputLimit, OutputLimits, SavePoint, ValueError};
 
 /// Redis's limit, kept so that a file that works here works there.
 const MAX_BIND_ADDRESSES: usize = 16;
@@ -138,6 +138,19 @@ impl Field for Vec<f64> {
 
     fn show(&self) -> Vec<u8> {
         join(self.iter().map(f64::to_string))
+    }
+}
+
+impl Field for Vec<SavePoint> {
+    fn assign(&mut self, text: &[u8]) -> Result<(), ValueError> {
+        let point =
+            |&[seconds, changes]: &[&[u8]; 2]| Some(SavePoint { seconds: parse(seconds)?, changes: parse(changes)? });
+        *self = words(text).as_chunks().0.iter().map(point).collect::<Option<_>>().ok_or(ValueError::SavePoints)?;
+        Ok(())
+    }
+
+    fn show(&self) -> Vec<u8> {
+        join(self.iter().map(|point| format!("{} {}", point.seconds, point.changes)))
     }
 }
 

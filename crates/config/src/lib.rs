@@ -24,6 +24,6 @@ pub use load::load;
 pub use table::live::Settings;
 pub use types::{
     Access, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration,
-    EvictionPolicy, IoBackend, LogLevel, OutputLimit, OutputLimits, Supervised,
+    EvictionPolicy, IoBackend, LogLevel, OutputLimit, OutputLimits, SavePoint, Supervised,
 };
 pub use users::UserLines;

@@ -126,7 +126,12 @@ impl Loader {
             },
             (words, true) => words.join(&b' '),
         };
+        // The first `save` replaces the defaults, and each later one that is not empty adds to it.
+        let is_save = |directive: &Directive| directive.name == "save";
+        let adds = is_save(directive) && !value.is_empty() && self.applied.iter().any(|it| is_save(it.directive));
+        let earlier = if adds { self.settings.save.clone() } else { Vec::new() };
         directive.assign(&mut self.settings, &value).map_err(|error| invalid(directive.name, error))?;
+        self.settings.save.splice(..0, earlier);
         if directive.mutability == Mutability::Action {
             self.judge(directive, &place)?;
         }

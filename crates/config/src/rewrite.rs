@@ -55,7 +55,11 @@ impl Settings {
             if value == directive.show(&stored.settings) && !adrift {
                 continue;
             }
-            let statement = setting(directive, &value, ending);
+            let mut statement = setting(directive, &value, ending);
+            // Save points would add to those of an included file.
+            if directive.name == "save" && !value.is_empty() && given.iter().any(|it| index_in_file(it).is_none()) {
+                statement.insert_str(0, &setting(directive, b"", ending));
+            }
             // A relative include is found through the `dir` before it, which therefore has to stay.
             if is_dir && stored.has_includes {
                 appended += &statement;

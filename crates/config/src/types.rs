@@ -143,6 +143,13 @@ pub struct Declaration {
     pub words: Vec<Vec<u8>>,
 }
 
+/// A save is due once there are this many changes, and the last is this old.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SavePoint {
+    pub seconds: i64,
+    pub changes: u64,
+}
+
 /// An address to listen on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BindAddress {

@@ -44,13 +44,13 @@ pub(crate) struct Rig {
 }
 
 impl Rig {
-    /// `flags` are as on the command line. The process may use a gibibyte.
+    /// `flags` are as on the command line, with no save points by default. The process may use a gibibyte.
     pub fn new(flags: &str) -> Rig {
         Rig::with(flags, 1 << 30, None)
     }
 
     pub fn with(flags: &str, process_bound: u64, journal: Option<Box<dyn Journal>>) -> Rig {
-        let words: Vec<_> = format!("--threads 2 {flags}").split_whitespace().map(Into::into).collect();
+        let words: Vec<_> = format!("--save --threads 2 {flags}").split_whitespace().map(Into::into).collect();
         let machine = Machine { memory: 1 << 30, process_bound, startup_memory: 0, io_backend: "none" };
         let host = Arc::new(TestHost(1_800_000_000_000.into()));
         let engine = Engine::start(config::load(&words).expect("valid flags"), machine, host.clone(), journal)

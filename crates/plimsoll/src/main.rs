@@ -85,6 +85,6 @@ fn run(settings: Settings) -> Result<(), Failure> {
     if is_supervised {
         sd_notify::notify(false, &[sd_notify::NotifyState::Ready])?;
     }
-    server.serve()?;
-    pidfile.map_or(Ok(()), |path| fs::remove_file(&path).map_err(at(&path)))
+    let served = server.serve().map_err(Failure::from);
+    served.and(pidfile.map_or(Ok(()), |path| fs::remove_file(&path).map_err(at(&path))))
 }

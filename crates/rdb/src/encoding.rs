@@ -31,6 +31,17 @@ const MAX_ALWAYS_PLAIN: usize = 20;
 /// What compression must save to pay for its longer header.
 const MIN_SAVING: usize = 4;
 
+pub(crate) trait Compress {
+    /// The compressed form of `input`, if it is tried and fits in `limit` bytes.
+    fn squeeze(&mut self, input: &[u8], limit: usize) -> Option<&[u8]>;
+}
+
+impl Compress for Compressor {
+    fn squeeze(&mut self, input: &[u8], limit: usize) -> Option<&[u8]> {
+        self.compress(input, limit)
+    }
+}
+
 /// Appends to a buffer, or appends only those bytes that fall in a window.
 pub(crate) struct Writer<'a> {
     out: &'a mut Vec<u8>,
@@ -40,6 +51,7 @@ pub(crate) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
+    #[inline]
     pub(crate) fn new(out: &'a mut Vec<u8>) -> Self {
         Self { out, window: None, offered: 0 }
     }
@@ -60,6 +72,7 @@ impl<'a> Writer<'a> {
         done
     }
 
+    #[inline]
     pub(crate) fn raw(&mut self, bytes: &[u8]) {
         let Some(window) = &self.window else { return self.out.extend_from_slice(bytes) };
         let [start, end] = [window.start, window.end].map(|edge| edge.saturating_sub(self.offered).min(bytes.len()));
@@ -67,6 +80,7 @@ impl<'a> Writer<'a> {
         self.offered += bytes.len();
     }
 
+    #[inline]
     pub(crate) fn length(&mut self, length: u64) {
         if length < 1 << 6 {
             self.raw(&[length as u8]);
@@ -82,12 +96,13 @@ impl<'a> Writer<'a> {
     }
 
     /// What is written in steps is not compressed: the packed length would have to be known first.
-    pub(crate) fn string(&mut self, string: &[u8], compressor: &mut Compressor) {
+    #[inline]
+    pub(crate) fn string(&mut self, string: &[u8], compressor: &mut impl Compress) {
         if let Some(integer) = canonical_integer(string).and_then(|integer| i32::try_from(integer).ok()) {
             self.integer(integer);
         } else if string.len() > MAX_ALWAYS_PLAIN
             && self.window.is_none()
-            && let Some(packed) = compressor.compress(string, string.len() - MIN_SAVING)
+            && let Some(packed) = compressor.squeeze(string, string.len() - MIN_SAVING)
         {
             self.raw(&[COMPRESSED]);
             self.length(packed.len() as u64);

@@ -3,10 +3,9 @@
 use crate::encoding::{Atom, Reader, Stored, Writer};
 use crate::error::{Result, ensure};
 use crate::lzf::{Compressor, Inflater};
+use crate::opcodes::LIBRARY;
 use crate::payload::{Parts, WRITTEN_VERSION, seal};
 use crate::{PayloadError, STEP_BYTES, Verifier};
-
-const LIBRARY: u8 = 0xf5;
 
 pub fn dump_libraries<'a>(sources: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
     let (mut payload, mut compressor) = (Vec::new(), Compressor::default());

@@ -1,6 +1,6 @@
 //! The main thread: it accepts connections, hands them to workers, and waits for the signal to stop.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use config::Settings;
-use engine::{Engine, Peer};
+use engine::{Engine, Peer, Signal};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -21,6 +21,7 @@ use crate::mailbox::Letter;
 use crate::tls::Greeters;
 
 const STOP: Token = Token(usize::MAX);
+const SIGNALLED: Token = Token(usize::MAX - 1);
 /// Connections taken from one listener before the others, and signals, get a look.
 const ACCEPTS: usize = 256;
 /// How long to leave connections in the kernel's queue when it cannot give them a descriptor or memory.
@@ -37,8 +38,8 @@ pub struct Acceptor {
     pub process: Arc<Process>,
     greeters: Greeters,
     poll: Poll,
-    /// Readable once a signal has come.
-    _signals: UnixStream,
+    /// Each gets a byte whenever its signal comes.
+    signals: Vec<(Signal, UnixStream)>,
     is_failing: bool,
 }
 
@@ -52,18 +53,22 @@ fn refusal(settings: &Settings, is_open_to_all: bool, peer: &Peer, connected: us
 
 impl Acceptor {
     pub fn new(listeners: Vec<Listener>, engine: &'static Engine, process: Arc<Process>) -> io::Result<Acceptor> {
-        let (poll, (signals, handler_end)) = (Poll::new()?, UnixStream::pair()?);
-        for signal in [SIGTERM, SIGINT] {
-            signal_hook::low_level::pipe::register(signal, handler_end.try_clone()?)?;
+        let (poll, mut signals) = (Poll::new()?, Vec::new());
+        for (signal, number) in [(Signal::Terminate, SIGTERM), (Signal::Interrupt, SIGINT)] {
+            let (pipe, handler_end) = UnixStream::pair()?;
+            pipe.set_nonblocking(true)?;
+            signal_hook::low_level::pipe::register(number, handler_end)?;
+            signals.push((signal, pipe));
         }
         // Like Redis, the server outlives its terminal.
         signal_hook::flag::register(SIGHUP, Arc::default())?;
         let sources = listeners.iter().enumerate().map(|(number, listener)| (Token(number), listener.socket.as_fd()));
-        for (token, source) in sources.chain([(STOP, signals.as_fd()), (STOP, process.shutdown.as_fd())]) {
+        let pipes = signals.iter().map(|(_, pipe)| (SIGNALLED, pipe.as_fd()));
+        for (token, source) in sources.chain(pipes).chain([(STOP, process.shutdown.as_fd())]) {
             poll.registry().register(&mut SourceFd(&source.as_raw_fd()), token, Interest::READABLE)?;
         }
         let greeters = Greeters::start(&engine.settings(), process.clone())?;
-        Ok(Acceptor { listeners, engine, process, greeters, poll, _signals: signals, is_failing: false })
+        Ok(Acceptor { listeners, engine, process, greeters, poll, signals, is_failing: false })
     }
 
     pub fn run(mut self) -> io::Result<()> {
@@ -78,8 +83,23 @@ impl Acceptor {
                 info!("Shutting down");
                 return Ok(());
             }
+            if events.iter().any(|event| event.token() == SIGNALLED) {
+                self.pass_signals_on()?;
+            }
             timeout = (0..self.listeners.len()).filter_map(|number| self.accept(number)).min();
         }
+    }
+
+    /// The engine decides whether to stop, and says so by ringing.
+    fn pass_signals_on(&mut self) -> io::Result<()> {
+        for (signal, pipe) in &mut self.signals {
+            while pipe.read_exact(&mut [0]).is_ok() {
+                if !self.engine.take_signal(*signal) {
+                    return Err(io::Error::other("interrupted again, so the data was not saved"));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Takes a listener's waiting connections. Returns when to come back if some may be left.

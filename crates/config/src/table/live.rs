@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::{env, thread};
 
-use super::{BYTES, COUNT, LONG_COUNT, LONG_MAX, PORT};
+use super::{BYTES, COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT};
 use crate::directive::{Class, Directive, directive, host_dependent};
-use crate::syntax::Syntax::{FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, Switch, Text, Words};
+use crate::syntax::Syntax::{
+    FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, SavePoints, ShutdownFlags, Switch, Text, Words,
+};
 use crate::users::USER;
 use crate::{
     Access, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration, EventClasses,
-    EvictionPolicy, IoBackend, LogLevel, OutputLimits, Supervised,
+    EvictionPolicy, IoBackend, LogLevel, OutputLimits, SavePoint, Supervised,
 };
 
 /// A database's number fits in 16 bits.
@@ -122,10 +124,20 @@ settings! {
     loglevel: LogLevel = directive("loglevel", OneOf(LogLevel::NAMES), "notice");
     /// The working directory, absolute. Loading checks that it exists, and leaves entering it to the server.
     dir: PathBuf = host_dependent("dir", Text).fixed().protected();
-    dbfilename: String = directive("dbfilename", FileName, "dump.rdb").protected();
     databases: u32 = directive("databases", Integer(1, MAX_DATABASES), "16").immutable();
     threads: usize = host_dependent("threads", Integer(1, MAX_THREADS as i64)).immutable();
     io_backend: IoBackend = directive("io-backend", OneOf(IoBackend::NAMES), "auto").immutable();
+
+    dbfilename: String = directive("dbfilename", FileName, "dump.rdb").protected();
+    save: Vec<SavePoint> = directive("save", SavePoints, "3600 1 300 100 60 10000");
+    stop_writes_on_bgsave_error: bool = directive("stop-writes-on-bgsave-error", Switch, "yes");
+    rdbcompression: bool = directive("rdbcompression", Switch, "yes");
+    rdbchecksum: bool = directive("rdbchecksum", Switch, "yes").immutable();
+    /// Microseconds that a save waits after each key, for tests.
+    rdb_key_save_delay: i64 = directive("rdb-key-save-delay", Integer(-INT_MAX - 1, INT_MAX), "0").hidden();
+    /// Options of `SHUTDOWN`, in lower case with spaces between them.
+    shutdown_on_sigint: String = directive("shutdown-on-sigint", ShutdownFlags, "default");
+    shutdown_on_sigterm: String = directive("shutdown-on-sigterm", ShutdownFlags, "default");
 
     /// Bytes; zero means that no limit was set.
     maxmemory: u64 = directive("maxmemory", Memory(0, u64::MAX), "0");

@@ -154,13 +154,9 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     directive("loading-process-events-interval-bytes", Integer(1024, INT_MAX), "524288").hidden(),
     directive("no-appendfsync-on-rewrite", Switch, "no"),
     directive("rdb-del-sync-files", Switch, "no"),
-    directive("rdb-key-save-delay", Integer(-INT_MAX - 1, INT_MAX), "0").hidden(),
     directive("rdb-save-incremental-fsync", Switch, "yes"),
     directive("rdb-version-check", OneOf(&["strict", "relaxed"]), "strict"),
-    directive("rdbchecksum", Switch, "yes").immutable(),
-    directive("rdbcompression", Switch, "yes"),
     directive("sanitize-dump-payload", OneOf(&["no", "yes", "clients"]), "no"),
-    directive("stop-writes-on-bgsave-error", Switch, "yes"),
     // RDMA, which cannot be turned on, and what TLS needs only between servers or with OpenSSL.
     directive("rdma-bind", Words, ""),
     directive("rdma-completion-vector", Integer(-1, 1024), "-1").immutable(),

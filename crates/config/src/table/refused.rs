@@ -3,19 +3,12 @@
 
 use super::{COUNT, PORT};
 use crate::directive::{Directive, directive};
-use crate::syntax::Syntax::{Integer, Primary, SavePoints, ShutdownFlags, Switch, Text, Words};
-use crate::syntax::words;
+use crate::syntax::Syntax::{Integer, Primary, Switch, Text, Words};
 
 #[rustfmt::skip]
 pub(super) static DIRECTIVES: &[Directive] = &[
-    directive("save", SavePoints, "")
-        .only_if(empty, "snapshots", "set save to \"\""),
     directive("appendonly", Switch, "no")
         .only_if(no, "append-only file", "set appendonly to no"),
-    directive("shutdown-on-sigint", ShutdownFlags, "default")
-        .only_if(saves_nothing, "snapshots", "leave out the save flag"),
-    directive("shutdown-on-sigterm", ShutdownFlags, "default")
-        .only_if(saves_nothing, "snapshots", "leave out the save flag"),
 
     directive("replicaof", Primary, "").alias(&["slaveof"]).immutable()
         .only_if(empty, "replication", "set replicaof to no one"),
@@ -53,8 +46,4 @@ fn zero(value: &[u8]) -> bool {
 
 fn never(_: &[u8]) -> bool {
     false
-}
-
-fn saves_nothing(flags: &[u8]) -> bool {
-    !words(flags).contains(&b"save".as_slice())
 }

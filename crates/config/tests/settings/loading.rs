@@ -8,7 +8,7 @@ use plimsoll_config::{BindAddress, ClientsLimit, EvictionPolicy, IoBackend, Load
 use crate::{Site, get, load};
 
 #[test]
-fn defaults_are_those_of_redis_without_save_points() {
+fn defaults_are_those_of_redis() {
     let settings = load(&[]).unwrap();
     let everywhere = [
         BindAddress { ip: Ipv4Addr::UNSPECIFIED.into(), optional: false },
@@ -19,7 +19,7 @@ fn defaults_are_those_of_redis_without_save_points() {
     assert_eq!(settings.maxmemory_policy, EvictionPolicy::NoEviction);
     assert_eq!(settings.threads, std::thread::available_parallelism().unwrap().get());
     assert_eq!(settings.dir, std::env::current_dir().unwrap());
-    assert_eq!(get(&settings, "save"), "");
+    assert_eq!(get(&settings, "save"), "3600 1 300 100 60 10000");
     assert_eq!(settings.without_effect().count(), 0);
     assert_eq!(settings.get(&[b"*"]), Settings::default().get(&[b"*"]));
 }
@@ -161,17 +161,17 @@ fn asking_for_missing_safety_stops_the_start() {
         Site::with_conf("appendonly no\nappendonly yes").error(&[]),
         "$DIR/redis.conf:2: 'appendonly': Plimsoll has no append-only file yet; to run without, set appendonly to no"
     );
-    for text in [
-        "save \"\"\nsave 900 1",
-        "slaveof 127.0.0.1 6379",
-        "min-slaves-to-write 1",
-        "cluster-enabled yes",
-        "loadmodule json.so",
-        "shutdown-on-sigterm now save",
-    ] {
+    for text in ["slaveof 127.0.0.1 6379", "min-slaves-to-write 1", "cluster-enabled yes", "loadmodule json.so"] {
         assert!(matches!(Site::with_conf(text).load(&[]), Err(LoadError::Refused { .. })), "{text}");
     }
     assert!(matches!(load(&["--sentinel", "--port", "1"]), Err(LoadError::Refused { name: "sentinel", .. })));
+}
+
+#[test]
+fn save_lines_replace_the_defaults_and_add_up_since_the_last_empty_one() {
+    for (text, points) in [("save 9 1\nsave 6 10 3 50", "9 1 6 10 3 50"), ("save 9 1\nsave \"\"\nsave 6 10", "6 10")] {
+        assert_eq!(get(&Site::with_conf(text).load(&[]).unwrap(), "save"), points);
+    }
 }
 
 #[test]

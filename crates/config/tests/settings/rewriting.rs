@@ -29,6 +29,13 @@ fn only_changed_lines_are_touched() {
 }
 
 #[test]
+fn save_points_do_not_add_to_those_of_an_include() {
+    let site = Site::new(&[("redis.conf", "dir $DIR\ninclude extra.conf\n"), ("extra.conf", "save 60 1\n")]);
+    let settings = set(&site.load(&[]).unwrap(), &[("save", "5 5")]).unwrap();
+    assert!(rewrite(&site, &settings).ends_with("save \"\"\nsave 5 5\n"));
+}
+
+#[test]
 fn what_an_include_sets_is_overridden_after_it() {
     let extra = "timeout 2\nsave 60 1\ndatabases 3\n";
     let site = Site::new(&[("redis.conf", "dir $DIR\ntimeout 1\ninclude extra.conf\n"), ("extra.conf", extra)]);

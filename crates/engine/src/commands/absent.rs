@@ -26,14 +26,9 @@ const FEWEST_OF_ALL_SHARDS: &[&str] = &["request_policy:all_shards", "response_p
 const SPECIAL: &[&str] = &["request_policy:special"];
 
 pub(super) const COMMANDS: &[Command] = &[
-    persistence("save", 1, SAVES),
-    persistence("bgsave", -1, LOADS),
-    persistence("bgrewriteaof", 1, LOADS),
-    Command::new("lastsave", 1, lastsave)
-        .flags(flags!(Flags: LOADING STALE FAST))
-        .categories(flags!(Categories: ADMIN DANGEROUS))
-        .tips(tips::VARYING)
-        .docs("", "Gives the Unix time at which the server started, as a Redis that has never saved does."),
+    Command::new("bgrewriteaof", 1, |_, _| Err(Error::Said("ERR Plimsoll does not support the append-only file")))
+        .flags(LOADS)
+        .docs("", "Fails: Plimsoll has no append-only file."),
     replication("sync", 1, SAVES),
     replication("psync", -3, SAVES),
     replication("replconf", -1, Flags::OPERATOR.union(Flags::ALLOW_BUSY)),
@@ -130,12 +125,6 @@ const HOTKEYS: &[Command] = &[
 
 const NO_REPLICATION: Error = Error::Said("ERR Plimsoll does not support replication");
 
-const fn persistence(name: &'static str, arity: i32, flags: Flags) -> Command {
-    Command::new(name, arity, |_, _| Err(Error::Said("ERR Plimsoll does not support persistence")))
-        .flags(flags)
-        .docs("", "Fails: Plimsoll has no persistence.")
-}
-
 const fn replication(name: &'static str, arity: i32, flags: Flags) -> Command {
     Command::new(name, arity, |_, _| Err(NO_REPLICATION)).flags(flags).docs("", "Fails: Plimsoll has no replication.")
 }
@@ -176,11 +165,6 @@ const fn waits(name: &'static str, arity: i32, handler: Handler) -> Command {
         .flags(Flags::BLOCKING)
         .categories(Categories::CONNECTION)
         .tips(FEWEST_OF_ALL_SHARDS)
-}
-
-fn lastsave(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.reply.integer(cx.engine.started.0 / 1000);
-    Ok(())
 }
 
 fn replicaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -246,8 +230,5 @@ mod tests {
         let mut rig = Rig::new("");
         assert_eq!(rig.call("WAIT 1 0\nWAITAOF 0 1 0\nMODULE LIST\nSLAVEOF no one"), ":0 *2 :0 :0 *0 +OK");
         assert_eq!(rig.call("REPLICAOF primary 6379"), "-ERR Plimsoll does not support replication");
-        let started = rig.call("LASTSAVE");
-        rig.advance(5000);
-        assert_eq!(rig.call("LASTSAVE"), started);
     }
 }

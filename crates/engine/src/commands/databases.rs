@@ -4,6 +4,7 @@ use resp::Args;
 use store::Db;
 
 use super::arguments::{integer, is};
+use super::saving::AwaitedSave;
 use crate::command::{Command, Handler, Scope, flags};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
@@ -26,8 +27,10 @@ pub(super) const COMMANDS: &[Command] = &[
         .docs("", "Counts the keys of this database."),
     flusher("flushdb", |cx, args| flush(cx, args, Some(cx.keys.db)))
         .docs("[ASYNC|SYNC]", "Empties this database. SYNC replies once the memory is free."),
-    flusher("flushall", |cx, args| flush(cx, args, None))
-        .docs("[ASYNC|SYNC]", "Empties every database. SYNC replies once the memory is free."),
+    flusher("flushall", |cx, args| flush(cx, args, None)).docs(
+        "[ASYNC|SYNC]",
+        "Empties every database, and saves if there are save points. SYNC replies once the memory is free.",
+    ),
 ];
 
 const fn flusher(name: &'static str, handler: Handler) -> Command {
@@ -79,20 +82,34 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>, db: Option<Db>) -> Outcome {
         _ => return Err(Error::Syntax),
     };
     cx.keys.flush(db);
-    // A transaction would keep everybody waiting with it.
-    if waits && !cx.keys.in_transaction {
-        cx.defer(AwaitFreeing);
-    } else {
-        cx.reply.ok();
+    let saves = db.is_none() && !cx.keys.settings.save.is_empty();
+    if db.is_none() {
+        cx.engine.saving.cancel_background_save();
     }
+    // A transaction would keep everybody waiting with it.
+    if (waits || saves) && !cx.keys.in_transaction {
+        cx.defer(AwaitFlush { save: saves.then(AwaitedSave::default), frees: waits });
+        return Ok(());
+    }
+    if saves {
+        cx.engine.saving.schedule();
+    }
+    cx.reply.ok();
     Ok(())
 }
 
-struct AwaitFreeing;
+struct AwaitFlush {
+    /// As in Redis, its failure is only logged.
+    save: Option<AwaitedSave>,
+    frees: bool,
+}
 
-impl Job for AwaitFreeing {
+impl Job for AwaitFlush {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
-        let step = cx.keys.collect();
+        if self.save.as_mut().is_some_and(|save| save.poll(cx).is_err()) {
+            return Step::Blocked;
+        }
+        let step = if self.frees { cx.keys.collect() } else { Step::Done };
         if step == Step::Done {
             cx.reply.ok();
         }

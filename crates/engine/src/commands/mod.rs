@@ -31,6 +31,7 @@ mod named;
 mod object;
 mod process;
 mod pubsub;
+mod saving;
 mod scan;
 mod scripts;
 mod sets;
@@ -43,6 +44,7 @@ mod substrings;
 mod survey;
 mod transactions;
 
+pub(crate) use self::dump::{Pack, Sink};
 use crate::command::Command;
 
 /// Each file's commands, with the group that `COMMAND DOCS` puts them in.
@@ -93,4 +95,5 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("server", latency::COMMANDS),
     ("server", memory::COMMANDS),
     ("server", process::COMMANDS),
+    ("server", saving::COMMANDS),
 ];

@@ -1,11 +1,10 @@
-//! The server as a process: its time, its role, its end, and `DEBUG`.
+//! The server as a process: its time, its role, and `DEBUG`.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
 use resp::Args;
-use tracing::warn;
 
 use super::arguments::{integer, is};
 use super::introspect::{help_for, misused, reply_help_on};
@@ -34,10 +33,6 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("lolwut", -1, lolwut)
         .flags(flags!(Flags: READONLY FAST))
         .docs("[VERSION version]", "Draws a load line, and gives the server's version."),
-    Command::new("shutdown", -1, shutdown).flags(Flags::OPERATOR.union(flags!(Flags: NO_MULTI ALLOW_BUSY))).docs(
-        "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",
-        "Stops the server. Nothing is saved, so SAVE fails unless forced.",
-    ),
     Command::new("debug", -2, debug)
         .flags(Flags::OPERATOR)
         .keys(&[KeySpec::new(2, Search::Undisclosed("OBJECT"), flags!(KeyUse: RO))])
@@ -91,29 +86,6 @@ fn lolwut(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mark = "    .-.\n~~-(---)-~~\n    '-'\n";
     let caption = format!("Loaded to the line. Plimsoll {PLIMSOLL_VERSION}, answering as Redis ver. {REDIS_VERSION}");
     cx.reply.text(format!("{mark}{caption}\n").as_bytes());
-    Ok(())
-}
-
-fn shutdown(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    const OPTIONS: [&str; 5] = ["nosave", "save", "now", "force", "abort"];
-    let words = args.skip(1).iter();
-    let [nosave, save, now, force, abort] = OPTIONS.map(|option| words.clone().any(|word| is(word, option)));
-    let all_are_known = words.clone().all(|word| OPTIONS.iter().any(|option| is(word, option)));
-    if !all_are_known || save && nosave || abort && (nosave || save || now || force) {
-        return Err(Error::Syntax);
-    }
-    if abort {
-        return Err(Error::Said("ERR No shutdown in progress."));
-    }
-    if !nosave {
-        cx.engine.scripts.watchdog.0.check_not_busy()?;
-    }
-    if save && !force {
-        warn!("Refusing SHUTDOWN SAVE: Plimsoll cannot save its data. SHUTDOWN NOSAVE stops it without saving");
-        return Err(Error::Said("ERR Errors trying to SHUTDOWN. Check logs."));
-    }
-    cx.session.quitting = true;
-    cx.engine.host.shut_down();
     Ok(())
 }
 
@@ -198,13 +170,6 @@ mod tests {
     #[test]
     fn lolwut_ends_with_the_version_that_clients_look_for() {
         assert!(Rig::new("").call("LOLWUT VERSION 5 1 2").trim_end().ends_with("Redis ver. 8.8.0"));
-    }
-
-    #[test]
-    fn shutdown_will_not_pretend_to_save() {
-        let mut rig = Rig::new("");
-        assert_eq!(rig.call("SHUTDOWN SAVE\nPING"), "-ERR Errors trying to SHUTDOWN. Check logs. +PONG");
-        assert_eq!(rig.call("SHUTDOWN SAVE FORCE\nPING"), "");
     }
 
     #[test]

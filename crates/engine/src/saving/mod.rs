@@ -1,27 +1,285 @@
-//! Writing snapshots to disk.
+//! Writing snapshots to disk: when a save begins, and what is remembered of it.
+//!
+//! There is one save at a time, on a thread of its own. A command that waits for it is a job, so nobody else does.
 
+mod contents;
+mod disk;
+mod shutdown;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use std::{io, thread};
 
+use config::{SavePoint, Settings};
+use parking_lot::Mutex;
 use store::UnixMillis;
+use tracing::{info, warn};
 
+pub use self::shutdown::Signal;
+use self::shutdown::Stopping;
+pub(crate) use self::shutdown::{Manner, Refused};
+use crate::engine::Engine;
 use crate::executor::Executor;
+use crate::keyspace::Keyspace;
+use crate::stats::Counter;
 
-pub(crate) struct Saving;
+/// How often a worker that is awake anyway compares the changes with the save points.
+const LOOK_MILLIS: i64 = 100;
+/// How long save points wait after the start of a save that failed, as in Redis.
+const RETRY_MILLIS: i64 = 5000;
+
+/// Writes are refused while both hold: the last background save failed, and the settings ask for that.
+const FAILED: u8 = 1;
+const STRICT: u8 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Background,
+    /// A connection waits for it.
+    Awaited,
+    Shutdown,
+}
+
+/// One save, from its instant to its end.
+pub(crate) struct Attempt {
+    purpose: Purpose,
+    pub began: UnixMillis,
+    /// The count of changes at its instant.
+    changes: u64,
+    pub keys: usize,
+    pub keys_written: AtomicUsize,
+    is_cancelled: AtomicBool,
+    /// Set at its end.
+    pub succeeded: OnceLock<bool>,
+}
+
+impl Attempt {
+    fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Relaxed)
+    }
+
+    #[inline]
+    fn check_wanted(&self) -> io::Result<()> {
+        if self.is_cancelled() { Err(io::Error::other("it was cancelled")) } else { Ok(()) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct History {
+    /// When a save last succeeded, or else the server started.
+    pub saved_at: UnixMillis,
+    saved_changes: u64,
+    /// When the last background save began, and the seconds that it took.
+    tried_at: UnixMillis,
+    pub seconds: Option<i64>,
+    /// Background saves that have failed since the last success.
+    pub failures: u64,
+}
+
+impl History {
+    pub fn unsaved_changes(&self, engine: &Engine) -> u64 {
+        engine.stats.counters()[Counter::Changes].saturating_sub(self.saved_changes)
+    }
+
+    /// The point that comes first of those that have enough changes, and its time.
+    fn next_point(&self, points: &[SavePoint], changes: u64) -> Option<(SavePoint, UnixMillis)> {
+        let point = points.iter().filter(|point| changes >= point.changes).min_by_key(|point| point.seconds)?;
+        let due = UnixMillis(self.saved_at.0.saturating_add(point.seconds.saturating_mul(1000)));
+        Some((*point, if self.failures > 0 { due.max(self.tried_at.plus(RETRY_MILLIS)) } else { due }))
+    }
+}
+
+struct State {
+    running: Option<Arc<Attempt>>,
+    /// A background save is to begin as soon as it can.
+    is_scheduled: bool,
+    stopping: Option<Stopping>,
+    history: History,
+}
+
+pub(crate) struct Saving {
+    state: Mutex<State>,
+    health: AtomicU8,
+    /// Writers are held back for the last save.
+    is_stopping: AtomicBool,
+    /// When a worker that is awake looks at the state, and when one must wake to. They are written under its lock.
+    next_look: AtomicI64,
+    alarm: AtomicI64,
+}
+
+/// Why a save has not begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Obstacle {
+    BackgroundSave,
+    /// Anything else, which is worth waiting for.
+    Passing,
+}
 
 impl Saving {
-    pub fn new(_started: UnixMillis) -> Saving {
-        Saving
+    pub fn new(started: UnixMillis, settings: &Settings) -> Saving {
+        let history = History { saved_at: started, saved_changes: 0, tried_at: started, seconds: None, failures: 0 };
+        let saving = Saving {
+            state: Mutex::new(State { running: None, is_scheduled: false, stopping: None, history }),
+            health: AtomicU8::new(0),
+            is_stopping: AtomicBool::new(false),
+            next_look: AtomicI64::new(0),
+            alarm: UnixMillis::NEVER.0.into(),
+        };
+        saving.follow(settings);
+        saving
+    }
+
+    pub fn follow(&self, settings: &Settings) {
+        self.set_health(STRICT, settings.stop_writes_on_bgsave_error && !settings.save.is_empty());
+    }
+
+    fn set_health(&self, bit: u8, is_set: bool) {
+        _ = if is_set { self.health.fetch_or(bit, Relaxed) } else { self.health.fetch_and(!bit, Relaxed) };
     }
 
     #[inline(always)]
     pub fn refuses_writes(&self) -> bool {
-        false
+        self.health.load(Relaxed) == FAILED | STRICT
+    }
+
+    /// What is past, and the save that is underway.
+    pub fn report(&self) -> (History, Option<Arc<Attempt>>) {
+        let state = self.state.lock();
+        (state.history, state.running.clone().filter(|attempt| !attempt.is_cancelled()))
+    }
+
+    /// Has a background save begin once the present command or transaction is over.
+    pub fn schedule(&self) {
+        let mut state = self.state.lock();
+        state.is_scheduled = true;
+        self.next_look.store(0, Relaxed);
+    }
+
+    /// It leaves the old file, and counts as no failure.
+    pub fn cancel_background_save(&self) {
+        let state = self.state.lock();
+        if let Some(attempt) = state.running.as_ref().filter(|attempt| attempt.purpose == Purpose::Background) {
+            attempt.is_cancelled.store(true, Relaxed);
+        }
+    }
+
+    /// Saves the data as it is now. No shard may be locked.
+    pub fn begin(&self, keys: &mut Keyspace, purpose: Purpose) -> Result<Arc<Attempt>, Obstacle> {
+        let mut state = self.state.lock();
+        match &state.running {
+            Some(attempt) if attempt.purpose == Purpose::Background && !attempt.is_cancelled() => {
+                Err(Obstacle::BackgroundSave)
+            }
+            _ if state.stopping.is_some() => Err(Obstacle::Passing),
+            _ => self.launch(&mut state, keys, purpose).ok_or(Obstacle::Passing),
+        }
+    }
+
+    fn launch(&self, state: &mut State, keys: &mut Keyspace, purpose: Purpose) -> Option<Arc<Attempt>> {
+        let engine = keys.engine;
+        if state.running.is_some() || engine.loading.is_underway() {
+            return None;
+        }
+        // Counted first, so that a change is never taken to be saved when it is not.
+        let changes = engine.stats.counters()[Counter::Changes] + keys.books.counters[Counter::Changes];
+        let snapshot = keys.begin_snapshot().ok()?;
+        let attempt = Arc::new(Attempt {
+            purpose,
+            began: snapshot.instant,
+            changes,
+            keys: snapshot.databases.iter().map(|(_, census)| census.keys).sum(),
+            keys_written: AtomicUsize::new(0),
+            is_cancelled: AtomicBool::new(false),
+            succeeded: OnceLock::new(),
+        });
+        (state.running, state.is_scheduled) = (Some(attempt.clone()), false);
+        keys.books.counters[Counter::Saves] += 1;
+        if purpose == Purpose::Background {
+            info!("Background saving started");
+        }
+        let (settings, shared) = (keys.settings.clone(), attempt.clone());
+        let spawned = thread::Builder::new().name("save".into()).spawn(move || {
+            let outcome =
+                disk::replace(&settings, &shared, |file| contents::write(engine, &settings, snapshot, &shared, file));
+            engine.saving.conclude(engine, &mut engine.saving.state.lock(), &shared, outcome);
+        });
+        if let Err(cause) = spawned {
+            self.conclude(engine, state, &attempt, Err(cause));
+        }
+        Some(attempt)
+    }
+
+    /// `outcome` has the size of the file.
+    fn conclude(&self, engine: &Engine, state: &mut State, attempt: &Attempt, outcome: io::Result<u64>) {
+        let (now, history) = (engine.host.now(), &mut state.history);
+        let (millis, is_background) = (now.since(attempt.began).max(0), attempt.purpose == Purpose::Background);
+        match &outcome {
+            Ok(bytes) => {
+                info!("DB saved on disk: {} keys, {bytes} bytes, {millis} ms", attempt.keys_written.load(Relaxed));
+                (history.saved_at, history.saved_changes, history.failures) = (now, attempt.changes, 0);
+            }
+            Err(_) if attempt.is_cancelled() => info!("The save was cancelled"),
+            Err(cause) => {
+                warn!("Cannot save the DB: {cause}");
+                history.failures += u64::from(is_background);
+            }
+        }
+        if is_background {
+            (history.tried_at, history.seconds) = (attempt.began, Some(millis / 1000));
+            if outcome.is_ok() {
+                info!("Background saving terminated with success");
+            }
+        }
+        self.set_health(FAILED, history.failures > 0);
+        state.running = None;
+        attempt.succeeded.get_or_init(|| outcome.is_ok());
+        self.next_look.store(0, Relaxed);
+        engine.host.wake_workers();
+    }
+
+    /// Begins a save if one is due. Returns when one may be, given no more changes.
+    fn begin_if_due(&self, state: &mut State, keys: &mut Keyspace) -> UnixMillis {
+        if state.running.is_some() || keys.engine.loading.is_underway() {
+            return UnixMillis::NEVER;
+        }
+        let changes = state.history.unsaved_changes(keys.engine);
+        match state.history.next_point(&keys.settings.save, changes) {
+            _ if state.is_scheduled => {}
+            None => return UnixMillis::NEVER,
+            Some((_, due)) if due > keys.now => return due,
+            Some((point, _)) => info!("{} changes in {} seconds. Saving...", point.changes, point.seconds),
+        }
+        state.is_scheduled = true;
+        self.launch(state, keys, Purpose::Background).map_or(keys.now.plus(1), |_| UnixMillis::NEVER)
+    }
+
+    #[cold]
+    fn look(&self, keys: &mut Keyspace) {
+        let mut state = self.state.lock();
+        let alarm = match state.stopping {
+            Some(_) => self.go_on_stopping(&mut state, keys),
+            None => self.begin_if_due(&mut state, keys),
+        };
+        // Each worker has its own part in stopping, so none may look on another's behalf.
+        let next_look = if state.stopping.is_some() { 0 } else { alarm.min(keys.now.plus(LOOK_MILLIS)).0 };
+        self.alarm.store(alarm.0, Relaxed);
+        self.next_look.store(next_look, Relaxed);
     }
 }
 
 impl Executor {
+    /// Returns how long the worker may sleep. One that has made changes stays awake long enough to look at them.
     #[inline]
     pub(crate) fn tend_saving(&mut self) -> Duration {
-        Duration::MAX
+        let (saving, now) = (&self.engine.saving, self.keys.now.0);
+        // A look that is far ahead means that the clock was set back.
+        if !(1..=2 * LOOK_MILLIS).contains(&(saving.next_look.load(Relaxed) - now)) {
+            saving.look(&mut self.keys);
+        }
+        Duration::from_millis(saving.alarm.load(Relaxed).saturating_sub(now).max(1) as u64)
     }
 }

@@ -1,12 +1,14 @@
 //! Writing a value an item at a time, in the plainest encoding of its type.
 
+mod effort;
 mod nodes;
 
 use crc_fast::Digest;
+pub(crate) use effort::Effort;
+use effort::Squeezer;
 use nodes::Nodes;
 
 use crate::encoding::{Writer, canonical_integer};
-use crate::lzf::Compressor;
 use crate::payload::{
     FIELD_TTL_VERSION, NEWEST_REDIS_VERSION, TOKENS_VERSION, WRITTEN_VERSION, new_digest, write_footer,
 };
@@ -47,6 +49,31 @@ pub enum Shape {
     },
 }
 
+impl Shape {
+    pub(crate) fn type_byte(self) -> u8 {
+        match self {
+            Shape::String => types::STRING,
+            Shape::List { .. } => types::LIST,
+            Shape::Set { .. } => types::SET,
+            Shape::SortedSet { .. } => types::ZSET,
+            Shape::Hash { deadlines: true, .. } => types::HASH_TTL,
+            Shape::Hash { .. } => types::HASH,
+            Shape::Stream { format, .. } => [types::STREAM_3, types::STREAM_4, types::STREAM_5][format as usize],
+            Shape::Array { .. } => types::ARRAY,
+        }
+    }
+
+    /// The oldest version of the format that is written and has this type.
+    pub(crate) fn version(self) -> u16 {
+        match self {
+            Shape::Array { .. } | Shape::Stream { format: StreamFormat::WithReleased, .. } => NEWEST_REDIS_VERSION,
+            Shape::Stream { format: StreamFormat::WithTokens, .. } => TOKENS_VERSION,
+            Shape::Hash { deadlines: true, .. } => FIELD_TTL_VERSION,
+            _ => WRITTEN_VERSION,
+        }
+    }
+}
+
 /// Which of a stream's newer items are written. Each format has those of the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StreamFormat {
@@ -60,46 +87,17 @@ pub enum StreamFormat {
 /// Writes a payload for any Redis from 7.2 on and any Valkey. It only appends, so the buffer may be drained or
 /// replaced between calls. The items must agree with the shape and with the counts in earlier items.
 pub struct Encoder {
-    shape: Shape,
+    body: Body,
     digest: Digest,
-    compressor: Compressor,
-    /// How much of a long item has been written.
-    written: usize,
-    string_begun: bool,
-    nodes: Nodes,
 }
 
 impl Encoder {
     pub fn new(shape: Shape, out: &mut Vec<u8>) -> Self {
-        let mut nodes = Nodes::default();
-        let (type_byte, count) = match shape {
-            Shape::String => (types::STRING, None),
-            Shape::List { len } => (types::LIST, Some(len)),
-            Shape::Set { len } => (types::SET, Some(len)),
-            Shape::SortedSet { len } => (types::ZSET, Some(len)),
-            Shape::Hash { len, deadlines } => (if deadlines { types::HASH_TTL } else { types::HASH }, Some(len)),
-            Shape::Stream { len, bytes, format } => {
-                ([types::STREAM_3, types::STREAM_4, types::STREAM_5][format as usize], Some(nodes.plan(len, bytes)))
-            }
-            Shape::Array { len, .. } => (types::ARRAY, Some(len)),
-        };
-        let start = out.len();
-        out.push(type_byte);
-        if type_byte == types::HASH_TTL {
-            // The base of the deadlines need only be no later than any of them.
-            out.extend(0u64.to_le_bytes());
-        }
-        if let Some(count) = count {
-            Writer::new(out).length(count);
-        }
-        if let Shape::Array { cursor, .. } = shape {
-            let mut writer = Writer::new(out);
-            writer.length((cursor > 0).into());
-            cursor.checked_sub(1).into_iter().for_each(|latest| writer.length(latest));
-        }
-        let mut digest = new_digest();
+        let (mut body, mut digest, start) = (Body::new(Effort::Full), new_digest(), out.len());
+        out.push(shape.type_byte());
+        body.begin(shape, out);
         digest.update(&out[start..]);
-        Self { shape, digest, compressor: Compressor::default(), written: 0, string_begun: false, nodes }
+        Self { body, digest }
     }
 
     /// Writes an item and returns true, or writes 32 KB of it and returns false: then push the same item again.
@@ -107,12 +105,67 @@ impl Encoder {
     #[must_use = "an item that is not finished must be pushed again"]
     pub fn push(&mut self, item: Item<&[u8]>, out: &mut Vec<u8>) -> bool {
         let start = out.len();
-        let done = match item {
+        let done = self.body.push(item, out);
+        self.digest.update(&out[start..]);
+        done
+    }
+
+    /// Writes the footer.
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        write_footer(out, self.digest, self.body.shape.version());
+    }
+
+    /// The bytes allocated for what it holds back.
+    pub fn memory(&self) -> usize {
+        self.body.nodes.memory()
+    }
+}
+
+/// Writes what follows the type of a value, in a payload or a file. It keeps its memory from one value to the next.
+pub(crate) struct Body {
+    shape: Shape,
+    pub(crate) squeezer: Squeezer,
+    /// How much of a long item has been written.
+    written: usize,
+    string_begun: bool,
+    nodes: Nodes,
+}
+
+impl Body {
+    pub(crate) fn new(effort: Effort) -> Self {
+        let squeezer = Squeezer::new(effort);
+        Self { shape: Shape::String, squeezer, written: 0, string_begun: false, nodes: Nodes::default() }
+    }
+
+    pub(crate) fn begin(&mut self, shape: Shape, out: &mut Vec<u8>) {
+        (self.shape, self.string_begun) = (shape, false);
+        let mut writer = Writer::new(out);
+        if self.has_deadlines() {
+            // The base of the deadlines need only be no later than any of them.
+            writer.raw(&0u64.to_le_bytes());
+        }
+        match shape {
+            Shape::String => {}
+            Shape::List { len } | Shape::Set { len } | Shape::SortedSet { len } | Shape::Hash { len, .. } => {
+                writer.length(len);
+            }
+            Shape::Stream { len, bytes, .. } => writer.length(self.nodes.plan(len, bytes)),
+            Shape::Array { len, cursor } => {
+                writer.length(len);
+                writer.length((cursor > 0).into());
+                cursor.checked_sub(1).into_iter().for_each(|latest| writer.length(latest));
+            }
+        }
+    }
+
+    /// As [`Encoder::push`].
+    pub(crate) fn push(&mut self, item: Item<&[u8]>, out: &mut Vec<u8>) -> bool {
+        match item {
             Item::Entry { id, fields } => {
                 self.nodes.begin_entry(id, fields);
                 true
             }
-            Item::EntryField { name, value } => self.nodes.push_field(name, value, out, &mut self.compressor),
+            Item::EntryField { name, value } => self.nodes.push_field(name, value, out, &mut self.squeezer),
             _ => {
                 let mut written = self.written;
                 let done = Writer::in_steps(out, &mut written, item.size(), |writer| self.write(item, writer));
@@ -120,25 +173,7 @@ impl Encoder {
                 self.string_begun |= done && matches!(item, Item::Piece { .. });
                 done
             }
-        };
-        self.digest.update(&out[start..]);
-        done
-    }
-
-    /// Writes the footer.
-    pub fn finish(&mut self, out: &mut Vec<u8>) {
-        let version = match self.shape {
-            Shape::Array { .. } | Shape::Stream { format: StreamFormat::WithReleased, .. } => NEWEST_REDIS_VERSION,
-            Shape::Stream { format: StreamFormat::WithTokens, .. } => TOKENS_VERSION,
-            Shape::Hash { deadlines: true, .. } => FIELD_TTL_VERSION,
-            _ => WRITTEN_VERSION,
-        };
-        write_footer(out, self.digest, version);
-    }
-
-    /// The bytes allocated for what it holds back.
-    pub fn memory(&self) -> usize {
-        self.nodes.memory()
+        }
     }
 
     fn has_deadlines(&self) -> bool {
@@ -146,7 +181,7 @@ impl Encoder {
     }
 
     fn write(&mut self, item: Item<&[u8]>, writer: &mut Writer<'_>) {
-        let (has_deadlines, compressor) = (self.has_deadlines(), &mut self.compressor);
+        let (has_deadlines, compressor) = (self.has_deadlines(), &mut self.squeezer);
         match item {
             Item::Piece { bytes, .. } if self.string_begun => writer.raw(bytes),
             Item::Piece { bytes, total } if bytes.len() < total => {

@@ -3,9 +3,9 @@
 //! The number of nodes is written before any entry has been seen. So it is planned: enough for full nodes, and spares
 //! for those that large entries will cut short. Spares that are left over take one each of the last entries.
 
+use super::Squeezer;
 use crate::encoding::Writer;
 use crate::listpack::{self, write_integer, write_string};
-use crate::lzf::Compressor;
 use crate::types::ENTRY_SAME_FIELDS;
 use crate::{STEP_BYTES, StreamId};
 
@@ -80,7 +80,7 @@ impl Nodes {
         name: &[u8],
         value: &[u8],
         out: &mut Vec<u8>,
-        compressor: &mut Compressor,
+        compressor: &mut Squeezer,
     ) -> bool {
         if self.node.head.is_empty() && !self.add_field(name, value) {
             return false;
@@ -163,7 +163,7 @@ impl Node {
     }
 
     /// Writes a step's worth of a sealed node, and empties the node if that was the last.
-    fn write(&mut self, out: &mut Vec<u8>, written: &mut usize, compressor: &mut Compressor) -> bool {
+    fn write(&mut self, out: &mut Vec<u8>, written: &mut usize, compressor: &mut Squeezer) -> bool {
         let size = self.head.len() + self.body.len();
         let done = Writer::in_steps(out, written, size, |writer| {
             writer.string(&self.base.to_bytes(), compressor);

@@ -11,6 +11,7 @@ use pages::MAX_UNSHARED;
 use resp::Args;
 
 pub(crate) use self::build::Builder;
+pub(crate) use self::pack::{Pack, Sink};
 pub(crate) use self::unpack::add_large;
 use self::unpack::{Progress, Unpacker};
 use super::arguments::{TimeUnit, integer, invalid_expire_time, is, longest_string};

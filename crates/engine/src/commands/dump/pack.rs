@@ -15,21 +15,32 @@ const AT_ONCE: usize = 2 * PART;
 /// What an item counts for beyond its bytes.
 const ITEM_COST: usize = 64;
 
+/// Where the items of a value go.
+pub(crate) trait Sink {
+    /// `None` ends the step. The next must begin with the same item.
+    fn push(&mut self, item: Item<&[u8]>) -> Option<()>;
+}
+
 /// Takes items until a step's worth of work is done.
-pub(super) struct Sink {
+struct Payload {
     encoder: Encoder,
     out: Vec<u8>,
     fuel: usize,
 }
 
-impl Sink {
-    fn new(shape: Shape, fuel: usize) -> Sink {
+impl Payload {
+    fn new(shape: Shape, fuel: usize) -> Payload {
         let mut out = Vec::new();
-        Sink { encoder: Encoder::new(shape, &mut out), out, fuel }
+        Payload { encoder: Encoder::new(shape, &mut out), out, fuel }
     }
 
-    /// `None` ends the step. The next must begin with the same item.
-    pub fn push(&mut self, item: Item<&[u8]>) -> Option<()> {
+    fn finish(&mut self) {
+        self.encoder.finish(&mut self.out);
+    }
+}
+
+impl Sink for Payload {
+    fn push(&mut self, item: Item<&[u8]>) -> Option<()> {
         while self.fuel > 0 {
             if self.encoder.push(item, &mut self.out) {
                 self.fuel = self.fuel.saturating_sub(item.size() + ITEM_COST);
@@ -39,21 +50,17 @@ impl Sink {
         }
         None
     }
-
-    fn finish(&mut self) {
-        self.encoder.finish(&mut self.out);
-    }
 }
 
-/// A type of collection, as the items of a payload.
-pub(super) trait Pack: Type {
+/// A type of collection, as the items of a payload or a file.
+pub(crate) trait Pack: Type {
     /// How far packing has got.
     type Place: Default + Send;
 
     fn shape(view: View<'_, Self>) -> Shape;
 
     /// Goes on from `place`. `None` means that there is more.
-    fn pack(view: View<'_, Self>, place: &mut Self::Place, sink: &mut Sink) -> Option<()>;
+    fn pack(view: View<'_, Self>, place: &mut Self::Place, sink: &mut impl Sink) -> Option<()>;
 }
 
 fn pack_each<'a, T: Type>(
@@ -71,7 +78,7 @@ impl Pack for Hash {
         Shape::Hash { len: view.len() as u64, deadlines: view.soonest().is_some() }
     }
 
-    fn pack(view: View<'_, Hash>, rank: &mut usize, sink: &mut Sink) -> Option<()> {
+    fn pack(view: View<'_, Hash>, rank: &mut usize, sink: &mut impl Sink) -> Option<()> {
         let has_deadlines = view.soonest().is_some();
         pack_each(view, rank, |[name, value]| {
             let deadline = has_deadlines.then(|| view.deadline(&name)).flatten().map(i64::cast_unsigned);
@@ -87,7 +94,7 @@ impl Pack for Set {
         Shape::Set { len: view.len() as u64 }
     }
 
-    fn pack(view: View<'_, Set>, rank: &mut usize, sink: &mut Sink) -> Option<()> {
+    fn pack(view: View<'_, Set>, rank: &mut usize, sink: &mut impl Sink) -> Option<()> {
         pack_each(view, rank, |member| sink.push(Item::Element(&member)))
     }
 }
@@ -99,7 +106,7 @@ impl Pack for Sorted {
         Shape::SortedSet { len: view.len() as u64 }
     }
 
-    fn pack(view: View<'_, Sorted>, rank: &mut usize, sink: &mut Sink) -> Option<()> {
+    fn pack(view: View<'_, Sorted>, rank: &mut usize, sink: &mut impl Sink) -> Option<()> {
         pack_each(view, rank, |(member, score)| sink.push(Item::Scored { member: &member, score }))
     }
 }
@@ -111,7 +118,7 @@ impl Pack for List {
         Shape::List { len: view.len() as u64 }
     }
 
-    fn pack(view: View<'_, List>, rank: &mut usize, sink: &mut Sink) -> Option<()> {
+    fn pack(view: View<'_, List>, rank: &mut usize, sink: &mut impl Sink) -> Option<()> {
         pack_each(view, rank, |element| sink.push(Item::Element(&element)))
     }
 }
@@ -123,7 +130,7 @@ impl Pack for Array {
         Shape::Array { len: view.len() as u64, cursor: view.cursor() }
     }
 
-    fn pack(view: View<'_, Array>, rank: &mut usize, sink: &mut Sink) -> Option<()> {
+    fn pack(view: View<'_, Array>, rank: &mut usize, sink: &mut impl Sink) -> Option<()> {
         pack_each(view, rank, |(index, value)| sink.push(Item::Indexed { index, value: &value }))
     }
 }
@@ -132,14 +139,14 @@ impl Pack for Array {
 trait Version: Send + 'static {
     type Place: Default + Send;
 
-    fn pack(&self, place: &mut Self::Place, sink: &mut Sink) -> Option<()>;
+    fn pack(&self, place: &mut Self::Place, sink: &mut impl Sink) -> Option<()>;
     fn kept(&self) -> usize;
 }
 
 impl<T: Pack> Version for Owned<T> {
     type Place = T::Place;
 
-    fn pack(&self, place: &mut T::Place, sink: &mut Sink) -> Option<()> {
+    fn pack(&self, place: &mut T::Place, sink: &mut impl Sink) -> Option<()> {
         T::pack(self.view(), place, sink)
     }
 
@@ -151,7 +158,7 @@ impl<T: Pack> Version for Owned<T> {
 impl Version for Frozen {
     type Place = ();
 
-    fn pack(&self, _: &mut (), sink: &mut Sink) -> Option<()> {
+    fn pack(&self, _: &mut (), sink: &mut impl Sink) -> Option<()> {
         sink.push(Item::Piece { bytes: self.bytes(), total: self.bytes().len() })
     }
 
@@ -164,7 +171,7 @@ impl Version for Frozen {
 struct Pass<V: Version> {
     version: V,
     place: V::Place,
-    sink: Sink,
+    sink: Payload,
 }
 
 impl<V: Version> Pass<V> {
@@ -205,7 +212,7 @@ impl<V: Version> Job for Measuring<V> {
         self.len += pass.sink.out.drain(..).len();
         let Some(Pass { version, .. }) = self.pass.take_if(|_| is_last) else { return Step::More };
         cx.reply.begin_bulk(self.len);
-        cx.reply.later(Pass { version, place: Default::default(), sink: Sink::new(self.shape, 0) });
+        cx.reply.later(Pass { version, place: Default::default(), sink: Payload::new(self.shape, 0) });
         Step::Done
     }
 
@@ -226,7 +233,7 @@ fn dump_collection<T: Pack>(cx: &mut Context<'_>, key: &[u8]) -> Outcome {
         return Ok(());
     }
     let shape = T::shape(view);
-    let (mut place, mut sink) = (T::Place::default(), Sink::new(shape, AT_ONCE));
+    let (mut place, mut sink) = (T::Place::default(), Payload::new(shape, AT_ONCE));
     if T::pack(view, &mut place, &mut sink).is_some() {
         sink.finish();
         cx.reply.bulk(&sink.out);
@@ -242,7 +249,7 @@ fn dump_string(cx: &mut Context<'_>, key: &[u8]) -> Outcome {
         None => cx.reply.null(),
         Some(Text::Bytes(bytes)) => cx.reply.bulk(&rdb::dump_string(bytes)),
         text => {
-            let pass = Some(Pass { version: Frozen::of(text), place: (), sink: Sink::new(Shape::String, 0) });
+            let pass = Some(Pass { version: Frozen::of(text), place: (), sink: Payload::new(Shape::String, 0) });
             cx.defer(Measuring { pass, shape: Shape::String, len: 0 });
         }
     }

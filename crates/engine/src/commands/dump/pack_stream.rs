@@ -10,7 +10,7 @@ use super::pack::{Pack, Sink};
 const EVERY_ID: RangeInclusive<StreamId> = StreamId::MIN..=StreamId::MAX;
 
 #[derive(Default)]
-pub(super) struct Place {
+pub(crate) struct Place {
     entry: usize,
     /// `None` until the entry has been announced.
     field: Option<FieldMark>,
@@ -50,7 +50,7 @@ fn after(last: Option<StreamId>) -> Option<RangeInclusive<StreamId>> {
     Some(last.map_or(Some(StreamId::MIN), StreamId::next)?..=StreamId::MAX)
 }
 
-fn push_once<'a>(sink: &mut Sink, is_done: &mut bool, item: impl FnOnce() -> Item<&'a [u8]>) -> Option<()> {
+fn push_once<'a>(sink: &mut impl Sink, is_done: &mut bool, item: impl FnOnce() -> Item<&'a [u8]>) -> Option<()> {
     if *is_done { Some(()) } else { sink.push(item()).map(|()| *is_done = true) }
 }
 
@@ -61,7 +61,7 @@ impl Pack for Stream {
         Shape::Stream { len: view.len() as u64, bytes: view.freeze().memory() as u64, format: format(view) }
     }
 
-    fn pack(view: View<'_, Stream>, place: &mut Place, sink: &mut Sink) -> Option<()> {
+    fn pack(view: View<'_, Stream>, place: &mut Place, sink: &mut impl Sink) -> Option<()> {
         for entry in view.items(place.entry..view.len(), End::Front) {
             pack_entry(entry, &mut place.field, sink)?;
             (place.entry, place.field) = (place.entry + 1, None);
@@ -90,13 +90,13 @@ fn format(view: View<'_, Stream>) -> StreamFormat {
     }
 }
 
-fn pack_released(view: View<'_, Stream>, group: &Group<'_>, place: &mut InGroup, sink: &mut Sink) -> Option<()> {
+fn pack_released(view: View<'_, Stream>, group: &Group<'_>, place: &mut InGroup, sink: &mut impl Sink) -> Option<()> {
     push_once(sink, &mut place.has_released_count, || Item::Released(view.released(group, 0).len() as u64))?;
     view.released(group, place.released)
         .try_for_each(|id| sink.push(Item::Unowned(packed(id))).map(|()| place.released += 1))
 }
 
-fn pack_tokens(view: View<'_, Stream>, place: &mut Place, sink: &mut Sink) -> Option<()> {
+fn pack_tokens(view: View<'_, Stream>, place: &mut Place, sink: &mut impl Sink) -> Option<()> {
     let Tracking { window, producers, added, duplicates } = view.tracking();
     let (seconds, size) = (window.seconds.into(), window.size.into());
     push_once(sink, &mut place.has_window, || Item::Window { seconds, size, producers })?;
@@ -112,7 +112,7 @@ fn pack_tokens(view: View<'_, Stream>, place: &mut Place, sink: &mut Sink) -> Op
     sink.push(Item::TokenCounts { added, duplicates })
 }
 
-fn pack_entry(entry: StreamEntry<'_>, mark: &mut Option<FieldMark>, sink: &mut Sink) -> Option<()> {
+fn pack_entry(entry: StreamEntry<'_>, mark: &mut Option<FieldMark>, sink: &mut impl Sink) -> Option<()> {
     if mark.is_none() {
         sink.push(Item::Entry { id: packed(entry.id), fields: entry.fields().count() as u64 })?;
     }
@@ -135,7 +135,7 @@ fn meta(view: View<'_, Stream>) -> StreamMeta {
     }
 }
 
-fn pack_group(view: View<'_, Stream>, group: &Group<'_>, place: &mut InGroup, sink: &mut Sink) -> Option<()> {
+fn pack_group(view: View<'_, Stream>, group: &Group<'_>, place: &mut InGroup, sink: &mut impl Sink) -> Option<()> {
     push_once(sink, &mut place.is_announced, || {
         let pending = view.pending(group, EVERY_ID, End::Front).len() as u64;
         Item::Group { name: group.name, last_id: packed(group.last_id), entries_read: group.entries_read, pending }
@@ -158,7 +158,7 @@ fn pack_consumer(
     group: &Group<'_>,
     consumer: &Consumer<'_>,
     place: &mut InConsumer,
-    sink: &mut Sink,
+    sink: &mut impl Sink,
 ) -> Option<()> {
     push_once(sink, &mut place.is_announced, || {
         let owned = view.owned(group, consumer, EVERY_ID).len() as u64;

@@ -103,8 +103,20 @@ fn scripts(page: &mut Page, figures: &Figures) {
 
 pub(super) fn persistence(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     cx.engine.loading.fields(cx.keys.now).into_iter().for_each(|(name, value)| page.field(name, value));
-    page.field("rdb_changes_since_last_save", cx.engine.stats.counters()[Counter::Changes]);
-    for name in ["rdb_bgsave_in_progress", "rdb_saves", "aof_enabled", "aof_rewrite_in_progress"] {
+    let (history, running) = cx.engine.saving.report();
+    let (written, total) = running.as_ref().map_or((0, 0), |save| (save.keys_written.load(Relaxed), save.keys));
+    page.field("current_fork_perc", format_args!("{:.2}", 100.0 * written as f64 / total.max(1) as f64));
+    page.field("current_save_keys_processed", written);
+    page.field("current_save_keys_total", total);
+    page.field("rdb_changes_since_last_save", history.unsaved_changes(cx.engine));
+    page.field("rdb_bgsave_in_progress", u8::from(running.is_some()));
+    page.field("rdb_last_save_time", history.saved_at.seconds());
+    page.field("rdb_last_bgsave_status", if history.failures == 0 { "ok" } else { "err" });
+    page.field("rdb_last_bgsave_time_sec", history.seconds.unwrap_or(-1));
+    page.field("rdb_current_bgsave_time_sec", running.map_or(-1, |save| cx.keys.now.since(save.began).max(0) / 1000));
+    page.field("rdb_saves", cx.engine.stats.counters()[Counter::Saves]);
+    page.field("rdb_saves_consecutive_failures", history.failures);
+    for name in ["aof_enabled", "aof_rewrite_in_progress", "aof_rewrite_scheduled"] {
         page.field(name, 0);
     }
 }

@@ -69,5 +69,7 @@ fn every_command_of_redis_is_known_and_each_absence_or_addition_is_documented() 
     let unusual = ours.iter().filter(|name| !theirs.contains(*name) || only_fails(&mut plimsoll, name));
     let (documented, undocumented): (Vec<_>, Vec<_>) = unusual.partition(|name| is_documented(name));
     assert!(undocumented.is_empty(), "the opening of docs/compatibility.md does not name {undocumented:?}");
-    assert!(["save", "cluster|info", "delifeq"].iter().all(|name| documented.iter().any(|other| other == name)));
+    assert!(
+        ["bgrewriteaof", "cluster|info", "delifeq"].iter().all(|name| documented.iter().any(|other| other == name))
+    );
 }

@@ -1,0 +1,104 @@
+//! Replacing the file in one step, with one that is already on the disk.
+//!
+//! A second thread syncs what has been written so far, over and over. So the disk works while keys are encoded, and
+//! little is left for the end.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, SyncSender, TrySendError};
+use std::time::Duration;
+use std::{process, thread};
+
+use config::Settings;
+
+use super::Attempt;
+
+/// Less than this is not worth a sync.
+const MIN_SYNCED: u64 = 4 << 20;
+/// While more than this is unsynced, each write waits a millisecond for each `BRAKE` of the excess. Waiting for a whole
+/// sync instead would fill the snapshot's queue, and stall the clients that write.
+const MAX_UNBRAKED: u64 = 48 << 20;
+const BRAKE: u64 = 16 << 20;
+
+/// The temporary file, as it is being written.
+pub(super) struct Output<'a> {
+    file: &'a File,
+    attempt: &'a Attempt,
+    written: &'a AtomicU64,
+    synced: &'a AtomicU64,
+    syncer: SyncSender<()>,
+}
+
+impl Write for Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt.check_wanted()?;
+        let count = self.file.write(bytes)?;
+        let unsynced = self.written.fetch_add(count as u64, Relaxed).saturating_sub(self.synced.load(Relaxed));
+        if unsynced >= MIN_SYNCED && self.syncer.try_send(()) == Err(TrySendError::Disconnected(())) {
+            return Err(io::Error::other("a sync failed"));
+        }
+        thread::sleep(Duration::from_micros(unsynced.saturating_sub(MAX_UNBRAKED) * 1000 / BRAKE));
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for Output<'_> {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.file.seek(position)
+    }
+}
+
+fn temporary_path(settings: &Settings) -> PathBuf {
+    settings.dir.join(format!("temp-{}.rdb", process::id()))
+}
+
+pub(super) fn remove_temporary(settings: &Settings) {
+    // It may never have been made, and there is nothing else to try.
+    let _ = fs::remove_file(temporary_path(settings));
+}
+
+/// Returns the new file's size. A failure leaves no temporary file.
+pub(super) fn replace(
+    settings: &Settings,
+    attempt: &Attempt,
+    fill: impl FnOnce(Output<'_>) -> io::Result<()>,
+) -> io::Result<u64> {
+    let (temporary, path) = (temporary_path(settings), settings.dir.join(&settings.dbfilename));
+    let replaced = write_synced(&temporary, attempt, fill).map_err(failure("writing", &temporary)).and_then(|size| {
+        attempt.check_wanted()?;
+        fs::rename(&temporary, &path).map_err(failure("replacing", &path))?;
+        File::open(&settings.dir).and_then(|dir| dir.sync_all()).map_err(failure("syncing", &settings.dir))?;
+        Ok(size)
+    });
+    replaced.inspect_err(|_| remove_temporary(settings))
+}
+
+fn failure(action: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    move |cause| io::Error::new(cause.kind(), format!("{action} {}: {cause}", path.display()))
+}
+
+fn write_synced(path: &Path, attempt: &Attempt, fill: impl FnOnce(Output<'_>) -> io::Result<()>) -> io::Result<u64> {
+    let (file, written, synced) = (&File::create(path)?, &AtomicU64::new(0), &AtomicU64::new(0));
+    thread::scope(|scope| {
+        // With no room in the channel, a request is taken only while no sync is underway.
+        let (syncer, requests) = mpsc::sync_channel(0);
+        let syncing = thread::Builder::new().name("sync".into()).spawn_scoped(scope, move || {
+            requests.iter().try_for_each(|()| {
+                let covered = written.load(Relaxed);
+                file.sync_data().map(|()| synced.store(covered, Relaxed))
+            })
+        })?;
+        let filled = fill(Output { file, attempt, written, synced, syncer });
+        // The kernel reports a failed write only once, so the last sync does not speak for the earlier ones.
+        syncing.join().expect("a panic ends the process").and(filled)
+    })?;
+    file.sync_all()?;
+    Ok(file.metadata()?.len())
+}
