@@ -134,7 +134,7 @@ impl Engine {
             tracking: Tracking::default(),
             scripts: Scripts::default(),
             snapshots: Snapshots::default(),
-            saving: Saving::new(started),
+            saving: Saving::new(started, &settings),
             loading: Loading::default(),
             stats: Stats::new(settings.threads, started),
             journal,
@@ -165,6 +165,7 @@ impl Engine {
     pub(crate) fn change_settings(&self, change: impl FnOnce(&Settings) -> Outcome<Settings>) -> Outcome {
         let mut settings = self.settings.lock();
         *settings = Arc::new(change(&settings)?);
+        self.saving.follow(&settings);
         self.announce_change();
         Ok(())
     }

@@ -37,6 +37,7 @@ pub use engine::{Engine, Host, Machine};
 pub use executor::Executor;
 pub use keyspace::{Cause, Effect, Journal};
 pub use loading::LoadError;
+pub use saving::Signal;
 
 pub use store::UnixMillis;
 

@@ -148,7 +148,9 @@ impl Keyspace {
 
     pub fn refresh_settings(&mut self) {
         self.pause = match self.engine.clients.paused(self.now) {
-            Pause::Nothing if self.engine.snapshots.holds_writers_back() => Pause::Writes,
+            Pause::Nothing if self.engine.snapshots.holds_writers_back() || self.engine.saving.is_stopping() => {
+                Pause::Writes
+            }
             pause => pause,
         };
         let version = self.engine.settings_version();
@@ -284,9 +286,7 @@ impl Keyspace {
 
     /// Whole seconds for which a key with this stamp has certainly not been used. `None` under LFU.
     pub fn idle_seconds(&self, stamp: Stamp) -> Option<i64> {
-        let Recency::Lru { tick } = self.recency else { return None };
-        let used = self.engine.clock.log.lock().second_of(tick - self.recency.coldness(stamp));
-        Some((self.now.seconds() - used).max(0))
+        self.engine.clock.idle_seconds(self.recency, stamp, self.now)
     }
 
     /// The stamp of a key that was last used so many seconds ago.
