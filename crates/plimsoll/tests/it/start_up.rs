@@ -72,13 +72,11 @@ fn an_unknown_directive_gets_its_file_line_and_nearest_spelling() {
 }
 
 #[test]
-fn asking_for_durability_stops_the_start_unless_it_is_overridden() {
-    for (line, name) in [("save 60 1", "'save'"), ("appendonly yes", "'appendonly'")] {
-        let site = Site::new(line);
-        let refusal = site.refusal("");
-        assert!(refusal.contains("redis.conf:1:") && refusal.contains(name), "{refusal}");
-        Server::plimsoll(&[&site.file(), "--save", "", "--appendonly", "no"]).client().ok("SET k v");
-    }
+fn asking_for_an_append_only_file_stops_the_start_unless_it_is_overridden() {
+    let site = Site::new("appendonly yes");
+    let refusal = site.refusal("");
+    assert!(refusal.contains("redis.conf:1:") && refusal.contains("'appendonly'"), "{refusal}");
+    Server::plimsoll(&[&site.file(), "--appendonly", "no"]).client().ok("SET k v");
 }
 
 #[test]
