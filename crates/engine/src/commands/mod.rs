@@ -44,7 +44,6 @@ mod substrings;
 mod survey;
 mod transactions;
 
-pub(crate) use self::dump::{Pack, Sink};
 use crate::command::Command;
 
 /// Each file's commands, with the group that `COMMAND DOCS` puts them in.

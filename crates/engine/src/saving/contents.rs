@@ -12,7 +12,7 @@ use store::{Lease, Recency, Value};
 
 use super::Attempt;
 use super::disk::Output;
-use crate::commands::{Pack, Sink};
+use crate::commands::dump::{Pack, Sink};
 use crate::engine::Engine;
 use crate::snapshot::{Saved, Snapshot};
 use crate::{PLIMSOLL_VERSION, REDIS_VERSION};

@@ -74,3 +74,16 @@ fn the_last_save_waits_until_every_worker_holds_its_writers_back() {
     saves_after(&mut rig, 100);
     assert_eq!(rig.call_on(1, ""), "");
 }
+
+#[test]
+fn a_shutdown_during_a_load_saves_nothing() {
+    let (mut rig, dir) = rig_with("--save 1 0");
+    let (path, contents) = (dir.path().join("dump.rdb"), b"REDIS0003\0\x01k\x01v\x63");
+    fs::write(&path, contents).unwrap();
+    rig.executor.engine.load(&path).unwrap();
+    assert!(!saves_after(&mut rig, 5000));
+    assert!(rig.executor.engine.load_error().is_some());
+    assert_eq!(rig.call("SHUTDOWN SAVE"), "");
+    assert!(!rig.executor.engine.saving.is_stopping() && !saves_after(&mut rig, 5000));
+    assert_eq!(fs::read(&path).unwrap(), contents);
+}

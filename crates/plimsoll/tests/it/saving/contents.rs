@@ -68,7 +68,7 @@ fn describe(client: &mut Client, key: &[u8]) -> Vec<Value> {
 }
 
 #[test]
-fn redis_loads_every_type_and_has_the_same_data() {
+fn redis_and_plimsoll_load_every_type_and_have_the_same_data() {
     let server = Server::with("");
     let mut ours = server.client();
     for command in SMALL.split("; ").map(words).chain(large(&mut Rng::with_seed(1))).collect::<Vec<_>>().chunks(500) {
@@ -77,21 +77,22 @@ fn redis_loads_every_type_and_has_the_same_data() {
     ours.call(&args!["FUNCTION", "LOAD", LIBRARY]);
     ours.ok("SAVE");
 
-    let redis = read_by_redis(&server);
-    let mut theirs = redis.client();
-    for db in [9, 0] {
-        [&mut ours, &mut theirs].into_iter().for_each(|client| client.ok(&format!("SELECT {db}")));
-        let keys = sorted(&ours.run("KEYS *"));
-        assert!(!keys.is_empty() && keys == sorted(&theirs.run("KEYS *")));
-        for key in keys {
-            assert!(describe(&mut ours, key.bytes()) == describe(&mut theirs, key.bytes()), "{key:?}");
+    let again = Server::plimsoll(&["--dir", server.dir().to_str().unwrap()]);
+    assert_eq!(again.client().info_number("leases"), 1);
+    for reader in [read_by_redis(&server), again] {
+        let mut theirs = reader.client();
+        for db in [9, 0] {
+            [&mut ours, &mut theirs].into_iter().for_each(|client| client.ok(&format!("SELECT {db}")));
+            let keys = sorted(&ours.run("KEYS *"));
+            assert!(!keys.is_empty() && keys == sorted(&theirs.run("KEYS *")));
+            for key in keys {
+                assert!(describe(&mut ours, key.bytes()) == describe(&mut theirs, key.bytes()), "{key:?}");
+            }
+        }
+        for question in ["FCALL one 0", "XPENDING stream g", "XADD tokens IDMP p t * a 1"] {
+            assert_eq!(ours.run(question), theirs.run(question), "{question}");
         }
     }
-    for question in ["FCALL one 0", "XPENDING stream g", "XADD tokens IDMP p t * a 1"] {
-        assert_eq!(ours.run(question), theirs.run(question), "{question}");
-    }
-    let file = fs::read(dump_of(&server)).unwrap();
-    assert_eq!(file.windows(14).filter(|window| window == b"plimsoll-lease").count(), 1);
 }
 
 #[test]
