@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rdb::{FileError, Scanner};
+use rdb::{Batch, FileError, Scanner};
 use store::UnixMillis;
 use tracing::{info, warn};
 
@@ -28,6 +28,9 @@ use crate::executor::{Executor, SLICE};
 use crate::keyspace::Keyspace;
 
 const BLOCK: usize = Scanner::<File>::BLOCK;
+/// A collection is read whole, which leaves the scanner to other workers, if it takes no more than this part of the
+/// memory that is left.
+const WHOLE_VALUE_SHARE: usize = 8;
 /// How often the log tells of progress.
 const REPORT_MILLIS: i64 = 2000;
 /// The longest that a worker waits for its turn at the scanner before it looks at its sockets.
@@ -65,11 +68,14 @@ struct Tally {
 }
 
 /// What workers use one at a time.
+#[derive(Default)]
 struct Source {
     /// Until the file has ended.
     scanner: Option<Scanner<File>>,
     /// How many workers have a batch.
     busy: usize,
+    /// The worker that has had the first fragments of a value, and must get the rest.
+    reserved: Option<usize>,
     /// They are run only once the checksum has passed.
     libraries: Vec<Vec<u8>>,
     reported: UnixMillis,
@@ -83,7 +89,7 @@ struct Load {
     /// One for each worker.
     shares: Box<[Mutex<Share>]>,
     scanned: AtomicU64,
-    /// The bytes of the batches that workers have.
+    /// The sum of the [`excess`] of the batches that workers have.
     buffered: AtomicUsize,
     tally: Mutex<Tally>,
 }
@@ -141,7 +147,7 @@ impl Engine {
             path: path.into(),
             size,
             began,
-            source: Mutex::new(Source { scanner: Some(scanner), busy: 0, libraries: Vec::new(), reported: began }),
+            source: Mutex::new(Source { scanner: Some(scanner), reported: began, ..Source::default() }),
             shares: (0..self.settings().threads).map(|_| Mutex::default()).collect(),
             scanned: AtomicU64::new(0),
             buffered: AtomicUsize::new(0),
@@ -176,6 +182,11 @@ impl Executor {
     }
 }
 
+/// The bytes by which a batch is longer than ordinary ones, which need no counting.
+fn excess(batch: &Batch) -> usize {
+    batch.size().saturating_sub(2 * BLOCK)
+}
+
 impl Load {
     fn percent(&self) -> f64 {
         self.scanned.load(Relaxed) as f64 * 100.0 / self.size as f64
@@ -196,10 +207,10 @@ impl Load {
         if let Some(tally) = share.hand_in() {
             keys.books.publish();
             self.count(tally);
-            self.buffered.fetch_sub(share.batch.size(), Relaxed);
+            self.buffered.fetch_sub(excess(&share.batch), Relaxed);
             source.busy -= 1;
-            if source.scanner.is_none() || share.batch.size() > 2 * BLOCK {
-                *share = Share::default();
+            if source.scanner.is_none() || excess(&share.batch) > 0 {
+                share.batch = Batch::default();
             }
             if source.scanner.is_none() && source.busy == 0 {
                 self.finish(keys, mem::take(&mut source.libraries))?;
@@ -211,13 +222,22 @@ impl Load {
 
     /// Gives a worker its next batch, which is empty while a long record is being read.
     fn scan(&self, source: &mut Source, share: &mut Share, keys: &Keyspace) -> Result<Step, Cause> {
-        let Some(scanner) = &mut source.scanner else { return Ok(Step::Done) };
+        let Some(scanner) = &mut source.scanner else {
+            *share = Share::default();
+            return Ok(Step::Done);
+        };
+        if source.reserved.is_some_and(|worker| worker != keys.worker) {
+            return Ok(Step::Blocked);
+        }
         let room = self.room(keys);
         // A long record is in memory twice: as it was read, and as its value.
         if room < scanner.wanted().saturating_mul(2) {
             return if source.busy > 0 { Ok(Step::Blocked) } else { Err(FileError::TooLarge(scanner.offset()).into()) };
         }
-        scanner.step(&mut share.batch)?;
+        scanner.step(&mut share.batch, room / WHOLE_VALUE_SHARE)?;
+        if let Some(last) = share.batch.records.last() {
+            source.reserved = last.goes_on.then_some(keys.worker);
+        }
         self.scanned.store(scanner.offset(), Relaxed);
         source.scanner.take_if(|scanner| scanner.has_ended());
         let mut room = keys.engine.script_limit().saturating_sub(source.libraries.iter().map(Vec::len).sum());
@@ -226,7 +246,7 @@ impl Load {
             source.libraries.push(library);
         }
         share.begin(keys.shard_count());
-        self.buffered.fetch_add(share.batch.size(), Relaxed);
+        self.buffered.fetch_add(excess(&share.batch), Relaxed);
         source.busy += 1;
         if keys.now.since(source.reported) >= REPORT_MILLIS {
             source.reported = keys.now;

@@ -29,7 +29,6 @@ struct Lined {
 /// A key that holds anything else.
 struct Building {
     record: Record,
-    key: Piece,
     decoder: Decoder,
     value: Builder,
     /// The long part of the latest item, as far as it has been copied.
@@ -50,6 +49,8 @@ pub(super) struct Share {
     /// The bytes of the keys that have been lined up since the lines were last empty, and of their values.
     lined_bytes: usize,
     building: Option<Building>,
+    /// The name of that key, which may outlast the batch.
+    name: Vec<u8>,
 }
 
 impl Share {
@@ -67,12 +68,12 @@ impl Share {
     /// Does some of the batch, within `room` more bytes of memory.
     pub fn step(&mut self, keys: &mut Keyspace, room: usize) -> Result<Step, Cause> {
         let Some(mut tally) = self.tally else { return Ok(Step::Done) };
-        let step = if self.building.is_some() {
+        let step = if self.building.as_ref().is_some_and(|building| !building.decoder.awaits_sequel()) {
             self.build(keys, room, &mut tally)?
         } else if self.next < self.batch.records.len() && self.lined_bytes < BLOCK {
             self.line_up(keys, room, &mut tally).map(|()| Step::More)?
         } else {
-            self.empty_a_line(keys, room, &mut tally)?
+            self.empty_a_line(keys, &mut tally)?
         };
         self.tally = Some(tally);
         Ok(step)
@@ -83,6 +84,16 @@ impl Share {
         let (batch, databases) = (&mut self.batch, keys.settings.databases);
         while let Some(&record) = batch.records.get(self.next).filter(|_| self.lined_bytes < BLOCK) {
             self.next += 1;
+            match &mut self.building {
+                Some(building) => {
+                    building.record = record;
+                    building.decoder.resume_with(&record);
+                    break;
+                }
+                // Its key had expired.
+                None if record.is_sequel => continue,
+                None => {}
+            }
             if record.db >= databases.into() {
                 return Err(Cause::Database { db: record.db, databases, offset: batch.offset_of(&record) });
             }
@@ -95,8 +106,9 @@ impl Share {
             let Some(value) = batch.short_string(&record, MAX_UNSHARED)? else {
                 let decoder = batch.decoder(&record, room)?;
                 let value = Builder::new(decoder.kind());
+                batch.text(&key).clone_into(&mut self.name);
                 self.building =
-                    Some(Building { record, key, decoder, value, copy: None, expired_fields: 0, is_whole: false });
+                    Some(Building { record, decoder, value, copy: None, expired_fields: 0, is_whole: false });
                 break;
             };
             self.lined_bytes += batch.text(&value).len();
@@ -106,7 +118,7 @@ impl Share {
         Ok(())
     }
 
-    fn empty_a_line(&mut self, keys: &mut Keyspace, room: usize, tally: &mut Tally) -> Result<Step, Cause> {
+    fn empty_a_line(&mut self, keys: &mut Keyspace, tally: &mut Tally) -> Result<Step, Cause> {
         let (batch, count) = (&self.batch, self.lines.len());
         // Workers start at different shards, and so seldom meet.
         let first = keys.worker * count / keys.settings.threads;
@@ -124,7 +136,7 @@ impl Share {
             record: &batch.records[lined.record],
         });
         store(keys, shard, arrivals, batch)?;
-        if room == 0 {
+        if keys.room_to_load() < 0 {
             return Err(FileError::TooLarge(batch.offset_of(&batch.records[line[0].record])).into());
         }
         tally.loaded += line.len() as u64;
@@ -140,7 +152,7 @@ impl Share {
         if !building.is_whole {
             return Ok(Step::More);
         }
-        let key = keys.engine.hasher.key(batch.text(&building.key));
+        let key = keys.engine.hasher.key(&self.name);
         let Some(shard) = keys.lock_any([key.hash.shard(keys.shard_count())].into_iter()) else {
             return Ok(Step::Blocked);
         };

@@ -64,3 +64,38 @@ fn a_file_too_large_for_the_process_fails_and_nothing_is_served() {
         assert_eq!(rig.call("PING"), "+PONG");
     }
 }
+
+#[test]
+fn a_collection_that_takes_most_of_the_memory_is_loaded_in_fragments() {
+    const ITEMS: usize = 4500;
+    let mut random = fastrand::Rng::with_seed(1);
+    // Each starts with a run of one letter, so that it is compressed.
+    let items: Vec<String> =
+        (0..ITEMS).map(|_| (0..1000).map(|at| if at < 50 { 'x' } else { random.alphanumeric() }).collect()).collect();
+    let kinds = [
+        ("RPUSH k ITEM", "LRANGE k 0 -1"),
+        ("ZADD k N ITEM", "ZRANGE k 0 -1 WITHSCORES"),
+        ("HSETEX k EX 100 FIELDS 1 N ITEM", "HMGET k 1 2222 4500\nHTTL k FIELDS 1 4500\nHLEN k"),
+        ("ARSET k N ITEM", "ARSCAN k 0 9999"),
+        ("XADD k N name ITEM\nXGROUP CREATE k gN $", "XRANGE k - +\nXINFO GROUPS k"),
+    ];
+    for (add, read) in kinds {
+        let mut source = Rig::new("");
+        for (number, item) in items.iter().enumerate() {
+            source.call(
+                &add.replace(" N ", &format!(" {} ", number + 1))
+                    .replace("gN", &format!("g{number}"))
+                    .replace("ITEM", item),
+            );
+        }
+        let dump = source.send(0, b"DUMP k\n");
+        let payload = &dump[dump.iter().position(|&byte| byte == b'\n').unwrap() + 1..dump.len() - 12];
+        let record = |name| [&[payload[0], 1, name], &payload[1..]].concat();
+        let expired = [&b"\xfc"[..], &1u64.to_le_bytes(), &record(b'd')].concat();
+        let mut rig = loading(&[expired, record(b'k'), b"\0\x01z\x01v".into()].concat(), 8 << 20);
+        rig.idle(100);
+        source.advance(100);
+        assert_eq!(rig.call("DBSIZE"), ":2", "{add}: {:?}", rig.executor.engine.load_error());
+        assert!(rig.call(read) == source.call(read), "{add}");
+    }
+}

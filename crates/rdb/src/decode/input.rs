@@ -44,6 +44,11 @@ impl Inflaters {
         self.0.iter().map(|(inflater, _)| inflater.memory()).sum()
     }
 
+    /// Before a new input, in which another string may lie where the last one did.
+    pub(super) fn forget_places(&mut self) {
+        self.0.iter_mut().for_each(|(_, offset)| *offset = 0);
+    }
+
     pub(super) fn first(&mut self) -> &mut Inflater {
         &mut self.0[0].0
     }

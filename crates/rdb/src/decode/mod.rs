@@ -16,7 +16,7 @@ use packed::Container::{Intset, Listpack, Ziplist, Zipmap};
 use crate::encoding::{Atom, Reader};
 use crate::error::Result;
 use crate::payload::{Parts, VALKEY_VERSION};
-use crate::{Item, Kind, PayloadError, STEP_BYTES, types};
+use crate::{Item, Kind, PayloadError, Record, STEP_BYTES, types};
 
 /// What a step counts for beyond its bytes, so that there are 128 at most between pauses.
 const STEP_COST: usize = STEP_BYTES / 128;
@@ -26,6 +26,14 @@ enum Step {
     Yield(Item<Text>),
     Continue,
     End,
+}
+
+/// A file may give a long value in fragments, which end between its rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Supply {
+    Whole,
+    Fragment,
+    Exhausted,
 }
 
 enum Body {
@@ -46,6 +54,7 @@ pub struct Decoder {
     at: usize,
     /// How many bytes at the end of its input are a footer.
     footer: usize,
+    supply: Supply,
     max_len: usize,
     fuel: usize,
     inflaters: Inflaters,
@@ -74,7 +83,25 @@ impl Decoder {
     fn open(type_byte: u8, version: u16, mut reader: Reader<'_>, max_len: usize) -> Result<Self> {
         let (kind, body) = open(type_byte, version, &mut reader)?;
         let (inflaters, digits) = Default::default();
-        Ok(Self { kind, body, at: reader.at, footer: 0, max_len, fuel: STEP_BYTES, inflaters, digits, latest: None })
+        let (at, supply) = (reader.at, Supply::Whole);
+        Ok(Self { kind, body, at, footer: 0, supply, max_len, fuel: STEP_BYTES, inflaters, digits, latest: None })
+    }
+
+    /// Says whether another fragment follows the input.
+    pub(crate) fn expect_sequel(&mut self, goes_on: bool) {
+        self.supply = if goes_on { Supply::Fragment } else { Supply::Whole };
+    }
+
+    /// Whether it has paused at the end of a fragment.
+    pub fn awaits_sequel(&self) -> bool {
+        self.supply == Supply::Exhausted
+    }
+
+    /// Goes on with the body of this record, which is that sequel.
+    pub fn resume_with(&mut self, record: &Record) {
+        (self.at, self.latest) = (0, None);
+        self.inflaters.forget_places();
+        self.expect_sequel(record.goes_on);
     }
 
     pub fn kind(&self) -> Kind {
@@ -114,6 +141,11 @@ impl Decoder {
             };
             match step {
                 Err(Stop::Pause) => break,
+                // A step whose first read fails has changed nothing.
+                Err(_) if self.supply != Supply::Whole && self.at == contents.len() && input.reader.at > self.at => {
+                    self.supply = Supply::Exhausted;
+                    break;
+                }
                 Err(Stop::Failed(error)) => self.body = Body::Ended(Err(error)),
                 Ok(step) => {
                     self.at = input.reader.at;

@@ -24,6 +24,10 @@ pub struct Record {
     pub deadline: Option<i64>,
     pub is_lease: bool,
     pub used: Use,
+    /// Whether the rest of its value is in later batches. Each further fragment is a sequel, which has only a body and
+    /// is the first record to follow.
+    pub goes_on: bool,
+    pub is_sequel: bool,
     /// Where its type, its body and its end are in the batch.
     pub(super) start: usize,
     pub(super) body: usize,
@@ -93,8 +97,10 @@ impl Batch {
 
     /// Reads any value from [`Self::body`]. A collection may turn out to be empty.
     pub fn decoder(&self, record: &Record, max_len: usize) -> Result<Decoder, FileError> {
-        Decoder::of_body(self.bytes[record.start], self.version, self.body(record), max_len)
-            .map_err(|error| self.blame(record, error))
+        let mut decoder = Decoder::of_body(self.bytes[record.start], self.version, self.body(record), max_len)
+            .map_err(|error| self.blame(record, error))?;
+        decoder.expect_sequel(record.goes_on);
+        Ok(decoder)
     }
 
     pub fn body(&self, record: &Record) -> &[u8] {

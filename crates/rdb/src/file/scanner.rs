@@ -88,8 +88,9 @@ impl<R: Read> Scanner<R> {
         self.wanted
     }
 
-    /// Reads a block, and fills `batch` with the records that end in it.
-    pub fn step(&mut self, batch: &mut Batch) -> Result<(), FileError> {
+    /// Reads a block, and fills `batch` with the records that end in it. A collection of more than `most` bytes comes
+    /// in fragments.
+    pub fn step(&mut self, batch: &mut Batch, most: usize) -> Result<(), FileError> {
         self.read_block()?;
         batch.records.clear();
         batch.libraries.clear();
@@ -101,6 +102,12 @@ impl<R: Read> Scanner<R> {
                 Err(stop) => break stop,
             }
         };
+        if start > 0 {
+            // The unfinished record is about to move, so it is scanned afresh.
+            self.state.is_skipping = false;
+        } else if self.state.is_skipping && self.buffer.len() > most {
+            start = self.state.cut(batch);
+        }
         let (at, offset) = (reader.at, self.offset + start as u64);
         self.digest.update(&self.buffer[..start]);
         match stop {
@@ -115,8 +122,7 @@ impl<R: Read> Scanner<R> {
             mem::swap(&mut self.buffer, &mut batch.bytes);
             self.buffer.extend_from_slice(&batch.bytes[start..]);
             batch.bytes.truncate(start);
-            // The unfinished record has moved, so it is scanned afresh.
-            (self.offset, self.state.is_skipping) = (offset, false);
+            self.offset = offset;
         }
         Ok(())
     }
@@ -210,6 +216,16 @@ impl State {
             }
         }
         Ok(())
+    }
+
+    /// Hands out the whole rows of the value that is being skipped, and tells where they end.
+    fn cut(&mut self, batch: &mut Batch) -> usize {
+        let end = self.skipper.cut();
+        if end > 0 {
+            batch.records.push(Record { end, goes_on: true, ..self.next });
+            self.next = Record { start: 0, body: 0, is_sequel: true, ..self.next };
+        }
+        end
     }
 
     #[inline]

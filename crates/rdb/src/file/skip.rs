@@ -1,5 +1,7 @@
 //! Passing over a value without decoding it.
 
+use std::mem;
+
 use self::Part::{ArrayCursor, ArrayValue, Bytes, Length, Many, Score, Text};
 use crate::decode::FIRST_SPECIAL_SCORE;
 use crate::encoding::Reader;
@@ -80,25 +82,36 @@ struct Run {
 pub(super) struct Skipper {
     runs: Vec<Run>,
     /// The start of the next part.
-    pub(super) at: usize,
+    at: usize,
+    /// The start of the latest row, node or group, where the value can be cut. Zero is nowhere.
+    row: usize,
 }
 
 impl Skipper {
     pub(super) fn begin(&mut self, parts: &'static [Part], at: usize) {
         self.runs.clear();
         self.runs.push(Run { parts, next: 0, times: 1 });
-        self.at = at;
+        (self.at, self.row) = (at, 0);
+    }
+
+    /// Gives up the bytes before the latest row, and tells how many they are.
+    pub(super) fn cut(&mut self) -> usize {
+        self.at -= self.row;
+        mem::take(&mut self.row)
     }
 
     /// Takes the reader to the end of the value. If its bytes run out, this can be called again when there are more.
     pub(super) fn finish(&mut self, reader: &mut Reader<'_>) -> Result<()> {
         reader.at = self.at;
-        while let Some(run) = self.runs.last_mut() {
+        while let [outer @ .., run] = &mut self.runs[..] {
             let Some(&part) = run.parts.get(run.next) else {
                 (run.next, run.times) = (0, run.times - 1);
                 self.runs.pop_if(|run| run.times == 0);
                 continue;
             };
+            if outer.len() == 1 && run.next == 0 {
+                self.row = self.at;
+            }
             let inner = skip(part, reader)?;
             run.next += 1;
             self.at = reader.at;
