@@ -58,7 +58,7 @@ impl Pack for Stream {
     type Place = Place;
 
     fn shape(view: View<'_, Stream>) -> Shape {
-        Shape::Stream { len: view.len() as u64, bytes: view.freeze().memory() as u64, format: format(view) }
+        Shape::Stream { len: view.len() as u64, bytes: view.size() as u64, format: format(view) }
     }
 
     fn pack(view: View<'_, Stream>, place: &mut Place, sink: &mut impl Sink) -> Option<()> {
