@@ -49,7 +49,7 @@ mod writer;
 pub use decode::Decoder;
 pub use encode::{Encoder, Shape, StreamFormat};
 pub use error::PayloadError;
-pub use file::{Batch, FileError, Piece, Record, Scanner, Use};
+pub use file::{Batch, FileError, Piece, Record, Scanner};
 pub use item::{Item, Kind, StreamId, StreamMeta};
 pub use libraries::{dump_libraries, restore_libraries};
 pub use payload::{Verifier, dump_string};

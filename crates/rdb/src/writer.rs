@@ -25,8 +25,9 @@ pub struct FileOptions {
 }
 
 /// What an eviction policy knows of a key.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub enum KeyUsage {
+    #[default]
     Unknown,
     IdleSeconds(u64),
     Frequency(u8),

@@ -3,7 +3,7 @@
 
 use arrayvec::ArrayVec;
 use pages::Address;
-use rdb::Use;
+use rdb::KeyUsage;
 use store::{Db, Key, Lease, Lifetime, Record, UnixMillis, Value};
 
 use super::Keyspace;
@@ -63,10 +63,10 @@ impl Keyspace {
             }
             _ => Lease::None,
         };
-        let stamp = match record.used {
-            Use::Unknown => self.recency.fresh(),
-            Use::IdleSeconds(seconds) => self.idle_stamp(seconds.into()),
-            Use::Frequency(count) => self.recency.with_count(count),
+        let stamp = match record.usage {
+            KeyUsage::Unknown => self.recency.fresh(),
+            KeyUsage::IdleSeconds(seconds) => self.idle_stamp(seconds.min(u32::MAX.into()) as i64),
+            KeyUsage::Frequency(count) => self.recency.with_count(count),
         };
         let store = &mut self.held.get_mut(shard).store;
         if store.find(db, key).is_some() {

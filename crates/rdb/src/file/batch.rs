@@ -5,16 +5,7 @@ use std::ops::Range;
 use super::FileError;
 use crate::encoding::{Atom, Reader, Stored};
 use crate::lzf::Inflater;
-use crate::{Decoder, PayloadError, STEP_BYTES, types};
-
-/// What a file tells of how a key has been used.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Use {
-    #[default]
-    Unknown,
-    IdleSeconds(u32),
-    Frequency(u8),
-}
+use crate::{Decoder, KeyUsage, PayloadError, STEP_BYTES, types};
 
 /// A key, and what the opcodes before it have said.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,7 +14,7 @@ pub struct Record {
     /// In Unix milliseconds.
     pub deadline: Option<i64>,
     pub is_lease: bool,
-    pub used: Use,
+    pub usage: KeyUsage,
     /// Whether the rest of its value is in later batches. Each further fragment is a sequel, which has only a body and
     /// is the first record to follow.
     pub goes_on: bool,

@@ -14,7 +14,7 @@ mod skip;
 
 use std::io;
 
-pub use batch::{Batch, Piece, Record, Use};
+pub use batch::{Batch, Piece, Record};
 pub use scanner::Scanner;
 
 /// Why a file cannot be read. Offsets count bytes from its start.

@@ -6,10 +6,10 @@ use std::mem;
 use crc_fast::Digest;
 
 use super::skip::{Skipper, parts_of};
-use super::{Batch, FileError, Record, Use};
+use super::{Batch, FileError, Record};
 use crate::encoding::{Atom, Reader, Stored};
 use crate::payload::{NEWEST_REDIS_VERSION, VALKEY_VERSION, new_digest};
-use crate::{PayloadError, opcodes, types};
+use crate::{KeyUsage, PayloadError, opcodes, types};
 
 const HEADER_BYTES: usize = 9;
 const FIRST_SUMMED_VERSION: u16 = 5;
@@ -177,8 +177,8 @@ impl State {
         match reader.byte()? {
             opcodes::DEADLINE_MILLIS => next.deadline = Some(reader.signed(8)?).filter(|&deadline| deadline != -1),
             opcodes::DEADLINE_SECONDS => next.deadline = Some(reader.signed(4)? * 1000),
-            opcodes::IDLE => next.used = Use::IdleSeconds(reader.length()?.try_into().unwrap_or(u32::MAX)),
-            opcodes::FREQUENCY => next.used = Use::Frequency(reader.byte()?),
+            opcodes::IDLE => next.usage = KeyUsage::IdleSeconds(reader.length()?),
+            opcodes::FREQUENCY => next.usage = KeyUsage::Frequency(reader.byte()?),
             opcodes::SELECT => next.db = reader.length()?,
             opcodes::SIZES => skip_lengths(reader, 2)?,
             opcodes::SLOT_SIZES => skip_lengths(reader, 3)?,

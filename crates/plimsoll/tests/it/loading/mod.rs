@@ -2,6 +2,7 @@
 
 mod by_hand;
 mod contents;
+mod fixtures;
 mod from_redis;
 mod refusals;
 
