@@ -96,6 +96,24 @@ fn a_failed_save_leaves_the_old_file_and_stops_writes_until_one_succeeds() {
 }
 
 #[test]
+fn a_failed_save_also_stops_ping_transactions_and_scripts_that_write() {
+    let server = Server::with("--save 9999 1");
+    let (mut client, mut queuer) = (server.client(), server.client());
+    queuer.pipeline(["MULTI", "SET k v"].map(words));
+    fs::create_dir(server.dir().join(format!("temp-{}.rdb", server.pid()))).unwrap();
+    save_in_background(&mut client);
+    assert!(queuer.run("EXEC").error().starts_with("EXECABORT Transaction discarded because of: MISCONF "));
+    assert!(client.run("PING").error().starts_with("MISCONF "));
+    let mut eval = |script: &str| client.call(&["EVAL", script, "0"].map(Vec::from));
+    for script in ["return redis.call('SET', 'k', 'v')", "#!lua\nreturn 1"] {
+        assert!(eval(script).error().starts_with("MISCONF "), "{script}");
+    }
+    for script in ["return redis.call('DBSIZE')", "#!lua flags=no-writes\nreturn 0"] {
+        assert_eq!(eval(script).int(), 0);
+    }
+}
+
+#[test]
 fn a_file_that_cannot_take_its_place_is_removed() {
     let server = Server::with("");
     fs::create_dir(dump_of(&server)).unwrap();
