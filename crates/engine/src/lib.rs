@@ -4,7 +4,6 @@
 //! that have input.
 
 #![forbid(unsafe_code)]
-#![allow(dead_code, unused_imports)]
 
 mod acl;
 mod blocking;

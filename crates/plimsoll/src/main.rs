@@ -82,9 +82,7 @@ fn run(settings: Settings) -> Result<(), Failure> {
         let written = fs::write(path, format!("{}\n", std::process::id()));
         written.inspect_err(|cause| warn!("Cannot write {}: {cause}", path.display())).is_ok()
     });
-    if is_supervised {
-        sd_notify::notify(false, &[sd_notify::NotifyState::Ready])?;
-    }
-    let served = server.serve().map_err(Failure::from);
+    let on_ready = || if is_supervised { sd_notify::notify(false, &[sd_notify::NotifyState::Ready]) } else { Ok(()) };
+    let served = server.serve(on_ready).map_err(Failure::from);
     served.and(pidfile.map_or(Ok(()), |path| fs::remove_file(&path).map_err(at(&path))))
 }

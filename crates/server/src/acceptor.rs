@@ -26,6 +26,8 @@ const SIGNALLED: Token = Token(usize::MAX - 1);
 const ACCEPTS: usize = 256;
 /// How long to leave connections in the kernel's queue when it cannot give them a descriptor or memory.
 const BACK_OFF: Duration = Duration::from_millis(100);
+/// How soon the end of loading is announced.
+const LOADING_POLL: Duration = Duration::from_millis(10);
 
 const TOO_MANY: &[u8] = b"-ERR max number of clients reached\r\n";
 const DENIED: &[u8] = b"-DENIED This server is in protected mode and has no password, so it serves only clients on its own \
@@ -71,11 +73,16 @@ impl Acceptor {
         Ok(Acceptor { listeners, engine, process, greeters, poll, signals, is_failing: false })
     }
 
-    pub fn run(mut self) -> io::Result<()> {
-        info!("Ready to accept connections");
+    pub fn run(mut self, on_ready: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        let mut on_ready = Some(on_ready);
         let (mut events, mut timeout) = (Events::with_capacity(32), None);
         loop {
-            match self.poll.poll(&mut events, timeout) {
+            if let Some(on_ready) = on_ready.take_if(|_| !self.engine.is_loading()) {
+                info!("Ready to accept connections");
+                on_ready()?;
+            }
+            match self.poll.poll(&mut events, if on_ready.is_some() { timeout.or(Some(LOADING_POLL)) } else { timeout })
+            {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 result => result?,
             }

@@ -87,9 +87,10 @@ impl Server {
         Ok(Server { acceptor: Acceptor::new(listeners, engine, process)?, engine })
     }
 
-    /// Accepts connections until `SHUTDOWN`, SIGTERM or SIGINT, or until the file turns out not to load.
-    pub fn serve(self) -> io::Result<()> {
-        self.acceptor.run()?;
+    /// Accepts connections until `SHUTDOWN`, SIGTERM or SIGINT, or until the file turns out not to load. `on_ready` is
+    /// called once it has loaded.
+    pub fn serve(self, on_ready: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        self.acceptor.run(on_ready)?;
         let Some(failure) = self.engine.load_error() else { return Ok(()) };
         if self.engine.settings().logfile.is_some() {
             error!("Cannot start: {failure}");

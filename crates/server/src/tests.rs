@@ -69,7 +69,7 @@ fn connections_move_between_workers_without_losing_a_byte() {
         let hooks = Hooks { set_log_level: |_| {}, purge_allocator: || {} };
         let server = Server::start(config::load(&words).unwrap(), hooks).unwrap();
         let (process, stop) = (server.acceptor.process.clone(), std::sync::atomic::AtomicBool::new(false));
-        let serving = thread::spawn(move || server.serve());
+        let serving = thread::spawn(move || server.serve(|| Ok(())));
         let held_by = |worker: usize| process.mailboxes[worker].connections.load(Relaxed);
         thread::scope(|scope| {
             for number in (0..CLIENTS).step_by(2) {

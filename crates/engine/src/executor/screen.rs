@@ -87,9 +87,8 @@ impl Context<'_> {
         let runs_queue = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
         // Whether a script writes is for its handler, or that of `EXEC`, to find out.
         let is_write = |it: &Command| it.is(Flags::WRITE) || it.is(Flags::MAY_REPLICATE) && it.scope != Scope::Script;
-        let writes =
-            || is_write(command) || runs_queue.is_some_and(|queued| queued.queue.iter().any(|it| is_write(it.0)));
-        if self.keys.pause == Pause::All || self.keys.pause == Pause::Writes && writes() {
+
+        if self.keys.pause == Pause::All || self.keys.pause == Pause::Writes && self.runs_any(command, is_write) {
             return Some(Halt::Park);
         }
         if let Some(bytes) = runs_queue.filter(|queued| !queued.doomed).map(|queued| queued.written_bytes) {
@@ -143,6 +142,12 @@ impl Context<'_> {
         if command.is(Flags::ALLOW_BUSY) { Ok(()) } else { self.engine.scripts.watchdog.0.check_not_busy() }
     }
 
+    /// Whether a command, or any that it would run as `EXEC`, is of some kind.
+    fn runs_any(&self, command: &Command, is_of_kind: impl Fn(&Command) -> bool) -> bool {
+        let queued = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
+        is_of_kind(command) || queued.is_some_and(|queued| queued.queue.iter().any(|(command, _)| is_of_kind(command)))
+    }
+
     /// Refuses what needs the data while that is being loaded, and what would change it while it cannot be saved.
     fn check_data(&self, command: &Command) -> Outcome {
         if self.engine.loading.is_underway() && !command.is(Flags::LOADING) {
@@ -151,8 +156,7 @@ impl Context<'_> {
         if !self.engine.saving.refuses_writes() {
             return Ok(());
         }
-        let runs_queue = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
-        let writes = command.is(Flags::WRITE) || runs_queue.is_some_and(|queued| queued.has(Flags::WRITE));
+        let writes = self.runs_any(command, |it| it.is(Flags::WRITE));
         // Health checks use `PING`, and should notice.
         if writes || command.name == "ping" { Err(Error::CannotSave) } else { Ok(()) }
     }

@@ -157,6 +157,10 @@ impl Engine {
         Ok(())
     }
 
+    pub fn is_loading(&self) -> bool {
+        self.loading.is_underway()
+    }
+
     /// Why the engine has asked its host to shut down, if a load is the reason.
     pub fn load_error(&self) -> Option<&LoadError> {
         self.loading.failure.get()

@@ -238,7 +238,7 @@ pub(super) fn keyspace(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
         let ttl = mean_deadline.map_or(0, |deadline| (deadline - i128::from(cx.keys.now.0)).max(0));
         page.field(
             format_args!("db{db}"),
-            format_args!("keys={},expires={},avg_ttl={ttl},subexpiry=0", census.keys, census.volatile),
+            format_args!("keys={},expires={},avg_ttl={ttl}", census.keys, census.volatile),
         );
     }
 }
