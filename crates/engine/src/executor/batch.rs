@@ -312,6 +312,7 @@ impl Executor {
         }
         self.keys.drop_token();
         self.meter.stop();
+        self.chores.commands += batch.parsed.len();
         batch.parsed.clear();
         batch.shares.clear();
         self.keys.forget_expected();

@@ -3,6 +3,7 @@
 //! It is looked for at each tenth of a second, on the same beat in all workers, so that they share one sweep. A worker
 //! that has had nothing to do for a while sleeps until the next deadline.
 
+use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,9 @@ const SLACK_BEATS: u32 = 10;
 /// The least share of waste, in 1/1024ths, for which a chunk is compacted: at leisure, and at the limit.
 const WORTH_COMPACTING: usize = 32;
 const WORTH_COMPACTING_AT_LIMIT: usize = 12;
+/// While this many commands come between its steps, a snapshot's walk takes one part in so many of a worker's time.
+const LOADED_COMMANDS: usize = 16;
+const WALK_SHARE: u32 = 4;
 
 #[derive(Default)]
 pub(crate) struct Chores {
@@ -43,6 +47,9 @@ pub(crate) struct Chores {
     /// In this beat, eviction has found nothing that it may evict.
     stuck_over_limit: bool,
     rested: Option<Instant>,
+    /// The commands since the last step of a snapshot's walk, and when the next may be taken.
+    pub commands: usize,
+    walk_resumes: Option<Instant>,
 }
 
 fn beat_of(time: UnixMillis) -> UnixMillis {
@@ -145,7 +152,7 @@ impl Executor {
             |executor| executor.keys.review_leases(),
             |executor| if executor.keys.forget_watches() { Step::Done } else { Step::Blocked },
             |executor| executor.keys.tend_readers(),
-            |executor| executor.keys.feed_snapshot(),
+            Executor::feed_snapshot,
             Executor::age,
             Executor::compact,
         ];
@@ -170,6 +177,20 @@ impl Executor {
         if step == Step::More {
             self.chores.stir(self.keys.now);
         }
+        step
+    }
+
+    fn feed_snapshot(&mut self) -> Step {
+        if !self.engine.snapshots.is_underway() {
+            return Step::Done;
+        }
+        let began = Instant::now();
+        if self.chores.walk_resumes.is_some_and(|resumes| began < resumes) {
+            return Step::Blocked;
+        }
+        let step = self.keys.feed_snapshot();
+        let is_loaded = step == Step::More && mem::take(&mut self.chores.commands) >= LOADED_COMMANDS;
+        self.chores.walk_resumes = is_loaded.then(|| began + began.elapsed().min(2 * SLICE) * WALK_SHARE);
         step
     }
 

@@ -50,6 +50,10 @@ impl Slot<'_, '_> {
     }
 
     fn prepare_large_edit(&mut self, len: usize) -> Outcome {
+        // A snapshot takes its share of the blob now, so that the copy which that calls for is made in slices.
+        if let Some(place) = self.place {
+            self.shard().store.preserve(place);
+        }
         let Some(Text::Blob(old)) = self.string()?.filter(|text| text.len() > MAX_COPIED_AT_ONCE) else {
             return self.reserve(len);
         };

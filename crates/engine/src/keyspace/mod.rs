@@ -148,7 +148,9 @@ impl Keyspace {
 
     pub fn refresh_settings(&mut self) {
         self.pause = match self.engine.clients.paused(self.now) {
-            Pause::Nothing if self.engine.snapshots.holds_writers_back() || self.engine.saving.is_stopping() => {
+            Pause::Nothing
+                if self.engine.snapshot_holds_writers_back(&self.limits) || self.engine.saving.is_stopping() =>
+            {
                 Pause::Writes
             }
             pause => pause,

@@ -27,7 +27,7 @@ impl Keyspace {
         if self.engine.snapshots.is_underway() {
             return None;
         }
-        let mut snapshot = Snapshot::begin(self.engine, &self.limits, self.now, self.recency);
+        let mut snapshot = Snapshot::begin(self.engine, &self.limits, self.now);
         let mut databases = BTreeMap::<Db, Census>::new();
         for number in 0..self.shard_count() {
             let store = &mut self.held.get_mut(number).store;

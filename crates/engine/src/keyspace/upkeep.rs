@@ -84,6 +84,9 @@ impl Keyspace {
         }
         let horizon = self.now.plus(BRIEF_LEASE_MILLIS);
         let step = self.round(|shard, books| {
+            if shard.store.is_sink_full() {
+                return false;
+            }
             let any = shard.store.usage().long_leases > 0;
             let revoked = &mut books.counters[Counter::RevokedLeases];
             shard.lease_review = shard.store.review_leases(shard.lease_review, horizon, revoked).unwrap_or_default();

@@ -31,6 +31,7 @@ const BLOCK: usize = Scanner::<File>::BLOCK;
 /// A collection is read whole, which leaves the scanner to other workers, if it takes no more than this part of the
 /// memory that is left.
 const WHOLE_VALUE_SHARE: usize = 8;
+const BORROWED_SHARE: usize = 10;
 /// How often the log tells of progress.
 const REPORT_MILLIS: i64 = 2000;
 /// The longest that a worker waits for its turn at the scanner before it looks at its sockets.
@@ -234,8 +235,9 @@ impl Load {
             return Ok(Step::Blocked);
         }
         let room = self.room(keys);
-        // A long record is in memory twice: as it was read, and as its value.
-        if room < scanner.wanted().saturating_mul(2) {
+        // A long record is in memory twice: as it was read, and as its value. The first may borrow what is kept for clients.
+        let borrowed = scanner.wanted().min(keys.engine.machine.process_bound as usize / BORROWED_SHARE);
+        if room + borrowed < scanner.wanted().saturating_mul(2) {
             return if source.busy > 0 { Ok(Step::Blocked) } else { Err(FileError::TooLarge(scanner.offset()).into()) };
         }
         scanner.step(&mut share.batch, room / WHOLE_VALUE_SHARE)?;
@@ -243,6 +245,8 @@ impl Load {
             source.reserved = last.goes_on.then_some(keys.worker);
         }
         self.scanned.store(scanner.offset(), Relaxed);
+        // Counted before anything can fail, so that no other worker takes the load to be whole.
+        source.busy += 1;
         source.scanner.take_if(|scanner| scanner.has_ended());
         let mut room = keys.engine.script_limit().saturating_sub(source.libraries.iter().map(Vec::len).sum());
         while let Some(library) = share.batch.take_library(room)? {
@@ -251,7 +255,6 @@ impl Load {
         }
         share.begin(keys.shard_count());
         self.buffered.fetch_add(excess(&share.batch), Relaxed);
-        source.busy += 1;
         if keys.now.since(source.reported) >= REPORT_MILLIS {
             source.reported = keys.now;
             info!("Loading: {:.0}% done, {} keys so far", self.percent(), self.tally.lock().loaded);

@@ -134,17 +134,18 @@ impl Accounts {
 pub(crate) struct Statement {
     pub startup: usize,
     pub data: usize,
-    /// Includes `frozen`.
+    /// Includes `frozen`, but for the part that is `snapshot`.
     pub clients: usize,
     /// Large values that have been changed or deleted and are still being read.
     pub frozen: usize,
     pub scripts: usize,
+    pub snapshot: usize,
     pub peak: usize,
 }
 
 impl Statement {
     pub fn total(&self) -> usize {
-        self.startup + self.data + self.clients + self.scripts
+        self.startup + self.data + self.clients + self.scripts + self.snapshot
     }
 }
 
@@ -152,7 +153,8 @@ impl Engine {
     /// The clients' account.
     #[inline]
     pub(crate) fn client_memory(&self) -> usize {
-        self.accounts.clients.0.load(Relaxed).max(0) as usize + self.pool.frozen()
+        self.accounts.clients.0.load(Relaxed).max(0) as usize
+            + self.pool.frozen().saturating_sub(self.snapshot_memory())
     }
 
     /// What the interpreters may hold now: a quarter of what the process has to spare.
@@ -168,6 +170,7 @@ impl Engine {
             data: (self.accounts.data() + self.pool.paged()).max(0) as usize,
             clients: self.client_memory(),
             frozen: self.pool.frozen(),
+            snapshot: self.snapshot_memory(),
             scripts: self.scripts.figures.sizes().iter().sum(),
             peak: self.accounts.peak.load(Relaxed),
         };

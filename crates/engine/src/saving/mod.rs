@@ -106,6 +106,8 @@ pub(crate) struct Saving {
     health: AtomicU8,
     /// Writers are held back for the last save.
     is_stopping: AtomicBool,
+    /// A SIGINT has come since the server last went on running.
+    is_interrupted: AtomicBool,
     /// When a worker that is awake looks at the state, and when one must wake to. They are written under its lock.
     next_look: AtomicI64,
     alarm: AtomicI64,
@@ -126,6 +128,7 @@ impl Saving {
             state: Mutex::new(State { running: None, is_scheduled: false, stopping: None, history }),
             health: AtomicU8::new(0),
             is_stopping: AtomicBool::new(false),
+            is_interrupted: AtomicBool::new(false),
             next_look: AtomicI64::new(0),
             alarm: UnixMillis::NEVER.0.into(),
         };

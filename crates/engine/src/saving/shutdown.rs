@@ -49,7 +49,8 @@ impl Engine {
     /// Stops as `shutdown-on-sigint` or `shutdown-on-sigterm` says. False means that this is a second interrupt, after
     /// which the process should end at once.
     pub fn take_signal(&self, signal: Signal) -> bool {
-        if signal == Signal::Interrupt && self.saving.is_stopping() {
+        let was_interrupted = signal == Signal::Interrupt && self.saving.is_interrupted.swap(true, Relaxed);
+        if was_interrupted && self.saving.is_stopping() {
             self.saving.abandon(self, &self.saving.state.lock());
             return false;
         }
@@ -74,7 +75,8 @@ impl Saving {
     pub fn shut_down(&self, engine: &Engine, manner: Manner) -> Option<Refused> {
         let (settings, mut state) = (engine.settings(), self.state.lock());
         // A part of the data must not replace the file that holds all of it.
-        if engine.loading.is_underway() || !manner.save.unwrap_or(!settings.save.is_empty()) {
+        if engine.loading.is_underway() || !manner.save.unwrap_or(state.stopping.is_some() || !settings.save.is_empty())
+        {
             self.abandon(engine, &state);
             engine.host.shut_down();
             return None;
@@ -122,6 +124,7 @@ impl Saving {
             stopping.refused.get_or_init(|| ());
         }
         self.is_stopping.store(false, Relaxed);
+        self.is_interrupted.store(false, Relaxed);
         engine.host.wake_workers();
     }
 

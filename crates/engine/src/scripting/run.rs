@@ -104,6 +104,9 @@ impl Job for Run {
                 vm.kill(script::Error(KILLED.into()));
                 self.has_call = false;
             }
+            if !self.only_reads && cx.engine.snapshots.is_backed_up() {
+                return Step::Blocked;
+            }
             cx.keys.lock_everything();
             let step = self.proceed(vm, cx);
             if step == Step::Done {

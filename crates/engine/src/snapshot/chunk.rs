@@ -3,6 +3,8 @@
 //! Small ones are copied end to end, so that a worker does little for each. A large value is frozen, not copied.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use collections::{Collection, Contents, Kind};
 use pages::{Blob, Text};
@@ -32,13 +34,31 @@ struct Head {
     value: Stored,
 }
 
-#[derive(Default)]
 pub(crate) struct Chunk {
     heads: Vec<Head>,
     bytes: Vec<u8>,
+    /// The memory of its frozen values, and the sum of that over all chunks.
+    frozen: usize,
+    all_frozen: &'static AtomicUsize,
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        self.heads.clear();
+        self.all_frozen.fetch_sub(self.frozen, Relaxed);
+    }
 }
 
 impl Chunk {
+    pub(super) fn new(all_frozen: &'static AtomicUsize) -> Chunk {
+        Chunk { heads: Vec::new(), bytes: Vec::new(), frozen: 0, all_frozen }
+    }
+
+    #[inline]
+    pub(super) fn frozen(&self) -> usize {
+        self.frozen
+    }
+
     /// Bytes in use, without those of frozen values.
     #[inline]
     pub(super) fn size(&self) -> usize {
@@ -48,7 +68,10 @@ impl Chunk {
     /// An empty one with room for as much as this has.
     pub(super) fn successor(&self) -> Chunk {
         let bytes = self.bytes.len().min(super::MAX_CHUNK);
-        Chunk { heads: Vec::with_capacity(self.heads.len() * 9 / 8), bytes: Vec::with_capacity(bytes * 9 / 8) }
+        let mut next = Chunk::new(self.all_frozen);
+        next.heads.reserve(self.heads.len() * 9 / 8);
+        next.bytes.reserve(bytes * 9 / 8);
+        next
     }
 
     #[inline]
@@ -65,6 +88,10 @@ impl Chunk {
             Value::Collection(Contents::Packed(kind, bytes)) => copy(Some(kind), bytes),
             Value::Collection(paged) => Stored::Paged(paged.freeze().into()),
         };
+        if !matches!(value, Stored::Copied(..)) {
+            self.frozen += entry.memory();
+            self.all_frozen.fetch_add(entry.memory(), Relaxed);
+        }
         self.heads.push(Head { db, stamp: entry.stamp(), lifetime: entry.lifetime(), key_len: key.len(), value });
     }
 

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::{Condvar, Mutex};
-use store::{Census, Db, Entry, Recency, Sink, UnixMillis};
+use store::{Census, Db, Entry, Sink, UnixMillis};
 
 pub(crate) use self::chunk::{Chunk, Saved};
 use crate::engine::Engine;
@@ -32,6 +32,8 @@ pub(crate) struct Snapshots {
     unfinished: AtomicUsize,
     /// The queue is full.
     is_backed_up: AtomicBool,
+    /// The size of the large values that have been frozen and not yet read. Most are still shared with their keys.
+    frozen: AtomicUsize,
 }
 
 impl Snapshots {
@@ -41,8 +43,21 @@ impl Snapshots {
     }
 
     #[inline(always)]
-    pub fn holds_writers_back(&self) -> bool {
+    pub fn is_backed_up(&self) -> bool {
         self.is_backed_up.load(Relaxed)
+    }
+}
+
+impl Engine {
+    /// At most this much of what keys have let go is kept by a snapshot, rather than by clients.
+    #[inline]
+    pub(crate) fn snapshot_memory(&self) -> usize {
+        self.snapshots.frozen.load(Relaxed).min(self.pool.frozen())
+    }
+
+    #[inline]
+    pub(crate) fn snapshot_holds_writers_back(&self, limits: &Limits) -> bool {
+        self.snapshots.is_backed_up() || self.snapshot_memory() > limits.spare / 2
     }
 }
 
@@ -110,20 +125,20 @@ impl Sink for Feeder {
             return;
         }
         self.chunk.push(db, entry);
-        if self.chunk.size() >= self.chunk_size {
+        if self.chunk.size() + self.chunk.frozen() >= self.chunk_size {
             let next = self.chunk.successor();
             self.queue.push(mem::replace(&mut self.chunk, next), false);
         }
     }
 
     fn is_full(&self) -> bool {
-        self.queue.bytes.0.load(Relaxed) >= self.queue.capacity / 2
+        self.queue.bytes.0.load(Relaxed) + self.queue.engine.snapshots.frozen.load(Relaxed) >= self.queue.capacity / 2
     }
 }
 
 impl Drop for Feeder {
     fn drop(&mut self) {
-        self.queue.push(mem::take(&mut self.chunk), true);
+        self.queue.push(mem::replace(&mut self.chunk, Chunk::new(&self.queue.engine.snapshots.frozen)), true);
         self.queue.engine.snapshots.unfinished.fetch_sub(1, AcqRel);
     }
 }
@@ -135,13 +150,12 @@ pub(crate) struct Snapshot {
     pub databases: Vec<(Db, Census)>,
     /// The source of each library of functions.
     pub libraries: Vec<Vec<u8>>,
-    pub recency: Recency,
     queue: Arc<Queue>,
 }
 
 impl Snapshot {
     /// Every shard must be locked, and must then be given a [`Self::sink`].
-    pub fn begin(engine: &'static Engine, limits: &Limits, instant: UnixMillis, recency: Recency) -> Snapshot {
+    pub fn begin(engine: &'static Engine, limits: &Limits, instant: UnixMillis) -> Snapshot {
         let feeders = engine.shards.len();
         engine.snapshots.unfinished.store(feeders, Relaxed);
         let queue = Queue {
@@ -152,13 +166,18 @@ impl Snapshot {
             capacity: MAX_QUEUED.min(limits.spare / 4),
             is_abandoned: AtomicBool::new(false),
         };
-        Snapshot { instant, databases: Vec::new(), libraries: Vec::new(), recency, queue: Arc::new(queue) }
+        Snapshot { instant, databases: Vec::new(), libraries: Vec::new(), queue: Arc::new(queue) }
     }
 
     pub fn sink(&self) -> Box<dyn Sink> {
         // The chunks that are being filled take half as much again as the queue.
         let chunk_size = (self.queue.capacity / 2 / self.queue.engine.shards.len()).min(MAX_CHUNK);
-        Box::new(Feeder { queue: self.queue.clone(), instant: self.instant, chunk: Chunk::default(), chunk_size })
+        Box::new(Feeder {
+            queue: self.queue.clone(),
+            instant: self.instant,
+            chunk: Chunk::new(&self.queue.engine.snapshots.frozen),
+            chunk_size,
+        })
     }
 
     /// Waits for some keys. `None` means that all have been given.

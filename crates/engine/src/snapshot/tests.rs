@@ -132,3 +132,29 @@ fn a_reader_that_stalls_holds_writers_back_and_not_readers() {
     assert_eq!(reader.join().unwrap().len(), 4000);
     assert_eq!(rig.call(""), "+OK");
 }
+
+#[test]
+fn large_values_that_only_a_snapshot_keeps_hold_writers_back_and_cost_clients_nothing() {
+    let mut rig = Rig::with("", 64 << 20, None);
+    (0..20).for_each(|key| assert_eq!(rig.call(&format!("SETRANGE {key} 999999 x")), ":1000000"));
+    let snapshot = rig.executor.keys.begin_snapshot().unwrap();
+    let deleted = (0..20).take_while(|key| rig.call(&format!("DEL {key}")) == ":1").count();
+    assert!((2..6).contains(&deleted), "{deleted} values were let go");
+    assert!(rig.executor.engine.client_memory() < 100_000);
+    let reader = read(snapshot);
+    finish(&mut rig.executor);
+    assert_eq!(reader.join().unwrap().len(), 20);
+    assert_eq!(rig.call(""), ":1");
+}
+
+#[test]
+fn editing_an_unsaved_large_string_copies_it_in_slices() {
+    let mut rig = Rig::new("");
+    rig.call("SETRANGE k 19999999 x");
+    let (snapshot, mut turns) = (rig.executor.keys.begin_snapshot().unwrap(), 0);
+    assert_eq!(rig.call_while("SETRANGE k 0 y", |_| turns += 1), ":20000000");
+    assert!(turns > 1);
+    let reader = read(snapshot);
+    finish(&mut rig.executor);
+    assert!(reader.join().unwrap()[&(0, "k".into())].0.starts_with('\0'));
+}

@@ -48,8 +48,9 @@ impl Shard {
         self.sink.as_ref().is_some_and(|sink| sink.is_full())
     }
 
+    /// Saves a key now if it is unsaved. Every change does this first.
     #[inline(always)]
-    pub(super) fn preserve(&mut self, place: Place) {
+    pub fn preserve(&mut self, place: Place) {
         if self.sink.is_some() {
             self.save_at(place.table, place.handle);
         }

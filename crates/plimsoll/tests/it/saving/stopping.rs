@@ -116,3 +116,16 @@ fn nosave_or_a_second_interrupt_gives_up_the_last_save() {
         assert!(!has_temporary_file(&server) && !dump_of(&server).exists());
     }
 }
+
+#[test]
+fn a_signal_does_not_undo_a_shutdown_that_is_saving() {
+    for how in ["TERM", "INT"] {
+        let mut server = Server::with("--rdb-key-save-delay 300000");
+        let mut asker = server.client();
+        asker.ok("SET k v");
+        asker.send([words("SHUTDOWN SAVE")]).unwrap();
+        wait_until("the save has begun", || server.logged("Saving the final") > 0);
+        stop(&server, how);
+        assert!(server.wait_for_exit().success() && dump_of(&server).exists());
+    }
+}
