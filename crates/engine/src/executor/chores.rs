@@ -25,7 +25,7 @@ const WORTH_COMPACTING: usize = 32;
 const WORTH_COMPACTING_AT_LIMIT: usize = 12;
 /// While this many commands come between its steps, a snapshot's walk takes one part in so many of a worker's time.
 const LOADED_COMMANDS: usize = 16;
-const WALK_SHARE: u32 = 4;
+const WALK_SHARE: u32 = 3;
 
 #[derive(Default)]
 pub(crate) struct Chores {

@@ -176,7 +176,8 @@ impl Shard {
         Place { table: table as u16, slot, handle }
     }
 
-    /// Replaces a small value by one of the same kind and length, and changes the stamp. False means that it is no such value.
+    /// Replaces a small value by one of the same kind and length, and changes the stamp. False means that it is no such value,
+    /// or that a snapshot may need the old one.
     #[inline(always)]
     pub fn overwrite(
         &mut self,
@@ -185,8 +186,7 @@ impl Shard {
         value: &[u8],
         restamp: impl FnOnce(Stamp) -> Stamp,
     ) -> bool {
-        self.preserve(place);
-        entry::overwrite(self.entries.heap.block_mut(place.handle), kind, value, restamp)
+        self.sink.is_none() && entry::overwrite(self.entries.heap.block_mut(place.handle), kind, value, restamp)
     }
 
     /// Gives the `key` that is at `place` a new record.

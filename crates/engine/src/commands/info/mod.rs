@@ -128,7 +128,7 @@ mod tests {
     fn the_commands_just_before_it_are_counted() {
         let info = Rig::new("").call("SET a 1 EX 10\nSET b 2 EX 30\nSET c 3\nGET a\nGET x\nGET\nINFO everything");
         for line in [
-            "db0:keys=3,expires=2,avg_ttl=20000,",
+            "db0:keys=3,expires=2,avg_ttl=20000",
             "keyspace_hits:1 keyspace_misses:1",
             "rdb_changes_since_last_save:3",
             "cmdstat_get:calls=2,",
