@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod array;
+mod bisect;
 mod draft;
 mod hash;
 mod hashed;

@@ -10,6 +10,7 @@ use std::ops::Range;
 use pages::Arena;
 
 use super::code::{BLOCK, Block, short};
+use crate::bisect::bisect;
 use crate::tree::{MAX_INLINE, Row, Tree};
 use crate::{Cell, End, Probe, Spot};
 
@@ -46,15 +47,6 @@ fn block_in(row: Row<'_, 1>) -> Block<'_> {
 #[inline(always)]
 fn slot_of(index: u64) -> usize {
     (index % SPAN) as usize
-}
-
-/// The first number in a range of which `is_before` is false, or else its end.
-pub(super) fn bisect(mut range: Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
-    while !range.is_empty() {
-        let middle = range.start.midpoint(range.end);
-        if is_before(middle) { range.start = middle + 1 } else { range.end = middle }
-    }
-    range.start
 }
 
 impl Array {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use pages::{Arena, Page};
 
-use super::paged::bisect;
 use super::{Array, stored, unpack};
+use crate::bisect::bisect;
 use crate::draft::word;
 use crate::{Draft, End, Owned, Subject, View};
 

@@ -10,6 +10,7 @@ use either::Either;
 use pages::{Arena, Page};
 use resp::DoubleText;
 
+use crate::bisect::bisect;
 use crate::draft::{FormMut, word};
 use crate::packed::{self, Packed};
 use crate::tree::{Relocate, Row, Tree, WHOLE_LEAF, relocate_some};
@@ -313,17 +314,10 @@ impl<'a> View<'a, Sorted> {
 
     #[cold]
     fn bisect_by_name(self, name: &[u8], past: bool) -> usize {
-        let (mut low, mut high) = (0, self.len());
-        while low < high {
-            let middle = low.midpoint(high);
-            let order = self.item(middle).map(|(member, _)| member.bytes().cmp(name));
-            if order.is_some_and(|order| order.is_lt() || past && order.is_eq()) {
-                low = middle + 1;
-            } else {
-                high = middle;
-            }
-        }
-        low
+        bisect(0..self.len(), |rank| {
+            let order = self.item(rank).map(|(member, _)| member.bytes().cmp(name));
+            order.is_some_and(|order| order.is_lt() || past && order.is_eq())
+        })
     }
 
     /// `rank` counts the members before a bound, or those up to it if it is told to go past.

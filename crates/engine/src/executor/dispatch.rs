@@ -70,7 +70,7 @@ impl Context<'_> {
 
     /// Whether each call must be checked against its user's rights, or shown to somebody.
     #[inline(always)]
-    pub(super) fn is_overseen(&self) -> bool {
+    fn is_overseen(&self) -> bool {
         !self.session.identity.is_unrestricted() | self.session.tracker.is_on() | self.engine.monitors.any()
     }
 
@@ -84,7 +84,7 @@ impl Context<'_> {
     /// Shows a call that has just been handled to those who want to know. Its shards are still locked.
     #[inline]
     pub(super) fn witness(&mut self, command: &Command, args: Args<'_>) {
-        if self.session.tracker.is_on() && command.scope != Scope::Script {
+        if self.session.tracker.is_on() {
             self.track(command, args);
         }
         if self.engine.monitors.any() && !command.is(Flags::SKIP_MONITOR) {

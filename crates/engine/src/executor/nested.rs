@@ -8,7 +8,6 @@ use resp::{Args, OwnedArgs};
 use crate::acl::Place;
 use crate::command::{Command, Flags};
 use crate::context::{Context, Job, Step};
-use crate::error::Outcome;
 
 type Queued = (&'static Command, OwnedArgs);
 
@@ -54,12 +53,6 @@ impl Context<'_> {
         self.handle_nested(command, args, bytes);
         self.finish_nested(command, args);
         self.session.is_in_script = false;
-    }
-
-    #[inline]
-    pub fn authorize_nested(&mut self, command: &Command, args: Args<'_>, place: Place) -> Outcome {
-        let is_free = self.session.identity.is_unrestricted() || command.is(Flags::NO_AUTH);
-        if is_free { Ok(()) } else { self.authorize(command, args, place) }
     }
 
     #[inline]
@@ -125,7 +118,7 @@ impl Job for Queue {
             self.script = None;
         }
         for (command, args) in self.rest.by_ref() {
-            if let Err(error) = cx.authorize_nested(command, args.args(), Place::Transaction) {
+            if let Err(error) = cx.authorize_if_restricted(command, args.args(), Place::Transaction) {
                 cx.meter.fail(Some(command), false, error, cx.reply);
                 continue;
             }

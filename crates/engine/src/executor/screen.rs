@@ -6,7 +6,7 @@ use resp::{Args, OwnedArgs};
 
 use super::dispatch::{Call, Halt};
 use crate::acl::Place;
-use crate::client::{Pause, Replies};
+use crate::client::{Pause, Replies, Transaction};
 use crate::command::{Command, Flags, Scope, Table};
 use crate::context::Context;
 use crate::error::{Error, Outcome, excerpt};
@@ -84,14 +84,15 @@ impl Context<'_> {
         if self.engine.scripts.watchdog.0.is_watching() && !is_harmless {
             return Some(Halt::Park);
         }
-        let runs_queue = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
         // Whether a script writes is for its handler, or that of `EXEC`, to find out.
         let is_write = |it: &Command| it.is(Flags::WRITE) || it.is(Flags::MAY_REPLICATE) && it.scope != Scope::Script;
 
         if self.keys.pause == Pause::All || self.keys.pause == Pause::Writes && self.runs_any(command, is_write) {
             return Some(Halt::Park);
         }
-        if let Some(bytes) = runs_queue.filter(|queued| !queued.doomed).map(|queued| queued.written_bytes) {
+        if let Some(bytes) =
+            self.queue_run_by(command).filter(|queued| !queued.doomed).map(|queued| queued.written_bytes)
+        {
             let room =
                 if bytes == 0 { Room::Made } else { self.keys.admit_transaction(bytes, &mut self.session.claim) };
             if room != Room::Made {
@@ -125,26 +126,31 @@ impl Context<'_> {
     }
 
     fn check_rights(&mut self, command: &Command, args: Args<'_>) -> Outcome {
-        let identity = &self.session.identity;
-        if !identity.is_unrestricted() && !command.is(Flags::NO_AUTH) {
-            if !identity.is_authenticated() {
-                return Err(Error::NoAuth);
-            }
-            self.authorize(
-                command,
-                args,
-                if self.session.transaction.is_some() { Place::Queue } else { Place::TopLevel },
-            )?;
+        if !self.session.identity.is_authenticated() && !command.is(Flags::NO_AUTH) {
+            return Err(Error::NoAuth);
         }
+        let place = if self.session.transaction.is_some() { Place::Queue } else { Place::TopLevel };
+        self.authorize_if_restricted(command, args, place)?;
         if self.session.is_monitor || !self.session.subscriptions.is_empty() {
             self.check_listener(command)?;
         }
         if command.is(Flags::ALLOW_BUSY) { Ok(()) } else { self.engine.scripts.watchdog.0.check_not_busy() }
     }
 
+    #[inline]
+    pub fn authorize_if_restricted(&mut self, command: &Command, args: Args<'_>, place: Place) -> Outcome {
+        let is_free = self.session.identity.is_unrestricted() || command.is(Flags::NO_AUTH);
+        if is_free { Ok(()) } else { self.authorize(command, args, place) }
+    }
+
+    /// The open transaction, if the command is the one that runs it.
+    fn queue_run_by(&self, command: &Command) -> Option<&Transaction> {
+        self.session.transaction.as_deref().filter(|_| command.scope == Scope::Transaction)
+    }
+
     /// Whether a command, or any that it would run as `EXEC`, is of some kind.
     fn runs_any(&self, command: &Command, is_of_kind: impl Fn(&Command) -> bool) -> bool {
-        let queued = self.session.transaction.as_ref().filter(|_| command.scope == Scope::Transaction);
+        let queued = self.queue_run_by(command);
         is_of_kind(command) || queued.is_some_and(|queued| queued.queue.iter().any(|(command, _)| is_of_kind(command)))
     }
 

@@ -41,9 +41,6 @@ impl Keyspace {
 
     /// Saves some of the keys that no writer has met.
     pub fn feed_snapshot(&mut self) -> Step {
-        if !self.engine.snapshots.is_underway() {
-            return Step::Done;
-        }
         let mut is_full = false;
         let step = self.round(|shard, _| {
             is_full = is_full || shard.store.is_sink_full();

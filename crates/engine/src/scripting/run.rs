@@ -184,7 +184,7 @@ impl Run {
         if command.is(Flags::NOSCRIPT) {
             return Err(Error::Said("ERR This Redis command is not allowed from script"));
         }
-        cx.authorize_nested(command, args, Place::Script)?;
+        cx.authorize_if_restricted(command, args, Place::Script)?;
         if self.only_reads && command.is(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(Error::Said("ERR Write commands are not allowed from read-only scripts."));
         }
