@@ -23,7 +23,7 @@ pub use events::EventClasses;
 pub use load::load;
 pub use table::live::Settings;
 pub use types::{
-    Access, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration,
-    EvictionPolicy, IoBackend, LogLevel, OutputLimit, OutputLimits, SavePoint, Supervised,
+    Access, Address, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration,
+    EvictionPolicy, IoBackend, LogLevel, OutputLimit, OutputLimits, SavePoint, Supervised, SyncPolicy,
 };
 pub use users::UserLines;

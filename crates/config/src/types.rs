@@ -1,5 +1,6 @@
 //! The types of the settings that are more than a number, a switch or a string.
 
+use std::fmt;
 use std::net::IpAddr;
 
 use crate::field::Field;
@@ -132,6 +133,42 @@ choice! {
         Uri = "URI",
         #[default]
         Off = "off",
+    }
+}
+
+choice! {
+    /// When the append-only file is synced.
+    SyncPolicy {
+        #[default]
+        EverySecond = "everysec",
+        Always = "always",
+        Never = "no",
+    }
+}
+
+/// Where another server listens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}", self.host.escape_debug(), self.port)
+    }
+}
+
+impl Field for Option<Address> {
+    fn assign(&mut self, text: &[u8]) -> Result<(), ValueError> {
+        let text = String::from_utf8_lossy(text);
+        *self =
+            text.split_once(' ').and_then(|(host, port)| Some(Address { host: host.into(), port: port.parse().ok()? }));
+        Ok(())
+    }
+
+    fn show(&self) -> Vec<u8> {
+        self.as_ref().map(|Address { host, port }| format!("{host} {port}").into()).unwrap_or_default()
     }
 }
 

@@ -1,10 +1,12 @@
 //! What all workers share.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+use std::time::Duration;
 
-use config::Settings;
+use config::{Address, Settings};
 use pages::Pool;
 use parking_lot::Mutex;
 use store::{Hasher, MAX_SHARDS, UnixMillis};
@@ -26,6 +28,7 @@ use crate::scripting::Scripts;
 use crate::snapshot::Snapshots;
 use crate::stats::{Counter, Stats};
 use crate::tracking::Tracking;
+use crate::wire::Wire;
 
 /// Enough that two workers seldom want the same one.
 const SHARDS_PER_WORKER: usize = 16;
@@ -48,6 +51,15 @@ pub trait Host: Send + Sync {
 
     /// Gives memory that is free outside the keyspace back to the kernel.
     fn purge(&self);
+
+    /// Connects to another server, with TLS if `is_tls`. Each step of that may take `timeout`.
+    fn dial(
+        &self,
+        address: &Address,
+        is_tls: bool,
+        settings: &Settings,
+        timeout: Duration,
+    ) -> io::Result<Box<dyn Wire>>;
 
     fn shut_down(&self);
 }

@@ -30,6 +30,7 @@ mod stats;
 #[cfg(test)]
 mod testing;
 mod tracking;
+mod wire;
 
 pub use client::{Connection, Peer, Status};
 pub use engine::{Engine, Host, Machine};
@@ -37,6 +38,7 @@ pub use executor::Executor;
 pub use keyspace::{Cause, Effect, Journal};
 pub use loading::LoadError;
 pub use saving::Signal;
+pub use wire::Wire;
 
 pub use store::UnixMillis;
 

@@ -1,16 +1,17 @@
 //! An engine on a clock that tests turn by hand.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use config::Settings;
+use config::{Address, Settings};
 use slab::Slab;
 use store::UnixMillis;
 
 use crate::context::Step;
-use crate::{Connection, Engine, Executor, Host, Journal, Machine, Peer, Status};
+use crate::{Connection, Engine, Executor, Host, Journal, Machine, Peer, Status, Wire};
 
 struct TestHost(AtomicI64);
 
@@ -32,6 +33,10 @@ impl Host for TestHost {
     fn wake_workers(&self) {}
 
     fn purge(&self) {}
+
+    fn dial(&self, _: &Address, _: bool, _: &Settings, _: Duration) -> io::Result<Box<dyn Wire>> {
+        Err(io::ErrorKind::ConnectionRefused.into())
+    }
 
     fn shut_down(&self) {}
 }

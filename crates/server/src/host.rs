@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::io;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use config::Settings;
-use engine::{Host, UnixMillis};
+use config::{Address, Settings};
+use engine::{Host, UnixMillis, Wire};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::{debug, info, warn};
@@ -120,6 +120,10 @@ impl Host for Process {
 
     fn purge(&self) {
         (self.hooks.purge_allocator)();
+    }
+
+    fn dial(&self, address: &Address, is_tls: bool, _: &Settings, timeout: Duration) -> io::Result<Box<dyn Wire>> {
+        if is_tls { Err(io::ErrorKind::Unsupported.into()) } else { crate::dial::dial(address, timeout) }
     }
 
     fn shut_down(&self) {

@@ -2,6 +2,7 @@
 
 mod acceptor;
 mod balance;
+mod dial;
 mod driver;
 mod host;
 mod listener;

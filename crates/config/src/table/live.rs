@@ -8,12 +8,13 @@ use std::{env, thread};
 use super::{BYTES, COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT};
 use crate::directive::{Class, Directive, directive, host_dependent};
 use crate::syntax::Syntax::{
-    FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, SavePoints, ShutdownFlags, Switch, Text, Words,
+    FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, Primary, SavePoints, ShutdownFlags, Switch, Text,
+    Words,
 };
 use crate::users::USER;
 use crate::{
-    Access, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration, EventClasses,
-    EvictionPolicy, IoBackend, LogLevel, OutputLimits, SavePoint, Supervised,
+    Access, Address, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration,
+    EventClasses, EvictionPolicy, IoBackend, LogLevel, OutputLimits, SavePoint, Supervised, SyncPolicy,
 };
 
 /// A database's number fits in 16 bits.
@@ -103,6 +104,10 @@ settings! {
     tls_cert_file: Option<PathBuf> = directive("tls-cert-file", Text, "");
     tls_key_file: Option<PathBuf> = directive("tls-key-file", Text, "");
     tls_key_file_pass: Option<Vec<u8>> = directive("tls-key-file-pass", Text, "");
+    tls_client_cert_file: Option<PathBuf> = directive("tls-client-cert-file", Text, "");
+    tls_client_key_file: Option<PathBuf> = directive("tls-client-key-file", Text, "");
+    tls_client_key_file_pass: Option<Vec<u8>> = directive("tls-client-key-file-pass", Text, "");
+    tls_replication: bool = directive("tls-replication", Switch, "no");
     tls_ca_cert_file: Option<PathBuf> = directive("tls-ca-cert-file", Text, "");
     tls_ca_cert_dir: Option<PathBuf> = directive("tls-ca-cert-dir", Text, "");
     tls_auth_clients: ClientCertificates = directive("tls-auth-clients", OneOf(ClientCertificates::NAMES), "yes");
@@ -138,6 +143,41 @@ settings! {
     /// Options of `SHUTDOWN`, in lower case with spaces between them.
     shutdown_on_sigint: String = directive("shutdown-on-sigint", ShutdownFlags, "default");
     shutdown_on_sigterm: String = directive("shutdown-on-sigterm", ShutdownFlags, "default");
+    /// Seconds that a shutdown waits for replicas to catch up.
+    shutdown_timeout: u32 = directive("shutdown-timeout", COUNT, "10");
+
+    appendonly: bool = directive("appendonly", Switch, "no");
+    appenddirname: String = directive("appenddirname", FileName, "appendonlydir").immutable();
+    appendfilename: String = directive("appendfilename", FileName, "appendonly.aof").immutable();
+    appendfsync: SyncPolicy = directive("appendfsync", OneOf(SyncPolicy::NAMES), "everysec");
+    no_appendfsync_on_rewrite: bool = directive("no-appendfsync-on-rewrite", Switch, "no");
+    auto_aof_rewrite_min_size: u64 = directive("auto-aof-rewrite-min-size", BYTES, "67108864");
+    /// Zero turns automatic rewrites off.
+    auto_aof_rewrite_percentage: u32 = directive("auto-aof-rewrite-percentage", COUNT, "100");
+    aof_load_truncated: bool = directive("aof-load-truncated", Switch, "yes");
+
+    /// `REPLICAOF` changes it.
+    replicaof: Option<Address> = directive("replicaof", Primary, "").alias(&["slaveof"]).immutable();
+    masterauth: Option<Vec<u8>> = directive("masterauth", Text, "").alias(&["primaryauth"]);
+    masteruser: Option<Vec<u8>> = directive("masteruser", Text, "").alias(&["primaryuser"]);
+    replica_read_only: bool = directive("replica-read-only", Switch, "yes").alias(&["slave-read-only"]);
+    replica_serve_stale_data: bool =
+        directive("replica-serve-stale-data", Switch, "yes").alias(&["slave-serve-stale-data"]);
+    replica_priority: u32 = directive("replica-priority", COUNT, "100").alias(&["slave-priority"]);
+    replica_announced: bool = directive("replica-announced", Switch, "yes");
+    replica_announce_ip: String = directive("replica-announce-ip", Text, "").alias(&["slave-announce-ip"]);
+    replica_announce_port: u16 = directive("replica-announce-port", PORT, "0").alias(&["slave-announce-port"]);
+    min_replicas_to_write: u32 = directive("min-replicas-to-write", COUNT, "0").alias(&["min-slaves-to-write"]);
+    /// Seconds, as are the next four.
+    min_replicas_max_lag: u32 = directive("min-replicas-max-lag", COUNT, "10").alias(&["min-slaves-max-lag"]);
+    repl_timeout: u32 = directive("repl-timeout", Integer(1, INT_MAX), "60");
+    repl_ping_replica_period: u32 =
+        directive("repl-ping-replica-period", Integer(1, INT_MAX), "10").alias(&["repl-ping-slave-period"]);
+    repl_backlog_ttl: u64 = directive("repl-backlog-ttl", LONG_COUNT, "3600");
+    repl_diskless_sync_delay: u32 = directive("repl-diskless-sync-delay", COUNT, "5");
+    repl_diskless_sync: bool = directive("repl-diskless-sync", Switch, "yes");
+    repl_diskless_sync_max_replicas: u32 = directive("repl-diskless-sync-max-replicas", COUNT, "0");
+    repl_backlog_size: u64 = directive("repl-backlog-size", Memory(1, LONG_MAX), "1048576");
 
     /// Bytes; zero means that no limit was set.
     maxmemory: u64 = directive("maxmemory", Memory(0, u64::MAX), "0");

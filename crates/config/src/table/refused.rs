@@ -1,19 +1,12 @@
 //! The directives that can ask for safety or behaviour that Plimsoll lacks. Ignoring one would break a promise that
 //! the operator relies on, so only the values that ask for nothing are accepted.
 
-use super::{COUNT, PORT};
+use super::PORT;
 use crate::directive::{Directive, directive};
-use crate::syntax::Syntax::{Integer, Primary, Switch, Text, Words};
+use crate::syntax::Syntax::{Integer, Switch, Text, Words};
 
 #[rustfmt::skip]
 pub(super) static DIRECTIVES: &[Directive] = &[
-    directive("appendonly", Switch, "no")
-        .only_if(no, "append-only file", "set appendonly to no"),
-
-    directive("replicaof", Primary, "").alias(&["slaveof"]).immutable()
-        .only_if(empty, "replication", "set replicaof to no one"),
-    directive("min-replicas-to-write", COUNT, "0").alias(&["min-slaves-to-write"])
-        .only_if(zero, "replication", "set min-replicas-to-write to 0"),
     directive("import-mode", Switch, "no")
         .only_if(no, "import mode", "set import-mode to no"),
     directive("cluster-enabled", Switch, "no").immutable()
