@@ -2,8 +2,9 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU16, AtomicU64, AtomicUsize};
+use std::thread::{self, Thread};
 use std::time::Duration;
 
 use config::{Address, Settings};
@@ -12,17 +13,21 @@ use parking_lot::Mutex;
 use store::{Hasher, MAX_SHARDS, UnixMillis};
 
 use crate::acl::Acl;
+use crate::appending::Appending;
 use crate::blocking::Blocking;
 use crate::client::Clients;
 use crate::clock::Clock;
 use crate::command::{TABLE, Table};
 use crate::error::Outcome;
-use crate::keyspace::{Journal, Shard};
+use crate::journal::Journal;
+use crate::keyspace::Shard;
 use crate::loading::Loading;
 use crate::locks::Apart;
 use crate::memory::Accounts;
 use crate::monitor::Monitors;
 use crate::pubsub::PubSub;
+use crate::replay::Feeds;
+use crate::replication::Replication;
 use crate::saving::Saving;
 use crate::scripting::Scripts;
 use crate::snapshot::Snapshots;
@@ -93,6 +98,8 @@ pub struct Engine {
     pub(crate) blocking: Apart<Blocking>,
     /// The commands by the names that clients call them.
     pub(crate) table: &'static Table,
+    /// The same by Redis's names too, which the journal uses.
+    pub(crate) replayed_table: &'static Table,
     pub(crate) acl: Acl,
     pub(crate) pubsub: PubSub,
     pub(crate) monitors: Monitors,
@@ -102,31 +109,35 @@ pub struct Engine {
     pub(crate) saving: Saving,
     pub(crate) loading: Loading,
     pub(crate) stats: Stats,
-    pub(crate) journal: Option<Box<dyn Journal>>,
-    /// The number of the next commit to the journal.
-    pub(crate) commits: Apart<AtomicU64>,
+    pub(crate) journal: Journal,
+    pub(crate) appending: Appending,
+    pub(crate) replication: Replication,
+    pub(crate) feeds: Feeds,
+    /// No value has ever needed a later version of the file format.
+    pub(crate) file_version: AtomicU16,
     settings: Mutex<Arc<Settings>>,
     settings_version: AtomicU64,
+    /// For each worker, a version that it has taken up between two rounds.
+    confirmed: Box<[Apart<AtomicU64>]>,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) machine: Machine,
     pub(crate) started: UnixMillis,
-    /// Forty hexadecimal digits that name this run.
     pub(crate) run_id: String,
+}
+
+/// Forty hexadecimal digits.
+pub(crate) fn random_id() -> String {
+    (0..40).map(|_| fastrand::digit(16)).collect()
 }
 
 impl Engine {
     /// The engine lasts as long as the process. An error says what is wrong with the users or the renamed commands.
-    pub fn start(
-        settings: Settings,
-        machine: Machine,
-        host: Arc<dyn Host>,
-        journal: Option<Box<dyn Journal>>,
-    ) -> Result<&'static Engine, String> {
+    pub fn start(settings: Settings, machine: Machine, host: Arc<dyn Host>) -> Result<&'static Engine, String> {
         let for_memory = machine.process_bound.div_ceil(store::Shard::CAPACITY) as usize;
         let count = (settings.threads * SHARDS_PER_WORKER).max(for_memory).next_power_of_two().min(MAX_SHARDS);
         let (pool, hasher, started) = (Arc::new(Pool::default()), Hasher::default(), host.now());
-        let shard =
-            |_| Apart(Mutex::new(Shard::new(store::Shard::new(pool.clone(), hasher.clone()), journal.is_some())));
+        let shard = |_| Apart(Mutex::new(Shard::new(store::Shard::new(pool.clone(), hasher.clone()))));
+        let table = TABLE.renamed(&settings.renames)?;
         Ok(Box::leak(Box::new(Engine {
             shards: (0..count).map(shard).collect(),
             token: Apart::default(),
@@ -139,7 +150,8 @@ impl Engine {
             clock: Clock::new(started),
             clients: Clients::default(),
             blocking: Apart::default(),
-            table: TABLE.renamed(&settings.renames)?,
+            table,
+            replayed_table: if settings.renames.is_empty() { table } else { table.with_first_names() },
             acl: Acl::new(&settings)?,
             pubsub: PubSub::default(),
             monitors: Monitors::default(),
@@ -149,14 +161,18 @@ impl Engine {
             saving: Saving::new(started, &settings),
             loading: Loading::default(),
             stats: Stats::new(settings.threads, started),
-            journal,
-            commits: Apart::default(),
+            journal: Journal::default(),
+            appending: Appending::new(&settings),
+            replication: Replication::new(&settings, started),
+            feeds: Feeds::default(),
+            file_version: rdb::WRITTEN_VERSION.into(),
+            confirmed: (0..settings.threads).map(|_| Apart(u64::MAX.into())).collect(),
             settings: Mutex::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
             host,
             machine,
             started,
-            run_id: (0..40).map(|_| fastrand::digit(16)).collect(),
+            run_id: random_id(),
         })))
     }
 
@@ -174,18 +190,61 @@ impl Engine {
         self.settings_version.load(Acquire)
     }
 
-    pub(crate) fn change_settings(&self, change: impl FnOnce(&Settings) -> Outcome<Settings>) -> Outcome {
+    pub(crate) fn change_settings(&'static self, change: impl FnOnce(&Settings) -> Outcome<Settings>) -> Outcome {
         let mut settings = self.settings.lock();
         *settings = Arc::new(change(&settings)?);
         self.saving.follow(&settings);
+        drop(settings);
+        self.count_good_replicas(&self.settings());
+        if !self.loading.is_underway() {
+            self.follow_appendonly();
+        }
+        self.prompt_saving();
         self.announce_change();
         Ok(())
     }
 
-    /// Makes every worker take up the settings afresh, and whatever else it keeps a copy of.
-    pub(crate) fn announce_change(&self) {
-        self.settings_version.fetch_add(1, Release);
+    /// Keeps `replicaof` true, for `CONFIG GET` and `CONFIG REWRITE`.
+    pub(crate) fn note_primary(&self, primary: Option<Address>) {
+        Arc::make_mut(&mut self.settings.lock()).replicaof = primary;
+        self.announce_change();
+    }
+
+    /// Makes every worker take up the settings afresh, and whatever else it keeps a copy of. Returns their new version.
+    pub(crate) fn announce_change(&self) -> u64 {
+        let version = self.settings_version.fetch_add(1, AcqRel) + 1;
         self.host.wake_workers();
+        version
+    }
+
+    /// A worker's word that it has nothing underway that began before this version.
+    #[inline]
+    pub(crate) fn confirm(&self, worker: usize, version: u64) {
+        self.confirmed[worker].0.store(version, Release);
+    }
+
+    pub(crate) fn has_settled(&self, version: u64) -> bool {
+        self.confirmed.iter().all(|confirmed| confirmed.0.load(Acquire) >= version)
+    }
+
+    /// For a thread of its own: waits until every worker goes by all that has been changed so far.
+    pub(crate) fn settle(&self) {
+        let version = self.announce_change();
+        while !self.has_settled(version) {
+            thread::sleep(Duration::from_micros(200));
+        }
+    }
+
+    /// Starts a thread that the server cannot do without.
+    pub(crate) fn spawn<T: Send + 'static>(&self, name: &str, work: impl FnOnce() -> T + Send + 'static) -> Thread {
+        thread::Builder::new().name(name.into()).spawn(work).expect("the system allows a thread").thread().clone()
+    }
+
+    #[inline]
+    pub(crate) fn note_format(&self, version: u16) {
+        if version > self.file_version.load(Relaxed) {
+            self.file_version.fetch_max(version, Relaxed);
+        }
     }
 
     #[inline]

@@ -21,6 +21,8 @@ pub(crate) enum Error {
     NoAuth,
     #[error("OOM command not allowed when used memory > 'maxmemory'.")]
     OutOfMemory,
+    #[error("READONLY You can't write against a read only replica.")]
+    ReadOnly,
     #[error("LOADING Redis is loading the dataset in memory")]
     Loading,
     #[error(

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod acl;
+mod appending;
 mod blocking;
 mod client;
 mod clock;
@@ -16,6 +17,7 @@ mod engine;
 mod error;
 mod events;
 mod executor;
+mod journal;
 mod keyspace;
 mod loading;
 mod locks;
@@ -23,6 +25,8 @@ mod memory;
 mod monitor;
 mod post;
 mod pubsub;
+mod replay;
+mod replication;
 mod saving;
 mod scripting;
 mod snapshot;
@@ -35,7 +39,6 @@ mod wire;
 pub use client::{Connection, Peer, Status};
 pub use engine::{Engine, Host, Machine};
 pub use executor::Executor;
-pub use keyspace::{Cause, Effect, Journal};
 pub use loading::LoadError;
 pub use saving::Signal;
 pub use wire::Wire;

@@ -11,7 +11,9 @@ use slab::Slab;
 use store::UnixMillis;
 
 use crate::context::Step;
-use crate::{Connection, Engine, Executor, Host, Journal, Machine, Peer, Status, Wire};
+use crate::journal::{Log, Targets};
+use crate::replay::{Chunk, Feeder};
+use crate::{Connection, Engine, Executor, Host, Machine, Peer, Status, Wire};
 
 struct TestHost(AtomicI64);
 
@@ -51,15 +53,15 @@ pub(crate) struct Rig {
 impl Rig {
     /// `flags` are as on the command line, with no save points by default. The process may use a gibibyte.
     pub fn new(flags: &str) -> Rig {
-        Rig::with(flags, 1 << 30, None)
+        Rig::with(flags, 1 << 30)
     }
 
-    pub fn with(flags: &str, process_bound: u64, journal: Option<Box<dyn Journal>>) -> Rig {
+    pub fn with(flags: &str, process_bound: u64) -> Rig {
         let words: Vec<_> = format!("--save --threads 2 {flags}").split_whitespace().map(Into::into).collect();
         let machine = Machine { memory: 1 << 30, process_bound, startup_memory: 0, io_backend: "none" };
         let host = Arc::new(TestHost(1_800_000_000_000.into()));
-        let engine = Engine::start(config::load(&words).expect("valid flags"), machine, host.clone(), journal)
-            .expect("valid users");
+        let engine =
+            Engine::start(config::load(&words).expect("valid flags"), machine, host.clone()).expect("valid users");
         let (mut executor, mut connections) = (Executor::new(engine, 0), Slab::new());
         for _ in 0..2 {
             connections.insert(executor.connect(Peer { is_local: true, ..Peer::default() }));
@@ -175,5 +177,44 @@ impl Rig {
         words.iter().for_each(|word| request.bulk(word));
         request.unsent().for_each(|bytes| self.executor.receive(&mut self.connections[token], bytes));
         self.connections[token].wake();
+    }
+}
+
+/// The journal's stream for replicas.
+impl Rig {
+    pub fn journaled(flags: &str) -> Rig {
+        let rig = Rig::new(flags);
+        rig.executor.engine.journal.with(|streams| streams.replicas.is_open = true);
+        rig.executor.engine.set_target(Targets::REPLICAS, true);
+        rig
+    }
+
+    /// What has been added since the last call.
+    pub fn take_journal(&mut self) -> Vec<u8> {
+        let (mut bytes, log) =
+            (Vec::new(), self.executor.engine.journal.with(|streams| std::mem::take(&mut streams.replicas.log)));
+        Log::read(&log, 0, usize::MAX, |part| bytes.extend(part));
+        bytes
+    }
+
+    /// The same as words, with a semicolon between commands.
+    pub fn take_journal_text(&mut self) -> String {
+        let journal = String::from_utf8_lossy(&self.take_journal()).into_owned();
+        let words = journal.split_terminator("\r\n").filter(|line| !line.starts_with('$')).skip(1);
+        words
+            .map(|word| if word.starts_with('*') { ";" } else { word })
+            .collect::<Vec<_>>()
+            .join(" ")
+            .replace(" ;", ";")
+    }
+
+    /// Runs another's journal, none of which may fail.
+    pub fn replay(&mut self, bytes: Vec<u8>) {
+        let (engine, feeder) = (self.executor.engine, Feeder::unlisted(self.executor.engine));
+        feeder.send(Chunk { bytes, ..Chunk::default() });
+        while !feeder.wait(true, Duration::ZERO).unwrap() {
+            self.executor.replay();
+        }
+        assert_eq!(engine.stats.counters()[crate::stats::Counter::ErrorReplies], 0);
     }
 }

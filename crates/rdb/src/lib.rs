@@ -49,10 +49,10 @@ mod writer;
 pub use decode::Decoder;
 pub use encode::{Encoder, Shape, StreamFormat};
 pub use error::PayloadError;
-pub use file::{Batch, FileError, Piece, Record, Scanner};
+pub use file::{Batch, FileError, Piece, REPLICATION_FIELDS, Record, Scanner};
 pub use item::{Item, Kind, StreamId, StreamMeta};
 pub use libraries::{dump_libraries, restore_libraries};
-pub use payload::{Verifier, dump_string};
+pub use payload::{Verifier, WRITTEN_VERSION, dump_string, is_portable};
 pub use writer::*;
 
 /// About the most bytes that one call copies, compresses or decompresses.

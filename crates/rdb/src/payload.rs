@@ -12,7 +12,7 @@ use crate::lzf::Compressor;
 use crate::{PayloadError, STEP_BYTES, types};
 
 /// Redis 7.2's version: the newest that both Redis and Valkey read.
-pub(crate) const WRITTEN_VERSION: u16 = 11;
+pub const WRITTEN_VERSION: u16 = 11;
 /// Redis 7.4's version, the first with deadlines for the fields of a hash.
 pub(crate) const FIELD_TTL_VERSION: u16 = 12;
 /// Redis 8.6's version, the first with the tokens of idempotent `XADD`.
@@ -100,6 +100,13 @@ pub(crate) fn seal(mut contents: Vec<u8>, version: u16) -> Vec<u8> {
 }
 
 /// Verifies and decodes a payload that holds a string of up to `max_len` bytes.
+/// Whether a valid payload gives the same value on any Redis and at any time.
+pub fn is_portable(payload: &[u8]) -> bool {
+    use crate::types::{HASH_LISTPACK_TTL, HASH_TTL_RC};
+    let version = payload.last_chunk::<10>().map(|footer| u16::from_le_bytes([footer[0], footer[1]]));
+    version.is_some_and(|version| version != VALKEY_VERSION) && !(HASH_TTL_RC..=HASH_LISTPACK_TTL).contains(&payload[0])
+}
+
 #[cfg(test)]
 pub(crate) fn restore(payload: &[u8], max_len: usize) -> Result<Vec<u8>> {
     let mut verifier = Verifier::default();

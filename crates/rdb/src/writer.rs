@@ -1,16 +1,16 @@
 //! Writing a file.
 //!
-//! Its version is the oldest that holds the data, and is known only at the end. So the header is written last, and its
+//! The oldest version that holds the data is known only at the end. So the header may have to be written again, and its
 //! checksum is combined with that of the rest.
 
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 
 use crc_fast::{CrcAlgorithm, Digest};
 
 use crate::encode::{Body, Effort};
 use crate::encoding::Writer;
 use crate::opcodes::{AUX, DEADLINE_MILLIS, END, FREQUENCY, IDLE, LEASE_FIELD, LIBRARY, SELECT, SIZES};
-use crate::payload::{WRITTEN_VERSION, new_digest};
+use crate::payload::new_digest;
 use crate::{Item, Shape, types};
 
 /// What is gathered for one write. It stays in the second-level cache while it is summed and copied.
@@ -22,6 +22,8 @@ const MAX_BUFFERED_STRING: usize = 1 << 20;
 pub struct FileOptions {
     pub compresses: bool,
     pub has_checksum: bool,
+    /// The version that the file is taken to need.
+    pub version: u16,
 }
 
 /// What an eviction policy knows of a key.
@@ -49,6 +51,7 @@ pub struct FileWriter<W> {
     buffer: Vec<u8>,
     body: Body,
     version: u16,
+    first_version: u16,
     /// The sum of what has been written after the header, and its length.
     digest: Option<Digest>,
     written: u64,
@@ -58,14 +61,15 @@ fn header(version: u16) -> Vec<u8> {
     format!("REDIS{version:04}").into_bytes()
 }
 
-impl<W: Write + Seek> FileWriter<W> {
+impl<W: Write> FileWriter<W> {
     pub fn new(mut out: W, options: FileOptions) -> io::Result<Self> {
-        out.write_all(&header(WRITTEN_VERSION))?;
+        out.write_all(&header(options.version))?;
         Ok(Self {
             out,
             buffer: Vec::with_capacity(2 * BUFFER),
             body: Body::new(if options.compresses { Effort::Thrifty } else { Effort::None }),
-            version: WRITTEN_VERSION,
+            version: options.version,
+            first_version: options.version,
             digest: options.has_checksum.then(new_digest),
             written: 0,
         })
@@ -117,7 +121,8 @@ impl<W: Write + Seek> FileWriter<W> {
         self.drain_if_full()
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    /// Returns the bytes that must replace the first ones, if the data has needed a later version.
+    pub fn finish(mut self) -> io::Result<Option<Vec<u8>>> {
         self.buffer.push(END);
         self.drain()?;
         let header = header(self.version);
@@ -126,8 +131,7 @@ impl<W: Write + Seek> FileWriter<W> {
             crc_fast::checksum_combine(CrcAlgorithm::Crc64Redis, first, rest.finalize(), self.written)
         });
         self.out.write_all(&sum.to_le_bytes())?;
-        self.out.seek(SeekFrom::Start(0))?;
-        self.out.write_all(&header)
+        Ok((self.version != self.first_version).then_some(header))
     }
 
     #[inline]
@@ -196,17 +200,16 @@ impl<W: Write + Seek> FileWriter<W> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Cursor;
-
     use super::*;
 
     const HEAD: KeyHead<'_> = KeyHead { name: b"k", deadline: None, is_lease: false, usage: KeyUsage::Unknown };
 
-    fn file(has_checksum: bool, fill: impl FnOnce(&mut FileWriter<Cursor<&mut Vec<u8>>>) -> io::Result<()>) -> Vec<u8> {
+    fn file(has_checksum: bool, fill: impl FnOnce(&mut FileWriter<&mut Vec<u8>>) -> io::Result<()>) -> Vec<u8> {
         let mut bytes = Vec::new();
         let mut writer =
-            FileWriter::new(Cursor::new(&mut bytes), FileOptions { compresses: true, has_checksum }).unwrap();
-        fill(&mut writer).and_then(|()| writer.finish()).unwrap();
+            FileWriter::new(&mut bytes, FileOptions { compresses: true, has_checksum, version: 11 }).unwrap();
+        let header = fill(&mut writer).and_then(|()| writer.finish()).unwrap().unwrap_or_default();
+        bytes[..header.len()].copy_from_slice(&header);
         bytes
     }
 

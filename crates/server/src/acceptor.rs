@@ -11,7 +11,7 @@ use config::Settings;
 use engine::{Engine, Peer, Signal};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use socket2::{Socket, TcpKeepalive};
 use tracing::{debug, info, warn};
 
@@ -62,8 +62,10 @@ impl Acceptor {
             signal_hook::low_level::pipe::register(number, handler_end)?;
             signals.push((signal, pipe));
         }
-        // Like Redis, the server outlives its terminal.
-        signal_hook::flag::register(SIGHUP, Arc::default())?;
+        // The server outlives its terminal, and takes a limit on the size of files as it does a full disk.
+        for number in [SIGHUP, SIGXFSZ] {
+            signal_hook::flag::register(number, Arc::default())?;
+        }
         let sources = listeners.iter().enumerate().map(|(number, listener)| (Token(number), listener.socket.as_fd()));
         let pipes = signals.iter().map(|(_, pipe)| (SIGNALLED, pipe.as_fd()));
         for (token, source) in sources.chain(pipes).chain([(STOP, process.shutdown.as_fd())]) {

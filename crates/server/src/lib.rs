@@ -13,8 +13,6 @@ mod tests;
 mod tls;
 mod worker;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, mpsc};
 use std::{fs, io, thread};
 
@@ -60,8 +58,9 @@ pub struct Server {
 
 impl Server {
     pub fn start(mut settings: Settings, hooks: Hooks) -> Result<Server, StartError> {
-        let dump = settings.dir.join(&settings.dbfilename);
-        warn_of_append_only_files(&settings);
+        if !settings.appendonly {
+            warn_of_append_only_files(&settings);
+        }
         host::fit_maxclients(&mut settings)?;
         let tls = (settings.tls_port != 0).then(|| Setup::load(&settings)).transpose()?;
         let listeners = listener::bind_all(&settings)?;
@@ -82,8 +81,8 @@ impl Server {
             machine.process_bound
         );
         let process = Arc::new(Process::new(&settings, hooks, tls)?);
-        let engine = Engine::start(settings, machine, process.clone(), None).map_err(StartError::Users)?;
-        engine.load(&dump)?;
+        let engine = Engine::start(settings, machine, process.clone()).map_err(StartError::Users)?;
+        engine.restore()?;
         if uses_uring { spawn_workers::<Uring>(engine, &process) } else { spawn_workers::<Epoll>(engine, &process) }?;
         Ok(Server { acceptor: Acceptor::new(listeners, engine, process)?, engine })
     }
@@ -91,7 +90,8 @@ impl Server {
     /// Accepts connections until `SHUTDOWN`, SIGTERM or SIGINT, or until the file turns out not to load. `on_ready` is
     /// called once it has loaded.
     pub fn serve(self, on_ready: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        self.acceptor.run(on_ready)?;
+        let served = self.acceptor.run(on_ready);
+        served.and(self.engine.close().inspect_err(|cause| error!("Cannot finish the append-only file: {cause}")))?;
         let Some(failure) = self.engine.load_error() else { return Ok(()) };
         if self.engine.settings().logfile.is_some() {
             error!("Cannot start: {failure}");
@@ -102,8 +102,7 @@ impl Server {
 
 /// Redis too passes them over unless `appendonly` is set, but whoever has just unset it should know what that costs.
 fn warn_of_append_only_files(settings: &Settings) {
-    for (_, name) in settings.get(&[b"appenddirname", b"appendfilename"]) {
-        let path = settings.dir.join(OsStr::from_bytes(&name));
+    for path in [&settings.appenddirname, &settings.appendfilename].map(|name| settings.dir.join(name)) {
         if path.is_file() || fs::read_dir(&path).is_ok_and(|mut files| files.next().is_some()) {
             warn!("{} is not read, as appendonly is no. It may hold writes that the snapshot lacks", path.display());
         }

@@ -20,6 +20,8 @@ use crate::tls::{Greeted, Session, Transport};
 
 /// The most connections in one round. Replies go out and chores are done between rounds.
 const ROUND: usize = 128;
+/// The most sends to a replica in one round.
+const FEEDINGS: usize = 8;
 /// How soon a parked connection gets another turn.
 const RETRY: Duration = Duration::from_millis(1);
 /// How often connections that cannot send or may not read are looked at, and all others for the idle timeout.
@@ -240,10 +242,35 @@ impl<D: Driver> Worker<D> {
         let mut round = mem::take(&mut self.round);
         round.extend(self.queue.ready.drain(..self.queue.ready.len().min(ROUND)));
         self.executor.run(&mut self.connections, &round);
+        self.executor.secure(&mut self.connections, &round);
+        self.send(&round);
+        if self.executor.has_replicas() {
+            self.feed_replicas(&round);
+        }
+        round.drain(..).for_each(|token| self.schedule(token));
+        self.round = round;
+    }
 
+    /// A replica gets all that a round's clients have written, which is far more than one turn sends.
+    #[inline(never)]
+    fn feed_replicas(&mut self, round: &[usize]) {
+        let mut hungry = round.to_vec();
+        for _ in 0..FEEDINGS {
+            hungry.retain(|&token| {
+                !self.queue.links[token].blocked && self.executor.top_up(&mut self.connections[token])
+            });
+            if hungry.is_empty() {
+                break;
+            }
+            self.send(&hungry);
+        }
+    }
+
+    #[inline]
+    fn send(&mut self, round: &[usize]) {
         let can_send = |&&token: &&usize| {
             let (connection, link) = (&self.connections[token], self.queue.links[token]);
-            !(link.blocked || link.broken || connection.reply().is_empty() || connection.status() == Status::Closed)
+            connection.has_reply() && !(link.blocked || link.broken || connection.status() == Status::Closed)
         };
         let replies = round.iter().filter(can_send).map(|&token| (token, self.connections[token].reply()));
         self.transport.send(replies, &mut self.outcomes);
@@ -254,8 +281,6 @@ impl<D: Driver> Worker<D> {
                 Err(_) => self.queue.links[token].broken = true,
             }
         }
-        round.drain(..).for_each(|token| self.schedule(token));
-        self.round = round;
     }
 
     /// Decides what becomes of a connection after its turn.
@@ -286,10 +311,10 @@ impl<D: Driver> Worker<D> {
         if (link.blocked || intake == Intake::Paused) && !mem::replace(&mut link.stalled, true) {
             self.stalled.push(token);
         }
-        if connection.status() == Status::Parked && !mem::replace(&mut link.parked, true) {
+        if connection.is_parked() && !mem::replace(&mut link.parked, true) {
             self.parked.push(token);
         }
-        if connection.wants_turn() || !link.blocked && !connection.reply().is_empty() {
+        if connection.wants_turn() || !link.blocked && connection.has_reply() {
             self.queue.push(token);
         }
     }

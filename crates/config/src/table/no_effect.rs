@@ -5,7 +5,7 @@ use super::{BYTES, COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT};
 use crate::Access;
 use crate::directive::{Directive, directive};
 use crate::syntax::Syntax::{
-    Clamped, FileName, Integer, Memory, MemoryOrUnlimited, OneOf, OomScores, PowerOfTwo, SomeOf, Switch, Text, Words,
+    Clamped, Integer, Memory, MemoryOrUnlimited, OneOf, OomScores, PowerOfTwo, SomeOf, Switch, Text, Words,
 };
 
 const DISKLESS_LOADS: &[&str] = &["disabled", "on-empty-db", "swapdb", "flushdb", "flush-before-load"];

@@ -84,8 +84,8 @@ fn bad_names_are_reported_before_bad_values() {
 
 #[test]
 fn one_refused_value_fails_the_whole_set() {
-    let result = set(&Settings::default(), &[("maxmemory", "1"), ("appendonly", "yes")]);
-    assert!(matches!(result, Err(SetError::Refused(name, _)) if name == "appendonly"));
+    let result = set(&Settings::default(), &[("maxmemory", "1"), ("import-mode", "yes")]);
+    assert!(matches!(result, Err(SetError::Refused(name, _)) if name == "import-mode"));
 }
 
 #[test]

@@ -71,6 +71,11 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
+    /// It is no user, and may do anything.
+    pub fn trusted() -> Identity {
+        Identity { user: None, has_logged_in: true, is_authenticated: true, is_unrestricted: true }
+    }
+
     pub fn on_connecting(keys: &Keyspace, client: &Client) -> Identity {
         client.login.set(keys.engine.acl.users.lock()[DEFAULT_USER].clone());
         let mut identity = Identity::default();
@@ -127,7 +132,7 @@ impl Identity {
     }
 
     pub fn permits(&self, command: &Command, args: Args<'_>) -> bool {
-        self.user.as_ref().is_some_and(|user| user.check(command, args).is_ok())
+        self.is_unrestricted || self.user.as_ref().is_some_and(|user| user.check(command, args).is_ok())
     }
 }
 

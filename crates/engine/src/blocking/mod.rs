@@ -12,6 +12,7 @@
 //!
 //! A wait ends once, under the lock of its client's [`Wait`]. That lock is taken after any shards, never before.
 
+mod goals;
 mod lines;
 mod serve;
 mod sleeper;
@@ -19,14 +20,16 @@ mod sleeper;
 mod tests;
 mod timeouts;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Weak};
 
 use collections::Kind;
+use parking_lot::Mutex;
 use resp::{Args, OwnedArgs, Protocol, Reply};
 use store::{Db, UnixMillis};
 
+pub(crate) use self::goals::Goal;
 pub(crate) use self::lines::{Lines, Notes};
 pub(crate) use self::serve::Errands;
 pub(crate) use self::sleeper::{Sleeper, Timers};
@@ -35,6 +38,7 @@ use crate::client::Client;
 use crate::command::Command;
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::journal::Mark;
 
 /// What a key must hold for a waiter's handler to be called again.
 #[derive(Clone, Copy, Debug, Default)]
@@ -61,6 +65,8 @@ pub(crate) struct Blocking {
     pub keys: AtomicUsize,
     /// Those of them whose removal would wake a waiter.
     pub keys_minding_removal: AtomicUsize,
+    goals: Mutex<Vec<Weak<Waiter>>>,
+    has_goals: AtomicBool,
 }
 
 /// A blocked command, with all that another worker needs to run it.
@@ -76,6 +82,8 @@ struct Waiter {
     protocol: Protocol,
     /// The Unix millisecond after which its handler is called again, though no key has changed.
     alarm: AtomicI64,
+    /// What must be acknowledged, if it waits for that rather than for keys.
+    goal: Option<(Goal, Mark)>,
 }
 
 impl Waiter {
@@ -102,6 +110,8 @@ pub(crate) enum Ending {
     TimedOut,
     /// By `CLIENT UNBLOCK … ERROR`.
     Interrupted,
+    /// The server has become a replica.
+    Demoted,
     /// The peer has gone.
     Abandoned,
 }
@@ -148,7 +158,7 @@ impl Context<'_> {
         deadline: Option<UnixMillis>,
         alarm: UnixMillis,
     ) -> Outcome {
-        if self.keys.in_transaction {
+        if self.may_not_block() && !self.session.is_stand_in {
             self.reply.null_array();
             return Ok(());
         }
@@ -156,20 +166,34 @@ impl Context<'_> {
             self.keys.errands.alarm = Some(alarm);
             return Err(Error::Blocked);
         }
-        let ticket = self.engine.blocking.0.last_ticket.fetch_add(1, Relaxed) + 1;
-        let waiter = Arc::new(Waiter {
-            ticket,
+        let waiter = Arc::new(Waiter { keys: keys.into_iter().collect(), ..self.waiter(args, want, alarm) });
+        let outcome = self.sleep(waiter.clone(), deadline);
+        self.keys.join_lines(&waiter);
+        outcome
+    }
+
+    fn may_not_block(&self) -> bool {
+        self.keys.in_transaction || self.keys.standing.is_replaying
+    }
+
+    /// The running command, waiting for nothing yet.
+    fn waiter(&self, args: Args<'_>, want: Want, alarm: UnixMillis) -> Waiter {
+        Waiter {
+            ticket: self.engine.blocking.0.last_ticket.fetch_add(1, Relaxed) + 1,
             client: self.session.client.clone(),
             command: self.session.last_command.expect("a command is running"),
             args: args.into(),
-            keys: keys.into_iter().collect(),
+            keys: OwnedArgs::default(),
             want,
             db: self.keys.db,
             protocol: self.reply.protocol,
             alarm: AtomicI64::new(alarm.0),
-        });
-        *waiter.client.wait.lock() = Wait::Pending { ticket, deadline };
-        self.keys.join_lines(&waiter);
+            goal: None,
+        }
+    }
+
+    fn sleep(&mut self, waiter: Arc<Waiter>, deadline: Option<UnixMillis>) -> Outcome {
+        *waiter.client.wait.lock() = Wait::Pending { ticket: waiter.ticket, deadline };
         self.session.sleeper = Some(Box::new(Sleeper::new(waiter, deadline)));
         Err(Error::Blocked)
     }

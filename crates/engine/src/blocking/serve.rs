@@ -26,7 +26,7 @@ pub(crate) struct Errands {
     /// Those whose wait is over, and who still stand in the lines of a busy shard.
     departed: Vec<Arc<Waiter>>,
     /// The tokens of this worker's own connections whose wait has ended, or that have messages.
-    pub(super) woken: Vec<usize>,
+    pub woken: Vec<usize>,
     /// What the handler that has just been called again has asked for, in going on waiting.
     pub(super) alarm: Option<UnixMillis>,
 }
@@ -134,6 +134,11 @@ impl Keyspace {
         };
         let Some(first) = self.with_keys([&*note.name], next) else { return Step::Blocked };
         let Some((_, waiter)) = first else { return Step::Done };
+        // It is about to be told that the server has become a replica.
+        if waiter.command.is(Flags::WRITE) && self.standing.is_replica && self.settings.replica_read_only {
+            note.last_ticket = waiter.ticket;
+            return Step::More;
+        }
         if self.pause == Pause::All || self.pause == Pause::Writes && waiter.command.is(Flags::WRITE) {
             return Step::Blocked;
         }
@@ -170,6 +175,7 @@ impl Keyspace {
         reply.protocol = waiter.protocol;
         reply.set_ceiling(self.limits.clients.saturating_sub(self.engine.client_memory()).max(2 * REPLY_FLOOR));
         self.act_for(waiter.db, session.no_touch());
+        self.books.quill.flags = waiter.command.flags;
         let mut cx = Context { engine: self.engine, keys: self, reply: &mut reply, session: &mut session, meter };
         let is_allowed = rights.is_ok();
         match rights.and_then(|()| (waiter.command.handler)(&mut cx, waiter.args.args())) {
@@ -190,6 +196,8 @@ impl Keyspace {
             Err(Error::NeedsRoom(_)) => meter.fail(Some(waiter.command), true, Error::OutOfMemory, &mut reply),
             Err(error) => meter.fail(Some(waiter.command), is_allowed, error, &mut reply),
         }
+        // Its worker may send the reply at any moment, and must find the change in the journal.
+        self.books.commit();
         *wait = Wait::Ended(Ending::Served(Box::new(reply)));
         drop(wait);
         self.leave_lines(waiter);

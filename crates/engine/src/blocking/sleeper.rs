@@ -77,8 +77,22 @@ impl Executor {
         connection.status = Status::Runnable;
         let mut answer = connection.reply.draft();
         match ending {
-            Ending::Served(reply) => answer = *reply,
-            Ending::TimedOut => answer.null_array(),
+            Ending::Served(reply) => {
+                answer = *reply;
+                if self.keys.books.quill.is_serving() {
+                    connection.session.mark = self.engine.journal.with(|streams| streams.ends());
+                }
+            }
+            Ending::TimedOut => match waiter.goal {
+                Some((goal, mark)) => goal.reply(self.engine, mark, &mut answer),
+                None => answer.null_array(),
+            },
+            Ending::Demoted => {
+                let text =
+                    "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)";
+                self.meter.fail(Some(waiter.command), true, Error::Said(text), &mut answer);
+                connection.status = Status::Closing;
+            }
             Ending::Interrupted => {
                 let error = Error::Said("UNBLOCKED client unblocked via CLIENT UNBLOCK");
                 self.meter.fail(Some(waiter.command), true, error, &mut answer);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use store::UnixMillis;
 
-use super::Client;
+use super::{Client, Tie};
 use crate::command::TABLE;
 use crate::pubsub::Topic;
 
@@ -22,6 +22,8 @@ impl Client {
     fn flags(&self) -> String {
         let letters = [
             (self.is_monitor.load(Relaxed), "O"),
+            (self.tie() == Some(Tie::Replica), "S"),
+            (self.tie() == Some(Tie::Primary), "M"),
             (self.is_subscribed(), "P"),
             (self.gauges.queued.get() > 0, "x"),
             (self.is_held_up(), "b"),
@@ -30,7 +32,7 @@ impl Client {
             (self.is_closing.load(Relaxed), "c"),
             (self.killed.load(Relaxed), "A"),
             (self.peer.is_unix, "U"),
-            (self.no_evict.load(Relaxed), "e"),
+            (self.no_evict.load(Relaxed) && self.tie().is_none(), "e"),
             (self.no_touch.load(Relaxed), "T"),
         ];
         let flags: String = letters.into_iter().filter_map(|(is_set, letter)| is_set.then_some(letter)).collect();
@@ -47,7 +49,7 @@ impl Client {
             [Topic::Channel, Topic::Pattern, Topic::ShardChannel].map(|topic| self.subscription_count(topic));
         let (input, unsent) = (gauges.input_bytes.get(), gauges.reply_bytes.get());
         let tail = gauges.reply_tail.get().min(unsent);
-        let in_pieces = unsent - tail + self.inbox.len();
+        let in_pieces = unsent - tail + self.inbox.len() + gauges.owed.get();
         writeln!(
             text,
             "id={id} addr={address} laddr={local_address} fd={descriptor} name={name} age={age} idle={idle} \

@@ -3,10 +3,9 @@
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
-use resp::Reply;
 use store::UnixMillis;
 
-use super::{Client, Connection, Input, Pause, Peer, Session, Status};
+use super::{Client, Connection, Pause, Peer, Session, Status};
 use crate::acl::Identity;
 use crate::context::Context;
 use crate::error::{Error, Outcome};
@@ -85,17 +84,7 @@ impl Executor {
         let client = self.engine.clients.register(peer, self.keys.now);
         client.gauges.active_at.set(self.keys.now.0 as usize);
         let session = Session { identity: Identity::on_connecting(&self.keys, &client), ..Session::new(client) };
-        let (input, reply, tenancy) = (Input::default(), Reply::default(), Tenancy::default());
-        let mut connection = Connection {
-            input,
-            reply,
-            session,
-            status: Status::Idle,
-            ended: false,
-            tenancy,
-            booked: 0,
-            transport_memory: 0,
-        };
+        let mut connection = Connection::new(session);
         connection.session.publish(&connection.reply);
         self.review(&mut connection);
         connection
@@ -107,6 +96,7 @@ impl Executor {
         connection.session.client.inbox.close(self.engine);
         self.engine.clients.unregister(&connection.session.client);
         self.client_memory -= connection.booked as i64;
+        connection.session.replica.inspect(|replica| self.engine.dismiss_replica(replica));
         if let Some(watches) = connection.session.watches {
             self.keys.unwatch(*watches);
         }
@@ -280,8 +270,10 @@ impl Executor {
         let is_waiting = connection.status == Status::Parked || connection.wants_turn();
         let idle = if is_waiting { 0 } else { self.keys.now.since(connection.active_at()) };
         let session = &connection.session;
-        let is_listening =
-            connection.status == Status::Blocked || session.is_monitor || !session.subscriptions.is_empty();
+        let is_listening = connection.status == Status::Blocked
+            || session.is_monitor
+            || session.replica.is_some()
+            || !session.subscriptions.is_empty();
         let unrun = if connection.is_guest() { connection.input.len() } else { connection.input.backlog_len() };
         if timeout > 0 && idle > timeout && !is_listening {
             connection.status = Status::Closed;

@@ -18,14 +18,16 @@ pub(crate) use self::limits::Spares;
 use self::limits::Tenancy;
 pub(crate) use self::output::{Excess, is_past};
 pub use self::registry::Peer;
-pub(crate) use self::registry::{Client, Clients, Gauge, Pause};
+pub(crate) use self::registry::{Client, Clients, Gauge, Pause, Tie};
 use crate::acl::Identity;
 use crate::blocking::{Ending, Sleeper};
 use crate::command::Command;
 use crate::context::Job;
 use crate::engine::Engine;
+use crate::journal::Mark;
 use crate::keyspace::{Claim, Watches};
 use crate::pubsub::Subscriptions;
+use crate::replication::{Introduction, Replica};
 use crate::tracking::Tracker;
 
 /// A connection's commands are not executed while it has this many bytes of replies unsent.
@@ -112,6 +114,10 @@ pub(crate) struct Session {
     pub claim: Option<Claim>,
     pub last_command: Option<&'static Command>,
     pub commands: usize,
+    /// Where its last change ends in the journal.
+    pub mark: Mark,
+    pub introduction: Option<Box<Introduction>>,
+    pub replica: Option<Arc<Replica>>,
 }
 
 impl Session {
@@ -138,6 +144,9 @@ impl Session {
             claim: None,
             last_command: None,
             commands: 0,
+            mark: Mark::default(),
+            introduction: None,
+            replica: None,
         }
     }
 
@@ -199,6 +208,8 @@ pub struct Connection {
     pub(crate) status: Status,
     /// The peer will send no more. What it has sent still runs.
     pub(crate) ended: bool,
+    /// Its replies acknowledge a write that has yet to reach the disk.
+    pub(crate) is_withheld: bool,
     tenancy: Tenancy,
     /// Bytes in the clients' account for this connection.
     booked: usize,
@@ -206,6 +217,38 @@ pub struct Connection {
 }
 
 impl Connection {
+    fn new(session: Session) -> Connection {
+        Connection {
+            input: Input::default(),
+            reply: Reply::default(),
+            session,
+            status: Status::Idle,
+            ended: false,
+            is_withheld: false,
+            tenancy: Tenancy::default(),
+            booked: 0,
+            transport_memory: 0,
+        }
+    }
+
+    /// One for commands that are replayed.
+    pub(crate) fn trusted(client: Arc<Client>, db: Db) -> Connection {
+        client.no_evict.store(true, Relaxed);
+        Connection::new(Session { db, identity: Identity::trusted(), ..Session::new(client) })
+    }
+
+    /// Whether it has replies that may be sent.
+    #[inline]
+    pub fn has_reply(&self) -> bool {
+        !self.reply.is_empty() && !self.is_withheld
+    }
+
+    /// Whether it should be given a turn now and then, though nothing happens to it.
+    #[inline]
+    pub fn is_parked(&self) -> bool {
+        self.status == Status::Parked || self.is_withheld
+    }
+
     #[inline]
     pub fn status(&self) -> Status {
         self.status

@@ -41,7 +41,7 @@ impl Client {
         if self.is_subscribed() { limits.pubsub } else { limits.normal }
     }
 
-    pub(super) fn warn_of_closing(&self, why: &str) {
+    pub fn warn_of_closing(&self, why: &str) {
         let name = resp::quote(&self.labels.lock().name);
         warn!("Closing client id={} addr={} name={name}: {why}", self.id, self.peer.address);
     }
@@ -64,7 +64,12 @@ impl Executor {
     #[inline]
     fn output_limit(&self, connection: &Connection) -> OutputLimit {
         let limits = &self.keys.settings.client_output_buffer_limit;
-        if connection.session.subscriptions.is_empty() { limits.normal } else { limits.pubsub }
+        match &connection.session {
+            // A replica's limit is on what the journal keeps for it.
+            session if session.replica.is_some() | self.keys.standing.is_replaying => OutputLimit::default(),
+            session if session.subscriptions.is_empty() => limits.normal,
+            _ => limits.pubsub,
+        }
     }
 
     /// Follows whatever a connection has run. Closes it if its replies have outgrown their limits, and holds it back if
@@ -118,7 +123,7 @@ impl Executor {
         // All replies together must leave the process within its bound, even before the largest can be closed.
         let others = (self.engine.client_memory() as i64 + self.client_memory).max(0) as usize;
         let left = (limits.spare + limits.spare / 2 + connection.booked).saturating_sub(others);
-        let limit = own.min(left.max(2 * REPLY_FLOOR));
+        let limit = own.min(left.max(if connection.session.replica.is_some() { usize::MAX } else { 2 * REPLY_FLOOR }));
         // A piece is allocated whole, so the ceiling on memory leaves room above the limit on bytes.
         connection.reply.set_ceiling(if hard == 0 { limit } else { limit.min(hard.saturating_add(2 * REPLY_FLOOR)) });
     }

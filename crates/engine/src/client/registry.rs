@@ -1,9 +1,9 @@
 //! What every worker can see of every connection.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use resp::Reply;
@@ -70,6 +70,8 @@ pub(crate) struct Gauges {
     pub reply_pieces: Gauge,
     pub reply_bytes: Gauge,
     pub reply_capacity: Gauge,
+    /// What is kept for a replica, and has yet to become its replies.
+    pub owed: Gauge,
     /// When it was last patrolled: bytes that are sent from where they lie, and the memory that only they keep.
     pub reply_shared: Gauge,
     pub reply_kept: Gauge,
@@ -98,6 +100,13 @@ impl Gauges {
     }
 }
 
+/// What the other end of a connection is to this server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tie {
+    Primary,
+    Replica,
+}
+
 #[derive(Default)]
 pub(crate) struct Client {
     pub id: u64,
@@ -113,6 +122,7 @@ pub(crate) struct Client {
     /// It is closed once its replies have been sent.
     pub is_closing: AtomicBool,
     pub is_monitor: AtomicBool,
+    pub(super) tie: OnceLock<Tie>,
     pub wait: Mutex<Wait>,
     /// Set when a key that it watches changes.
     pub(super) watches_broken: Mutex<Option<Arc<AtomicBool>>>,
@@ -123,6 +133,16 @@ pub(crate) struct Client {
 }
 
 impl Client {
+    pub fn tie(&self) -> Option<Tie> {
+        self.tie.get().copied()
+    }
+
+    /// Replication has limits of its own, so the connection is never closed for the clients' sake.
+    pub fn set_tie(&self, tie: Tie) {
+        self.tie.get_or_init(|| tie);
+        self.no_evict.store(true, Relaxed);
+    }
+
     pub fn home(&self) -> (usize, usize) {
         *self.home.lock()
     }
@@ -156,7 +176,7 @@ pub(crate) struct Clients {
 }
 
 impl Clients {
-    pub(super) fn register(&self, peer: Peer, created: UnixMillis) -> Arc<Client> {
+    pub fn register(&self, peer: Peer, created: UnixMillis) -> Arc<Client> {
         let client =
             Arc::new(Client { id: self.last_id.fetch_add(1, Relaxed) + 1, peer, created, ..Client::default() });
         self.by_id.lock().insert(client.id, client.clone());
@@ -204,6 +224,11 @@ impl Engine {
     pub(crate) fn kill(&self, client: &Client) {
         client.killed.store(true, Relaxed);
         self.clients.unregister(client);
+        self.poke(client);
+    }
+
+    /// Has a connection given a turn.
+    pub(crate) fn poke(&self, client: &Client) {
         let (worker, token) = client.home();
         self.host.poke(worker, token);
     }

@@ -49,6 +49,8 @@ bitflags! {
         const MAY_REPLICATE = 1 << 27;
         /// Room is made before it runs. This follows from `DENYOOM`, unless what it adds is not data.
         const ADDS_DATA = 1 << 28;
+        /// It is journaled in its own words. See [`crate::journal::is_quoted`].
+        const QUOTED = 1 << 29;
     }
 
     /// ACL categories, in the order in which `COMMAND` lists them. Those that follow from flags need no declaring.

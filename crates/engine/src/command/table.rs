@@ -8,6 +8,7 @@ use resp::Args;
 
 use super::{Categories, Command, Flags, KeySpec, Search};
 use crate::commands::FAMILIES;
+use crate::journal::is_quoted;
 
 const SLOT_BITS: u32 = 10;
 
@@ -75,6 +76,7 @@ fn complete(declared: &Command, group: &'static str, next_id: &mut usize) -> Com
         )
     };
     let mut flags = declared.flags;
+    flags.set(Flags::QUOTED, is_quoted(declared.name));
     flags.set(Flags::MOVABLEKEYS, declared.keys.iter().any(moves));
     flags.set(
         Flags::ADDS_DATA,
@@ -128,6 +130,16 @@ impl Table {
         }
         let slots = slots_for(named.into_iter());
         Ok(Box::leak(Box::new(Table { commands: self.commands, all: self.all.clone(), slots })))
+    }
+
+    /// The same table, in which every command answers to Redis's name for it as well.
+    pub fn with_first_names(&'static self) -> &'static Table {
+        let mut named: BTreeMap<&[u8], _> = self.commands.iter().map(|it| (it.name.as_bytes(), it)).collect();
+        for slot in self.slots.iter().filter(|slot| slot.command.is_some()) {
+            named.entry(slot.name).or_insert(slot.command.expect("it is in use"));
+        }
+        let slots = slots_for(named.into_iter());
+        Box::leak(Box::new(Table { commands: self.commands, all: self.all.clone(), slots }))
     }
 
     /// The command of that name, in any letter case.

@@ -1,14 +1,12 @@
 //! Commands of features that Plimsoll lacks. They are declared as Redis declares them, so that ACL rules can name them.
 //!
-//! Where a lone Redis with no replicas and no append-only file has a true answer, they give it. The summary of one that
+//! Where a Redis without modules or a cluster has a true answer, they give it. The summary of one that
 //! can only refuse starts with "Fails".
 
 use resp::Args;
 
-use super::arguments::{integer, is, pop_count};
 use super::introspect::{help_for, reply_help};
-use crate::blocking::timeout_in_millis;
-use crate::command::{Categories, Command, Flags, Handler, KeySpec, KeyUse, Search, TABLE, flags, tips};
+use crate::command::{Categories, Command, Flags, KeySpec, KeyUse, Search, TABLE, flags, tips};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -18,25 +16,12 @@ const INSPECTS: Flags = flags!(Flags: ADMIN LOADING STALE);
 const ARRANGES: Flags = flags!(Flags: ADMIN STALE NO_ASYNC_LOADING);
 const MANAGES: Flags = flags!(Flags: ADMIN NOSCRIPT);
 const LOADS: Flags = MANAGES.union(Flags::NO_ASYNC_LOADING);
-const SAVES: Flags = LOADS.union(Flags::NO_MULTI);
 
 const MOVED: KeyUse = flags!(KeyUse: RW ACCESS DELETE);
 const MOVES_KEYS: Categories = flags!(Categories: KEYSPACE DANGEROUS);
-const FEWEST_OF_ALL_SHARDS: &[&str] = &["request_policy:all_shards", "response_policy:agg_min"];
 const SPECIAL: &[&str] = &["request_policy:special"];
 
 pub(super) const COMMANDS: &[Command] = &[
-    Command::new("bgrewriteaof", 1, |_, _| Err(Error::Said("ERR Plimsoll does not support the append-only file")))
-        .flags(LOADS)
-        .docs("", "Fails: Plimsoll has no append-only file."),
-    replication("sync", 1, SAVES),
-    replication("psync", -3, SAVES),
-    replication("replconf", -1, Flags::OPERATOR.union(Flags::ALLOW_BUSY)),
-    follows("replicaof"),
-    follows("slaveof"),
-    Command::new("failover", -1, failover).flags(MANAGES.union(Flags::STALE)).docs("", "Fails: there are no replicas."),
-    waits("wait", 3, wait).docs("numreplicas timeout", "Says at once that no replica has the writes."),
-    waits("waitaof", 4, waitaof).docs("numlocal numreplicas timeout", "Says at once that no file has the writes."),
     Command::new("migrate", -6, |_, _| Err(Error::Said("ERR Plimsoll does not support MIGRATE. Use DUMP and RESTORE")))
         .flags(flags!(Flags: WRITE SECRET))
         .categories(MOVES_KEYS)
@@ -123,12 +108,6 @@ const HOTKEYS: &[Command] = &[
     hot_keys("hotkeys|help", 2).flags(READS),
 ];
 
-const NO_REPLICATION: Error = Error::Said("ERR Plimsoll does not support replication");
-
-const fn replication(name: &'static str, arity: i32, flags: Flags) -> Command {
-    Command::new(name, arity, |_, _| Err(NO_REPLICATION)).flags(flags).docs("", "Fails: Plimsoll has no replication.")
-}
-
 const fn cluster(name: &'static str, arity: i32, flags: Flags) -> Command {
     Command::new(name, arity, |_, _| Err(Error::Said("ERR This instance has cluster support disabled")))
         .flags(flags)
@@ -154,52 +133,6 @@ const fn vectors(name: &'static str, arity: i32, flags: Flags) -> Command {
         .docs("key", "Fails: Plimsoll has no vector sets.")
 }
 
-const fn follows(name: &'static str) -> Command {
-    Command::new(name, 3, replicaof)
-        .flags(LOADS.union(Flags::STALE))
-        .docs("NO ONE", "Confirms that this server follows no other. It cannot be made to.")
-}
-
-const fn waits(name: &'static str, arity: i32, handler: Handler) -> Command {
-    Command::new(name, arity, handler)
-        .flags(Flags::BLOCKING)
-        .categories(Categories::CONNECTION)
-        .tips(FEWEST_OF_ALL_SHARDS)
-}
-
-fn replicaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    (is(&args[1], "NO") && is(&args[2], "ONE")).then(|| cx.reply.ok()).ok_or(NO_REPLICATION)
-}
-
-fn failover(_: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let aborts = args.len() == 2 && is(&args[1], "ABORT");
-    Err(Error::Said(if aborts { "ERR No failover in progress." } else { "ERR FAILOVER requires connected replicas." }))
-}
-
-/// No replica can connect meanwhile, so waiting would not change the answer.
-fn wait(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    integer(&args[1])?;
-    timeout_in_millis(&args[2], cx.keys.now)?;
-    cx.reply.count(0);
-    Ok(())
-}
-
-fn waitaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let local = integer(&args[1])?;
-    if !(0..=1).contains(&local) {
-        return Err(Error::Said("ERR value is out of range, value must between 0 and 1"));
-    }
-    pop_count(&args[2])?;
-    timeout_in_millis(&args[3], cx.keys.now)?;
-    if local == 1 {
-        return Err(Error::Said("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled."));
-    }
-    cx.reply.array(2);
-    cx.reply.count(0);
-    cx.reply.count(0);
-    Ok(())
-}
-
 fn module_list(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.reply.array(0);
     Ok(())
@@ -219,8 +152,7 @@ mod tests {
             let mut words: Vec<_> = command.name.split('|').collect();
             words.resize(command.arity.unsigned_abs() as usize, "1");
             let reply = rig.call(&words.join(" "));
-            let is_clear =
-                ["Plimsoll does not support", "cluster support", "replicas"].iter().any(|it| reply.contains(it));
+            let is_clear = ["Plimsoll does not support", "cluster support"].iter().any(|it| reply.contains(it));
             assert!(reply.starts_with("-ERR") && is_clear, "{}: {reply}", command.name);
         }
     }
@@ -228,7 +160,6 @@ mod tests {
     #[test]
     fn a_server_on_its_own_gives_the_true_answers() {
         let mut rig = Rig::new("");
-        assert_eq!(rig.call("WAIT 1 0\nWAITAOF 0 1 0\nMODULE LIST\nSLAVEOF no one"), ":0 *2 :0 :0 *0 +OK");
-        assert_eq!(rig.call("REPLICAOF primary 6379"), "-ERR Plimsoll does not support replication");
+        assert_eq!(rig.call("MODULE LIST"), "*0");
     }
 }

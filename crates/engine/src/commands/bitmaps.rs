@@ -367,7 +367,7 @@ mod tests {
 
     #[test]
     fn bitop_is_refused_if_there_is_no_memory_to_work_in() {
-        let mut rig = Rig::with("", 32 << 20, None);
+        let mut rig = Rig::with("", 32 << 20);
         assert_eq!(rig.call("SETRANGE k 15000000 x"), ":15000001");
         assert!(rig.call("BITOP NOT k k").starts_with("-OOM"));
         assert_eq!(rig.call("GETRANGE k -1 -1"), "$1 x");

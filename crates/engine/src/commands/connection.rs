@@ -103,7 +103,8 @@ fn hello(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     reply.count(if protocol == Protocol::Resp2 { 2 } else { 3 });
     reply.bulk(b"id");
     reply.count(cx.session.client.id as usize);
-    ["mode", "standalone", "role", "master", "modules"].iter().for_each(|word| reply.bulk(word.as_bytes()));
+    let role = if cx.keys.standing.is_replica { "replica" } else { "master" };
+    ["mode", "standalone", "role", role, "modules"].iter().for_each(|word| reply.bulk(word.as_bytes()));
     reply.array(0);
     Ok(())
 }

@@ -82,19 +82,20 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>, db: Option<Db>) -> Outcome {
         _ => return Err(Error::Syntax),
     };
     cx.keys.flush(db);
-    let saves = db.is_none() && !cx.keys.settings.save.is_empty();
+    let saves = db.is_none() && !cx.keys.settings.save.is_empty() && !cx.engine.loading.is_underway();
     if db.is_none() {
         cx.engine.saving.cancel_background_save();
     }
-    // A transaction would keep everybody waiting with it.
-    if (waits || saves) && !cx.keys.in_transaction {
-        cx.defer(AwaitFlush { save: saves.then(AwaitedSave::default), frees: waits });
-        return Ok(());
-    }
-    if saves {
+    // A transaction would keep everybody waiting with it, and a save does not begin in the middle of a replay.
+    let awaits_save = saves && !cx.keys.in_transaction && !cx.keys.standing.is_replaying;
+    if saves && !awaits_save {
         cx.engine.saving.schedule();
     }
-    cx.reply.ok();
+    if (waits || awaits_save) && !cx.keys.in_transaction {
+        cx.defer(AwaitFlush { save: awaits_save.then(AwaitedSave::default), frees: waits });
+    } else {
+        cx.reply.ok();
+    }
     Ok(())
 }
 

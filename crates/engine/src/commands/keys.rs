@@ -184,7 +184,7 @@ fn randomkey(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
             None => cx.reply.null(),
             Some(entry) if !entry.is_dead(now) => cx.reply.bulk(entry.key()),
             Some(dead) => {
-                // Looking it up removes it.
+                // Looking it up removes it, where the dead may be removed.
                 let name = dead.key().to_vec();
                 cx.keys.slot(&name);
                 continue;

@@ -62,14 +62,15 @@ fn usage(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     Survey::defer(cx, |cx, survey| {
         let (footprint, keys) = (Footprint::new(cx, survey), survey.total().keys);
+        let (backlog, replicas) = footprint.accounts.backlog_and_replicas(&cx.keys.settings);
         let counts = [
             ("peak.allocated", footprint.accounts.peak),
             ("total.allocated", footprint.used),
             ("startup.allocated", footprint.accounts.startup),
-            ("replication.backlog", 0),
-            ("clients.slaves", 0),
+            ("replication.backlog", backlog),
+            ("clients.slaves", replicas),
             ("clients.normal", footprint.accounts.clients),
-            ("aof.buffer", 0),
+            ("aof.buffer", footprint.accounts.file),
             ("overhead.db.hashtable.lut", survey.table_bytes),
             ("overhead.total", footprint.overhead()),
             ("keys.count", keys),

@@ -31,6 +31,8 @@ mod named;
 mod object;
 mod process;
 mod pubsub;
+mod reload;
+mod replication;
 mod saving;
 mod scan;
 mod scripts;
@@ -94,5 +96,6 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("server", latency::COMMANDS),
     ("server", memory::COMMANDS),
     ("server", process::COMMANDS),
+    ("server", replication::COMMANDS),
     ("server", saving::COMMANDS),
 ];

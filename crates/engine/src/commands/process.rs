@@ -1,4 +1,4 @@
-//! The server as a process: its time, its role, and `DEBUG`.
+//! The server as a process: its time, and `DEBUG`.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -26,10 +26,6 @@ pub(super) const COMMANDS: &[Command] = &[
         .flags(flags!(Flags: LOADING STALE FAST))
         .tips(tips::VARYING)
         .docs("", "Gives the Unix time, as seconds and microseconds."),
-    Command::new("role", 1, role)
-        .flags(flags!(Flags: NOSCRIPT LOADING STALE FAST))
-        .categories(flags!(Categories: ADMIN DANGEROUS))
-        .docs("", "Says that this server is a primary without replicas."),
     Command::new("lolwut", -1, lolwut)
         .flags(flags!(Flags: READONLY FAST))
         .docs("[VERSION version]", "Draws a load line, and gives the server's version."),
@@ -37,7 +33,7 @@ pub(super) const COMMANDS: &[Command] = &[
         .flags(Flags::OPERATOR)
         .keys(&[KeySpec::new(2, Search::Undisclosed("OBJECT"), flags!(KeyUse: RO))])
         .docs(
-            "<OBJECT key|SLEEP seconds|SET-ACTIVE-EXPIRE <0|1>|ERROR text|HELP>",
+            "<OBJECT key|SLEEP seconds|SET-ACTIVE-EXPIRE <0|1>|RELOAD [NOSAVE]|LOADAOF|ERROR text|HELP>",
             "Shows how a key is stored, or sets the scene for a test if enable-debug-command allows.",
         ),
 ];
@@ -54,6 +50,12 @@ const DEBUG_ACTIONS: &[Command] = &[
     Command::new("debug|error", 3, |_, args| Err(Error::quoting(&[&args[2]])))
         .flags(Flags::ADMIN)
         .docs("text", "Answers with that error, for testing clients. It needs enable-debug-command."),
+    Command::new("debug|reload", -2, super::reload::reload)
+        .flags(Flags::ADMIN)
+        .docs("[NOSAVE]", "Saves the data, removes it and loads it again. It needs enable-debug-command."),
+    Command::new("debug|loadaof", 2, super::reload::loadaof)
+        .flags(Flags::ADMIN)
+        .docs("", "Removes the data and loads the append-only file. It needs enable-debug-command."),
     help_for("debug|help", |cx, _| reply_help_on(cx, "debug", DEBUG_ACTIONS)),
 ];
 
@@ -68,14 +70,6 @@ fn time(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     for part in [now.as_secs(), now.subsec_micros().into()] {
         cx.reply.bulk(itoa::Buffer::new().format(part).as_bytes());
     }
-    Ok(())
-}
-
-fn role(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.reply.array(3);
-    cx.reply.bulk(b"master");
-    cx.reply.count(0);
-    cx.reply.array(0);
     Ok(())
 }
 

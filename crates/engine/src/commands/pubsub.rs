@@ -130,6 +130,7 @@ fn confirm(cx: &mut Context<'_>, kind: &str, topic: Topic, name: Option<&[u8]>) 
 }
 
 fn publish(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.keys.books.tell_replicas(b"PUBLISH", args);
     let (post, mut search) = (&mut cx.keys.books.post, Search::default());
     post.publish_to_channel(Topic::Channel, &args[1], &args[2], &mut search);
     if post.publish_to_patterns(&args[1], &args[2], &mut search) {
@@ -162,6 +163,7 @@ impl Job for Publication {
 }
 
 fn spublish(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    cx.keys.books.tell_replicas(b"SPUBLISH", args);
     let mut search = Search::default();
     cx.keys.books.post.publish_to_channel(Topic::ShardChannel, &args[1], &args[2], &mut search);
     cx.reply.count(search.receivers);

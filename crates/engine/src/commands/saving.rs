@@ -12,12 +12,19 @@ use crate::saving::{Attempt, Manner, Obstacle, Purpose, Refused};
 
 const SAVES: Flags = flags!(Flags: ADMIN NOSCRIPT NO_ASYNC_LOADING);
 const IN_PROGRESS: Error = Error::Said("ERR Background save already in progress");
+const REWRITING: Error = Error::Said(
+    "ERR Another child process is active (AOF?): can't BGSAVE right now. Use BGSAVE SCHEDULE in order to schedule a \
+     BGSAVE whenever possible.",
+);
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("save", 1, save)
         .flags(SAVES.union(Flags::NO_MULTI))
         .docs("", "Saves the data to disk, and replies once it is there. Other connections do not wait."),
     Command::new("bgsave", -1, bgsave).flags(SAVES).docs("[SCHEDULE]", "Begins to save the data to disk as it is now."),
+    Command::new("bgrewriteaof", 1, bgrewriteaof)
+        .flags(SAVES)
+        .docs("", "Begins to replace the append-only file with a snapshot and what follows it."),
     Command::new("lastsave", 1, lastsave)
         .flags(flags!(Flags: LOADING STALE FAST))
         .categories(flags!(Categories: ADMIN DANGEROUS))
@@ -58,7 +65,7 @@ impl Job for AwaitedSave {
             Ok(true) => cx.reply.ok(),
             Ok(false) => fail(cx, b"save", Error::Said("ERR")),
             Err(Obstacle::BackgroundSave) => fail(cx, b"save", IN_PROGRESS),
-            Err(Obstacle::Passing) => return Step::Blocked,
+            Err(Obstacle::Rewrite | Obstacle::Passing) => return Step::Blocked,
         }
         Step::Done
     }
@@ -69,8 +76,8 @@ fn bgsave(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err(Error::Syntax);
     }
     if !cx.keys.in_transaction {
-        cx.defer(BackgroundSave);
-    } else if cx.engine.saving.report().1.is_some() {
+        cx.defer(BackgroundSave { may_schedule: args.len() == 2 });
+    } else if cx.engine.saving.report().1.is_some_and(|attempt| !attempt.is_rewrite()) {
         return Err(IN_PROGRESS);
     } else {
         cx.engine.saving.schedule();
@@ -80,14 +87,45 @@ fn bgsave(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 /// It replies only after the snapshot's instant, so nothing that the connection does next is in the file.
-struct BackgroundSave;
+struct BackgroundSave {
+    may_schedule: bool,
+}
 
 impl Job for BackgroundSave {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
         match cx.engine.saving.begin(cx.keys, Purpose::Background) {
             Ok(_) => cx.reply.status("Background saving started"),
             Err(Obstacle::BackgroundSave) => fail(cx, b"bgsave", IN_PROGRESS),
+            Err(Obstacle::Rewrite) if self.may_schedule => {
+                cx.engine.saving.schedule();
+                cx.reply.status("Background saving scheduled");
+            }
+            Err(Obstacle::Rewrite) => fail(cx, b"bgsave", REWRITING),
             Err(Obstacle::Passing) => return Step::Blocked,
+        }
+        Step::Done
+    }
+}
+
+fn bgrewriteaof(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    if cx.engine.appending.status().is_rewriting {
+        return Err(Error::Said("ERR Background append only file rewriting already in progress"));
+    }
+    cx.defer(BackgroundRewrite);
+    Ok(())
+}
+
+struct BackgroundRewrite;
+
+impl Job for BackgroundRewrite {
+    fn step(&mut self, cx: &mut Context<'_>) -> Step {
+        match (!cx.keys.in_transaction).then(|| cx.engine.saving.begin(cx.keys, Purpose::Rewrite)) {
+            Some(Ok(_) | Err(Obstacle::Rewrite)) => cx.reply.status("Background append only file rewriting started"),
+            Some(Err(Obstacle::Passing)) => return Step::Blocked,
+            Some(Err(Obstacle::BackgroundSave)) | None => {
+                cx.engine.schedule_rewrite();
+                cx.reply.status("Background append only file rewriting scheduled");
+            }
         }
         Step::Done
     }

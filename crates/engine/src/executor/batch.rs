@@ -215,7 +215,7 @@ impl Executor {
         self.lend_reply_buffer(connection);
         if !connection.session.is_pinned {
             connection.session.identity.refresh(&self.keys, &connection.session.client);
-            if connection.session.client.killed.load(Relaxed) {
+            if connection.session.client.killed.load(Relaxed) && !self.keys.standing.is_replaying {
                 connection.status = Status::Closed;
                 return false;
             }
@@ -235,8 +235,10 @@ impl Executor {
         self.meter.start(&self.keys);
         self.keys.act_for(session.db, session.no_touch());
         let mut cx = Context { engine: self.engine, keys: &mut self.keys, reply, session, meter: &mut self.meter };
+        cx.keys.books.quill.mark = cx.session.mark;
         let halt = cx.resume();
         let has_served = cx.keys.books.notes.is_empty() || cx.serve_waiters();
+        cx.session.mark = cx.keys.books.quill.mark;
         if halt == Some(Halt::Quit) {
             connection.status = Status::Closing;
         } else if halt == Some(Halt::Park) || !has_served {
@@ -251,7 +253,11 @@ impl Executor {
     fn gather(&mut self, token: usize, connection: &mut Connection, most: usize) -> usize {
         connection.input.refill();
         let limits = Limits {
-            max_bulk: self.keys.settings.proto_max_bulk_len as usize,
+            max_bulk: if self.keys.standing.is_replaying {
+                u32::MAX as usize
+            } else {
+                self.keys.settings.proto_max_bulk_len as usize
+            },
             authenticated: connection.session.identity.is_authenticated(),
             large_args: connection.input.large.0.len(),
         };
@@ -295,7 +301,9 @@ impl Executor {
             let connection = &mut connections[share.token];
             let head = connection.input.start;
             self.limit_replies(connection);
+            self.keys.books.quill.mark = connection.session.mark;
             goes_on = self.execute_share(connection, commands, &batch.arena);
+            connection.session.mark = self.keys.books.quill.mark;
             if connection.input.start != head {
                 connection.input.large.0.clear();
             }

@@ -7,10 +7,12 @@ use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use slab::Slab;
 use store::UnixMillis;
 
 use super::{Executor, SLICE};
-use crate::client::{Pause, Spares};
+use crate::client::{Connection, Pause, Spares};
+use crate::command::Flags;
 use crate::context::Step;
 
 const BEAT_MILLIS: i64 = 100;
@@ -35,6 +37,8 @@ pub(crate) struct Chores {
     /// Beats still to be taken before a long sleep.
     wakeful: u32,
     busy: bool,
+    /// Some connection's replies have at some time waited for the disk.
+    has_withheld: bool,
     /// The era for which all stamps have been respelt.
     era: u64,
     /// The least slack at any of the last few beats, and their number.
@@ -68,8 +72,26 @@ impl Chores {
 }
 
 impl Executor {
+    /// Comes between a round's turns and the sending of its replies.
+    #[inline]
+    pub fn secure(&mut self, connections: &mut Slab<Connection>, round: &[usize]) {
+        let doubtful_from = self.engine.write_changes(&self.keys.settings);
+        if doubtful_from.is_some() || self.chores.has_withheld {
+            for &token in round {
+                let connection = &mut connections[token];
+                connection.is_withheld = doubtful_from.is_some_and(|offset| connection.session.mark.file > offset);
+                self.chores.has_withheld |= connection.is_withheld;
+            }
+        }
+    }
+
     /// Does a slice of whatever background work there is, after [`Self::run`]. Returns how long the worker may sleep.
     pub fn do_chores(&mut self) -> Duration {
+        let replayed = self.replay();
+        if self.keys.suspended.is_none() {
+            self.engine.confirm(self.keys.worker, self.keys.settings_version);
+        }
+        self.keys.books.quill.flags = Flags::empty();
         let (now, until_saving) = (self.keys.now, self.tend_saving());
         if now >= self.chores.next_beat
             || self.engine.pool.garbage() > 0
@@ -84,15 +106,16 @@ impl Executor {
         self.publish();
         self.engine.observe_accounts(&self.keys.limits, now);
         let clients_are_full = self.police_clients();
-        let sleep = match (step, errands) {
-            (Step::More, _) | (_, Step::More) => Duration::ZERO,
-            (Step::Blocked, _) | (_, Step::Blocked) => RETRY,
-            (Step::Done, Step::Done) => {
+        let sleep = match [step, errands, replayed] {
+            steps if steps.contains(&Step::More) => Duration::ZERO,
+            steps if steps.contains(&Step::Blocked) => RETRY,
+            _ => {
                 let most = if clients_are_full { BEAT_MILLIS / 10 } else { MAX_SLEEP_MILLIS };
                 Duration::from_millis(self.chores.next_beat.since(now).clamp(1, most) as u64)
             }
         };
-        sleep.min(until_saving).min(self.ring_timers())
+        let sleep = sleep.min(until_saving).min(self.tend_replication()).min(self.ring_timers());
+        if self.keys.errands.woken.is_empty() { sleep } else { Duration::ZERO }
     }
 
     fn take_beat(&mut self) {
@@ -156,8 +179,8 @@ impl Executor {
             Executor::age,
             Executor::compact,
         ];
-        if self.engine.loading.is_underway() {
-            return self.load_some();
+        if let Some(step) = self.load_some() {
+            return step;
         }
         let mut result = Step::Done;
         for chore in CHORES {

@@ -63,8 +63,7 @@ impl Context<'_> {
             & session.subscriptions.is_empty()
             & (self.keys.pause == Pause::Nothing)
             & !self.engine.scripts.watchdog.0.is_watching()
-            & !self.engine.loading.is_underway()
-            & !self.engine.saving.refuses_writes()
+            & !self.keys.may_refuse()
             & !self.is_overseen();
     }
 
@@ -129,8 +128,10 @@ impl Context<'_> {
         }
         let in_run = self.meter.begin(command, call.bytes);
         self.keys.begin_command(call.parsed.keys.0 as usize..call.parsed.keys.1 as usize);
+        self.keys.books.quill.flags = command.flags;
         let outcome =
             if in_run { (command.handler)(self, call.args()) } else { self.handle(command, call.args(), call.bytes) };
+        self.keys.books.conclude(command, self.keys.db, || call.args());
         if WITNESSED && !outcome.as_ref().is_err_and(Error::is_postponement) {
             self.witness(command, call.args());
         }
@@ -179,7 +180,7 @@ impl Context<'_> {
     /// Ends a call that is timed alone. Only such a call can start a job or change the session.
     fn finish_alone(&mut self, command: &'static Command, args: Args<'_>, turn_began: Instant) -> Option<Halt> {
         if !self.session.is_pinned {
-            self.work_on_job(self.keys.slice);
+            self.work_on_job(command, args, self.keys.slice);
         }
         let took = self.meter.lap();
         self.keys.catch_up(self.meter.mark());
@@ -217,11 +218,8 @@ impl Context<'_> {
         if is_tracked {
             self.begin_tracked();
         }
-        let step = if unfinished.muted {
-            self.with_reply(&mut self.reply.draft(), |cx| cx.work_on_job(cx.keys.slice))
-        } else {
-            self.work_on_job(self.keys.slice)
-        };
+        let work = |cx: &mut Context<'_>| cx.work_on_job(unfinished.command, unfinished.args.args(), cx.keys.slice);
+        let step = if unfinished.muted { self.with_reply(&mut self.reply.draft(), work) } else { work(self) };
         unfinished.took += self.meter.lap();
         if is_tracked {
             self.end_tracked(unfinished.command, step == Step::Done);
@@ -237,12 +235,14 @@ impl Context<'_> {
         Some(if step == Step::Blocked { Halt::Park } else { Halt::Yield })
     }
 
-    pub(super) fn work_on_job(&mut self, time: Duration) -> Step {
+    pub(super) fn work_on_job(&mut self, command: &'static Command, args: Args<'_>, time: Duration) -> Step {
         let Some(mut job) = self.session.job.take() else { return Step::Done };
+        self.keys.books.quill.begin_job(command, self.keys.db, args);
         let mut step = job.step(self);
         while step == Step::More && self.meter.mark().elapsed() < time {
             step = job.step(self);
         }
+        self.keys.books.quill.end_job();
         self.session.job = (step != Step::Done).then_some(job);
         step
     }

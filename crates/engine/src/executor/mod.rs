@@ -18,6 +18,7 @@ use crate::client::Spares;
 use crate::command::Table;
 use crate::engine::Engine;
 use crate::keyspace::Keyspace;
+use crate::replay::Replayer;
 use crate::stats::{Counter, Meter};
 
 /// How long one piece of long work may keep a worker from its other connections.
@@ -32,7 +33,8 @@ pub struct Executor {
     pub(crate) meter: Meter,
     pub(crate) chores: Chores,
     pub(crate) timers: Timers,
-    table: &'static Table,
+    pub(crate) table: &'static Table,
+    pub(crate) replayer: Option<Box<Replayer>>,
     batch: Batch,
     pub(crate) input_spares: Spares,
     pub(crate) reply_spares: Spares,
@@ -43,6 +45,7 @@ pub struct Executor {
 impl Executor {
     /// There is one for each `worker` below the `threads` setting.
     pub fn new(engine: &'static Engine, worker: usize) -> Executor {
+        engine.confirm(worker, 0);
         Executor {
             engine,
             worker,
@@ -52,6 +55,7 @@ impl Executor {
             chores: Chores::default(),
             timers: Timers::new(),
             table: engine.table,
+            replayer: None,
             batch: Batch::default(),
             input_spares: Spares::default(),
             reply_spares: Spares::default(),

@@ -58,9 +58,11 @@ impl Context<'_> {
     #[inline]
     fn handle_nested(&mut self, command: &Command, args: Args<'_>, bytes: usize) {
         let admitted = if command.is(Flags::ADDS_DATA) { self.keys.admit_overdraft() } else { Ok(()) };
+        self.keys.books.quill.flags = command.flags;
         if let Err(error) = admitted.and_then(|()| self.handle(command, args, bytes)) {
             self.meter.fail(Some(command), true, error, self.reply);
         }
+        self.keys.books.conclude(command, self.keys.db, || args);
         self.witness(command, args);
         self.keys.end_grant();
         self.session.commands += 1;
@@ -68,8 +70,8 @@ impl Context<'_> {
 
     /// Ends a call that is timed alone.
     #[inline]
-    fn finish_nested(&mut self, command: &Command, args: Args<'_>) {
-        self.work_on_job(Duration::MAX);
+    fn finish_nested(&mut self, command: &'static Command, args: Args<'_>) {
+        self.work_on_job(command, args, Duration::MAX);
         let took = self.meter.lap();
         self.meter.record(command, args, took, self.keys, &self.session.client);
         if !command.is(Flags::READONLY | Flags::WRITE) {

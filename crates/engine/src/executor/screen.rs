@@ -87,7 +87,9 @@ impl Context<'_> {
         // Whether a script writes is for its handler, or that of `EXEC`, to find out.
         let is_write = |it: &Command| it.is(Flags::WRITE) || it.is(Flags::MAY_REPLICATE) && it.scope != Scope::Script;
 
-        if self.keys.pause == Pause::All || self.keys.pause == Pause::Writes && self.runs_any(command, is_write) {
+        let is_paused =
+            self.keys.pause == Pause::All || self.keys.pause == Pause::Writes && self.runs_any(command, is_write);
+        if is_paused && self.session.replica.is_none() {
             return Some(Halt::Park);
         }
         if let Some(bytes) =
@@ -134,7 +136,14 @@ impl Context<'_> {
         if self.session.is_monitor || !self.session.subscriptions.is_empty() {
             self.check_listener(command)?;
         }
-        if command.is(Flags::ALLOW_BUSY) { Ok(()) } else { self.engine.scripts.watchdog.0.check_not_busy() }
+        if self.session.replica.is_some() && command.is(Flags::READONLY | Flags::WRITE | Flags::MAY_REPLICATE) {
+            return Err(Error::Said("ERR Replica can't interact with the keyspace"));
+        }
+        if command.is(Flags::ALLOW_BUSY) || self.keys.standing.is_replaying {
+            Ok(())
+        } else {
+            self.engine.scripts.watchdog.0.check_not_busy()
+        }
     }
 
     #[inline]
@@ -154,17 +163,21 @@ impl Context<'_> {
         is_of_kind(command) || queued.is_some_and(|queued| queued.queue.iter().any(|(command, _)| is_of_kind(command)))
     }
 
-    /// Refuses what needs the data while that is being loaded, and what would change it while it cannot be saved.
+    /// Refuses what needs the data while that is being loaded or is stale, and what would change it while it must not.
     fn check_data(&self, command: &Command) -> Outcome {
-        if self.engine.loading.is_underway() && !command.is(Flags::LOADING) {
-            return Err(Error::Loading);
-        }
-        if !self.engine.saving.refuses_writes() {
+        if !self.keys.may_refuse() {
             return Ok(());
         }
-        let writes = self.runs_any(command, |it| it.is(Flags::WRITE));
-        // Health checks use `PING`, and should notice.
-        if writes || command.name == "ping" { Err(Error::CannotSave) } else { Ok(()) }
+        if self.engine.loading.is_underway() && self.runs_any(command, |it| !it.is(Flags::LOADING)) {
+            return Err(Error::Loading);
+        }
+        if self.runs_any(command, |it| it.is(Flags::WRITE)) {
+            self.keys.check_writable()?;
+        } else if command.name == "ping" {
+            // Health checks use it, and should notice.
+            self.keys.check_disk()?;
+        }
+        if self.runs_any(command, |it| !it.is(Flags::STALE)) { self.keys.check_fresh() } else { Ok(()) }
     }
 
     #[cold]

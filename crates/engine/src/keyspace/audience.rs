@@ -17,10 +17,10 @@ const TENDED: usize = 64;
 /// How many such steps are taken at once to make room for clients.
 const SHEDDING_STEPS: usize = 32;
 
+#[derive(Default)]
 pub(super) struct Audience {
-    /// Whether anybody consumes the shard's effects.
+    /// Whether any client may watch or cache the shard's keys.
     pub is_present: bool,
-    is_journaled: bool,
     pub watchers: Watchers,
     pub readers: Readers,
     /// Whether any client may follow prefixes. It is found out to be false at the first change after the last has left.
@@ -28,14 +28,9 @@ pub(super) struct Audience {
 }
 
 impl Audience {
-    pub fn new(is_journaled: bool) -> Audience {
-        let (watchers, readers) = Default::default();
-        Audience { is_present: is_journaled, is_journaled, watchers, readers, broadcasts: false }
-    }
-
     /// Follows anybody's leaving.
     pub fn review(&mut self) {
-        self.is_present = self.is_journaled || self.broadcasts || !self.watchers.is_empty() || !self.readers.is_empty();
+        self.is_present = self.broadcasts || !self.watchers.is_empty() || !self.readers.is_empty();
     }
 }
 

@@ -1,29 +1,6 @@
 //! What the keyspace does for collections of every type.
 
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
-use super::{Effect, Journal};
 use crate::testing::Rig;
-
-/// Keeps the edits and removals as inline commands.
-#[derive(Clone, Default)]
-struct Script(Arc<Mutex<Vec<String>>>);
-
-impl Journal for Script {
-    fn commit(&self, _: u64, effects: Vec<Effect<'static>>) {
-        let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap();
-        self.0.lock().extend(effects.into_iter().map(|effect| match effect {
-            Effect::Edit { key, edit, .. } => {
-                let args: Vec<_> = edit.args.iter().map(|arg| text(arg)).collect();
-                format!("{} {} {}", edit.command.join(" "), text(&key), args.join(" "))
-            }
-            Effect::Remove { key, .. } => format!("DEL {}", text(&key)),
-            _ => panic!("the commands only edit collections"),
-        }));
-    }
-}
 
 fn data(rig: &Rig) -> usize {
     rig.executor.engine.pool.settle();
@@ -54,8 +31,8 @@ fn replaying_the_edits_rebuilds_each_collection() {
         "LMOVE l l LEFT RIGHT",
         "LTRIM l 0 N00",
     ];
-    let (script, mut random) = (Script::default(), fastrand::Rng::with_seed(1));
-    let (mut rig, mut replica) = (Rig::with("", 1 << 30, Some(Box::new(script.clone()))), Rig::new(""));
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut rig, mut replica) = (Rig::journaled(""), Rig::new(""));
     for step in 1..20_000 {
         let words = COMMANDS[random.usize(..COMMANDS.len())]
             .split(' ')
@@ -68,7 +45,7 @@ fn replaying_the_edits_rebuilds_each_collection() {
             _ => {}
         }
     }
-    replica.call(&script.0.lock().join("\n"));
+    replica.replay(rig.take_journal());
     let fields: Vec<_> = (1..400).map(|field| field.to_string()).collect();
     let of_fields = |command| format!("{command} h FIELDS 399 {}", fields.join(" "));
     for read in

@@ -8,6 +8,7 @@ use store::{Db, Entry, Record, UnixMillis, Value};
 use super::effect::Effect;
 use super::room::SMALL_WRITE;
 use super::{Expiry, Keyspace, Slot};
+use crate::commands::dump::file_version_of;
 use crate::error::{Error, Outcome};
 use crate::events::{Event, Events};
 use crate::stats::Counter;
@@ -34,8 +35,8 @@ impl Keyspace {
         let hint = self.lookahead.hint();
         if T::KIND == Kind::Hash {
             let shard = self.lookahead.peek(name).map_or_else(|| self.shard_of(name), |expected| expected.shard.into());
-            if self.may_have_dead_fields(shard) {
-                self.bury_fields_of(name)?;
+            if self.may_have_dead_fields(shard) && self.deal_with_dead_fields(name)? {
+                return Ok(self.living_view());
             }
         }
         Ok(view_of(self.read(name))?.hinted(hint))
@@ -45,12 +46,25 @@ impl Keyspace {
     #[inline(always)]
     fn may_have_dead_fields(&self, shard: usize) -> bool {
         let shard = self.held.get(shard);
-        shard.store.due() < self.now || self.now <= shard.postponed_until
+        shard.store.due() < self.horizon || self.now <= shard.postponed_until
     }
 
+    /// True means that the hash has to keep them, and has been read into a copy that has none.
     #[inline(never)]
-    fn bury_fields_of(&mut self, name: &[u8]) -> Outcome {
-        self.slot(name).bury_fields_of_hash()
+    fn deal_with_dead_fields(&mut self, name: &[u8]) -> Outcome<bool> {
+        let (buries, horizon, arena) = (self.buries(), self.horizon.0, self.arena.clone());
+        let mut slot = self.slot(name);
+        if buries || !slot.has_dead_fields() {
+            return slot.bury_fields_of_hash().map(|()| false);
+        }
+        let mut living = view_of::<Hash>(self.read(name))?.duplicate();
+        Hash::tend(&mut living.draft(&arena), horizon, usize::MAX);
+        self.living = Some(living.into());
+        Ok(true)
+    }
+
+    fn living_view<T: Type>(&self) -> View<'_, T> {
+        self.living.as_ref().and_then(|living| living.contents().view()).unwrap_or_default()
     }
 
     /// Checks a key's type, and reads it for a command that is going to write. It counts as neither hit nor use.
@@ -65,7 +79,7 @@ impl Keyspace {
     pub fn find(&self, name: &[u8]) -> Option<Entry<'_>> {
         let key = self.engine.hasher.key(name);
         let store = &self.held.get(key.hash.shard(self.shard_count())).store;
-        Some(store.entry(store.find(self.db, key)?)).filter(|entry| !entry.is_dead(self.now))
+        Some(store.entry(store.find(self.db, key)?)).filter(|entry| !entry.is_dead(self.horizon))
     }
 
     /// The same for a collection. A hash may show dead fields unless it has been viewed or inspected.
@@ -130,7 +144,7 @@ impl Keyspace {
     /// Gives a key a whole collection, whatever it held, or deletes it if that is empty. The collection must have been
     /// built in [`Self::arena`].
     pub fn store<T: Type>(&mut self, name: &[u8], value: Owned<T>, expiry: Expiry) {
-        let (now, is_empty, mut slot) = (self.now, value.view().is_empty(), self.slot(name));
+        let (now, is_empty, mut slot) = (self.horizon, value.view().is_empty(), self.slot(name));
         let deadline = if let Expiry::At(deadline) = expiry { Some(deadline) } else { None };
         if is_empty || deadline.is_some_and(|deadline| deadline <= now) {
             slot.remove();
@@ -183,13 +197,15 @@ impl Slot<'_, '_> {
         Ok(())
     }
 
+    fn has_dead_fields(&self) -> bool {
+        view_of(self.entry()).ok().and_then(Hash::due).is_some_and(|due| due < self.keys.horizon.0)
+    }
+
     #[inline(never)]
     fn bury_fields_of_hash(&mut self) -> Outcome {
-        let now = self.keys.now;
-        let has_dead = |slot: &Self| view_of(slot.entry()).ok().and_then(Hash::due).is_some_and(|due| due < now.0);
-        if has_dead(self) {
+        if self.has_dead_fields() && self.keys.buries() {
             self.tend::<Hash>(if self.keys.in_transaction { usize::MAX } else { TENDED });
-            if has_dead(self) {
+            if self.has_dead_fields() {
                 return Err(Error::NotYet);
             }
         }
@@ -200,7 +216,9 @@ impl Slot<'_, '_> {
     fn tend<T: Type>(&mut self, most: usize) -> usize {
         let now = self.keys.now.0;
         let events = Events((T::KIND == Kind::Hash).then_some(Event::Hexpired), None);
+        self.keys.books.quill.is_tending = true;
         let count = self.change(events, Spot::NOWHERE, false, |draft| T::tend(draft, now, most)).unwrap_or(0);
+        self.keys.books.quill.is_tending = false;
         self.keys.books.counters[Counter::ExpiredFields] += if T::KIND == Kind::Hash { count as u64 } else { 0 };
         count
     }
@@ -222,7 +240,8 @@ impl Slot<'_, '_> {
         let Value::Collection(contents) = record.value else { unreachable!("the record is a collection's") };
         let (db, key) = (self.db, self.key.bytes);
         self.write(record, 0);
-        self.changed(|_| Effect::Put { db, key: key.into(), value: contents.freeze(), lifetime: record.lifetime });
+        self.keys.engine.note_format(file_version_of(contents));
+        self.changed(|_| Effect::Put { db, key, value: contents, lifetime: record.lifetime });
         self.remind(UnixMillis(0));
     }
 
@@ -234,10 +253,10 @@ impl Slot<'_, '_> {
         is_use: bool,
         change: impl FnOnce(&mut Draft<'_, T>) -> R,
     ) -> Outcome<R> {
-        let Keyspace { held, arena, scratch, engine, books, .. } = &mut *self.keys;
+        let Keyspace { held, arena, scratch, books, .. } = &mut *self.keys;
         let shard = held.get_mut(self.shard);
-        let is_observed = shard.audience.is_present | books.herald.is_on();
-        let is_logged = engine.journal.is_some() | (T::KIND == Kind::Hash && books.herald.names_fields());
+        let is_observed = books.has_consumers(&shard.audience) | books.herald.is_on();
+        let is_logged = books.quill.spells() | (T::KIND == Kind::Hash && books.herald.names_fields());
         let (mut log, mut breaks_watches) = (Vec::new(), self.place.is_none());
         let run = |subject: Subject<'_, T>| {
             let mut draft = Draft::new(subject, arena, hint, is_logged.then_some(&mut log));
@@ -285,7 +304,19 @@ impl Slot<'_, '_> {
         if let Some((place, due)) = self.place.zip(due).filter(|_| is_use) {
             self.remind_at(place, UnixMillis(due));
         }
+        // Arrays, field deadlines and producers' tokens take a later version of the file format.
+        if T::KIND == Kind::Array || T::KIND != Kind::Sorted && due.is_some() {
+            self.note_format();
+        }
         Ok(result)
+    }
+
+    /// Follows a change that an older version of the file format may not be able to hold.
+    #[inline(never)]
+    pub fn note_format(&self) {
+        if let Some(contents) = self.entry().and_then(Entry::collection) {
+            self.keys.engine.note_format(file_version_of(contents));
+        }
     }
 
     /// Ends the change of a collection that was packed or missing. It goes to the key if it is `wanted`.
@@ -318,20 +349,25 @@ impl Slot<'_, '_> {
     #[cold]
     fn emit_edits(&mut self, log: Vec<collections::Edit>, events: Events, breaks_watches: bool, is_commanded: bool) {
         let (audience, books) = (&mut self.keys.held.get_mut(self.shard).audience, &mut self.keys.books);
-        if breaks_watches {
-            audience.watchers.touch(self.db, self.key.bytes);
+        if audience.is_present {
+            if breaks_watches {
+                audience.watchers.touch(self.db, self.key.bytes);
+            }
+            books.invalidate(audience, self.key.bytes, is_commanded);
         }
-        books.invalidate(audience, self.key.bytes, is_commanded);
         // A collection that began and ended in one change has never been stored.
-        let birth = self.place.is_none().then_some(Event::New);
-        for event in birth.into_iter().chain(events.iter()) {
+        let (birth, is_announcing) = (self.place.is_none().then_some(Event::New), books.herald.is_on());
+        for event in birth.into_iter().chain(events.iter()).filter(|_| is_announcing) {
             books.announce_edits(event, self.db, self.key.bytes, &log);
         }
         if birth.is_some() {
             books.announce(Event::Del, self.db, self.key.bytes);
         }
-        for edit in log {
-            books.journal(Effect::Edit { db: self.db, key: self.key.bytes.into(), edit });
+        if !books.quill.spells() {
+            return books.journal_call();
+        }
+        for edit in &log {
+            books.journal(Effect::Edit { db: self.db, key: self.key.bytes, edit });
         }
     }
 }

@@ -37,8 +37,8 @@ impl Slot<'_, '_> {
         let result = change(&mut value[range.clone()]);
         self.place = Some(place);
         self.changed(|store| {
-            let bytes = store.entry(place).string().expect("it was edited").bytes()[range.clone()].into();
-            Effect::Patch { db, key: key.into(), offset: range.start, bytes }
+            let bytes = &store.entry(place).string().expect("it was edited").bytes()[range.clone()];
+            Effect::Patch { db, key, offset: range.start, bytes }
         });
         Ok(result)
     }

@@ -56,7 +56,10 @@ fn coldness(policy: EvictionPolicy, recency: Recency, entry: Entry<'_>) -> u64 {
 impl Keyspace {
     /// Takes a step towards evicting one key. `Done` means that none may be evicted.
     pub(super) fn evict(&mut self) -> Step {
-        if self.settings.maxmemory_policy == EvictionPolicy::NoEviction {
+        if self.settings.maxmemory_policy == EvictionPolicy::NoEviction
+            || self.standing.is_replica
+            || self.standing.is_replaying
+        {
             return Step::Done;
         }
 

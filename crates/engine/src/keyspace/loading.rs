@@ -8,6 +8,7 @@ use store::{Db, Key, Lease, Lifetime, Record, UnixMillis, Value};
 
 use super::Keyspace;
 use super::slot::MAX_LEASE_VALUE;
+use crate::commands::dump::file_version_of;
 
 /// How many keys' buckets are fetched together.
 const FETCHED: usize = 32;
@@ -74,10 +75,9 @@ impl Keyspace {
         }
         let place =
             store.insert(db, key, &Record { value, lifetime: Lifetime { deadline, lease }, stamp, edited: false });
-        if let Value::Collection(contents) = value
-            && let Some(due) = contents.due()
-        {
-            store.remind(place, UnixMillis(due));
+        if let Value::Collection(contents) = value {
+            self.engine.note_format(file_version_of(contents));
+            contents.due().into_iter().for_each(|due| store.remind(place, UnixMillis(due)));
         }
         true
     }

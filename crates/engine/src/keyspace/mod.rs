@@ -16,6 +16,7 @@ mod scripted;
 mod shard;
 mod slot;
 mod snapshots;
+mod standing;
 #[cfg(test)]
 mod tests;
 mod upkeep;
@@ -24,12 +25,13 @@ mod watch;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ::collections::Collection;
 use config::{EvictionPolicy, Settings};
 use pages::{Arena, Successor};
 use parking_lot::Mutex;
 use store::{Census, Db, Entry, Key, Recency, Stamp, UnixMillis, Usage};
 
-pub use self::effect::{Cause, Effect, Journal};
+pub(crate) use self::effect::{Cause, Effect};
 use self::eviction::Victims;
 pub(crate) use self::loading::Arrival;
 use self::lookahead::Lookahead;
@@ -38,6 +40,7 @@ pub(crate) use self::room::{Claim, Room};
 use self::shard::Books;
 pub(crate) use self::shard::Shard;
 pub(crate) use self::slot::{Expiry, Slot, string_of};
+use self::standing::Standing;
 pub(crate) use self::watch::Watches;
 use crate::blocking::{Errands, Lines};
 use crate::client::Pause;
@@ -62,10 +65,15 @@ pub(crate) struct Keyspace {
     pub db: Db,
     /// Read once for each batch, so it stands still during a command or transaction.
     pub now: UnixMillis,
+    /// Keys and fields whose deadlines are before this are dead. It is the present, unless commands are being replayed.
+    pub horizon: UnixMillis,
+    pub standing: Standing,
+    /// A hash without its dead fields, for a read that may not remove them.
+    living: Option<Collection>,
     refreshed: Instant,
     pub recency: Recency,
     pub settings: Arc<Settings>,
-    settings_version: u64,
+    pub settings_version: u64,
     pub limits: Limits,
     /// What this round's commands have been allowed to add to the clients' account, which has yet to show it.
     pub promised: usize,
@@ -105,6 +113,9 @@ impl Keyspace {
             books: Books::new(engine, worker, &settings),
             db: 0,
             now,
+            horizon: now,
+            standing: Standing::default(),
+            living: None,
             refreshed: Instant::now(),
             recency: engine.clock.recency(&settings, now),
             limits,
@@ -132,6 +143,7 @@ impl Keyspace {
     /// Catches up with the time and the settings.
     pub fn refresh(&mut self) {
         self.now = self.engine.host.now();
+        self.living = None;
         self.engine.clock.observe(self.now);
         self.refresh_settings();
         self.recency = self.engine.clock.recency(&self.settings, self.now);
@@ -147,14 +159,6 @@ impl Keyspace {
     }
 
     pub fn refresh_settings(&mut self) {
-        self.pause = match self.engine.clients.paused(self.now) {
-            Pause::Nothing
-                if self.engine.snapshot_holds_writers_back(&self.limits) || self.engine.saving.is_stopping() =>
-            {
-                Pause::Writes
-            }
-            pause => pause,
-        };
         let version = self.engine.settings_version();
         if version != self.settings_version {
             (self.settings_version, self.settings) = (version, self.engine.settings());
@@ -165,6 +169,8 @@ impl Keyspace {
             self.books.herald = Herald::new(&self.settings);
             self.books.post.follow(&self.settings);
         }
+        // After the version, so that all that was announced with it is seen.
+        self.refresh_standing();
     }
 
     /// Sets the database and how reads count, for one connection's commands.
@@ -345,7 +351,7 @@ impl Keyspace {
     /// A watch breaks if its key is in either of the databases that `involved` names for it.
     fn change_all(
         &mut self,
-        effect: Effect<'static>,
+        effect: Effect<'_>,
         involved: impl Fn(Db) -> Option<[Db; 2]>,
         change: impl Fn(&mut store::Shard),
     ) {

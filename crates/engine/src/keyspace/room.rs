@@ -180,11 +180,16 @@ impl Keyspace {
 
     /// Whether a write that is let in over the limit, as those of a running transaction are, may add more.
     pub fn admit_overdraft(&mut self) -> Outcome {
-        if self.data() <= self.limits.overdraft {
+        if self.data() <= self.limits.overdraft && self.books.quill.pending() <= self.limits.spare {
             return Ok(());
         }
         self.refuse(Trouble::Full);
         Err(Error::OutOfMemory)
+    }
+
+    /// Whether commands that took so many bytes to send are unlikely to be refused.
+    pub fn has_room_for(&self, bytes: usize) -> bool {
+        self.data() + bytes as i64 <= self.limits.data
     }
 
     /// What a command that is to run again keeps meanwhile, after this error.

@@ -6,15 +6,16 @@ use parking_lot::Mutex;
 use resp::Args;
 use store::UnixMillis;
 
-use super::{Effect, Keyspace, Shard};
+use super::{Keyspace, Shard};
 use crate::blocking::Notes;
 use crate::command::{Command, Flags};
+use crate::journal::Unsent;
 use crate::locks::{Apart, Held, ShardSet};
 
 /// What a script keeps while its worker serves other connections.
 pub(crate) struct Suspended {
     held: Held<Apart<Mutex<Shard>>, Apart<Mutex<()>>>,
-    effects: Vec<Effect<'static>>,
+    effects: Unsent,
     notes: Notes,
     now: UnixMillis,
 }
@@ -64,6 +65,7 @@ impl Keyspace {
     pub fn resume(&mut self) {
         let Suspended { held, effects, mut notes, now } = *self.suspended.take().expect("a script was suspended");
         (self.held, self.now) = (held, now);
+        self.refresh_standing();
         self.books.restore_effects(effects);
         notes.append(&mut self.books.notes);
         self.books.notes = notes;

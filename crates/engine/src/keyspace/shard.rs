@@ -1,7 +1,6 @@
 //! A shard as the engine keeps it, and the books that every change to one goes through.
 
 use std::mem;
-use std::sync::atomic::Ordering::Relaxed;
 
 use collections::Edit;
 use config::Settings;
@@ -10,11 +9,14 @@ use store::{Db, Entry, Hash, Key, Place, Relocation, UnixMillis, Usage, Walk};
 use super::audience::Audience;
 use super::effect::{Cause, Effect};
 use crate::blocking::{Lines, Notes};
+use crate::command::Command;
 use crate::engine::Engine;
 use crate::events::{Event, Herald};
+use crate::journal::{Quill, Unsent};
 use crate::post::Post;
 use crate::stats::{Counter, Counters};
 use crate::tracking::Bulletin;
+use resp::Args;
 
 pub(crate) struct Shard {
     pub(super) audience: Audience,
@@ -34,9 +36,9 @@ pub(crate) struct Shard {
 }
 
 impl Shard {
-    pub fn new(store: store::Shard, is_journaled: bool) -> Shard {
+    pub fn new(store: store::Shard) -> Shard {
         Shard {
-            audience: Audience::new(is_journaled),
+            audience: Audience::default(),
             booked: store.usage(),
             booked_due: store.due(),
             store,
@@ -57,8 +59,8 @@ impl Shard {
     /// Removes a key, for whatever cause. It is for a command to announce its own deletions.
     #[inline]
     pub(super) fn remove(&mut self, place: Place, hash: Hash, cause: Cause, books: &mut Books) {
-        if self.audience.is_present {
-            let (db, key) = (self.store.db_of(place), self.store.entry(place).key().into());
+        if books.has_consumers(&self.audience) {
+            let (db, key) = (self.store.db_of(place), self.store.entry(place).key());
             books.emit(&mut self.audience, Effect::Remove { db, key, cause });
         }
         if !self.lines.is_empty() {
@@ -89,8 +91,8 @@ impl Shard {
             if !self.lines.is_empty() {
                 self.lines.note_removal(db, books.engine.hasher.key(entry.key()), &mut books.notes);
             }
-            if self.audience.is_present {
-                books.emit(&mut self.audience, Effect::Remove { db, key: entry.key().into(), cause: Cause::Expired });
+            if books.has_consumers(&self.audience) {
+                books.emit(&mut self.audience, Effect::Remove { db, key: entry.key(), cause: Cause::Expired });
             }
             books.announce(Event::Expired, db, entry.key());
         };
@@ -106,7 +108,7 @@ pub(crate) struct Books {
     pub(super) unpublished: Usage,
     /// How much this worker has grown the data since it last admitted a write.
     pub(super) grown: i64,
-    effects: Vec<Effect<'static>>,
+    pub quill: Quill,
     bulletin: Bulletin,
     /// Whether either of those may have anything in it.
     is_uncommitted: bool,
@@ -128,7 +130,7 @@ impl Books {
             counters: Counters::default(),
             unpublished: Usage::default(),
             grown: 0,
-            effects: Vec::new(),
+            quill: Quill::new(engine),
             bulletin: Bulletin::default(),
             is_uncommitted: false,
             writer: None,
@@ -138,10 +140,15 @@ impl Books {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn has_consumers(&self, audience: &Audience) -> bool {
+        audience.is_present | self.quill.is_serving()
+    }
+
     /// Hands an effect to its consumers. Callers first check that there are any.
     #[cold]
     pub(super) fn emit(&mut self, audience: &mut Audience, effect: Effect<'_>) {
-        if let Some((db, key)) = effect.key() {
+        if let Some((db, key)) = effect.key().filter(|_| audience.is_present) {
             audience.watchers.touch(db, key);
             let is_commanded = !matches!(effect, Effect::Remove { cause: Cause::Expired | Cause::Evicted, .. });
             self.invalidate(audience, key, is_commanded);
@@ -163,10 +170,35 @@ impl Books {
         audience.review();
     }
 
+    #[inline(always)]
     pub(super) fn journal(&mut self, effect: Effect<'_>) {
-        if self.engine.journal.is_some() {
-            self.effects.push(effect.into_owned());
+        if self.quill.is_serving() {
+            self.quill.note(effect);
             self.is_uncommitted = true;
+        }
+    }
+
+    /// Notes a change that has no effect to tell it, by a command that is quoted.
+    #[inline]
+    pub fn journal_call(&mut self) {
+        self.quill.owe_quotation();
+        self.is_uncommitted |= self.quill.is_on();
+    }
+
+    /// Has replicas repeat a call that changes no data.
+    #[inline]
+    pub fn tell_replicas(&mut self, command: &[u8], args: Args<'_>) {
+        if self.quill.is_on() {
+            self.quill.tell_replicas(command, args);
+            self.is_uncommitted = true;
+        }
+    }
+
+    /// Follows a command's handler.
+    #[inline(always)]
+    pub fn conclude<'a>(&mut self, command: &Command, db: Db, args: impl FnOnce() -> Args<'a>) {
+        if self.is_uncommitted {
+            self.quill.conclude(command, db, args());
         }
     }
 
@@ -186,20 +218,20 @@ impl Books {
         }
     }
 
-    /// Sets aside the effects that have no number yet, while a long script is suspended.
-    pub(super) fn take_effects(&mut self) -> Vec<Effect<'static>> {
+    /// Sets aside what has not been committed, while a long script is suspended.
+    pub(super) fn take_effects(&mut self) -> Unsent {
         self.bulletin.send(self.engine, &mut self.post);
-        mem::take(&mut self.effects)
+        self.quill.set_aside()
     }
 
-    pub(super) fn restore_effects(&mut self, effects: Vec<Effect<'static>>) {
-        debug_assert!(self.effects.is_empty());
-        (self.effects, self.is_uncommitted) = (effects, true);
+    pub(super) fn restore_effects(&mut self, effects: Unsent) {
+        self.quill.take_back(effects);
+        self.is_uncommitted = true;
     }
 
-    /// Numbers the effects so far, and broadcasts their keys. Their shards must still be locked.
+    /// Journals the effects so far, and broadcasts their keys. Their shards must still be locked.
     #[inline(always)]
-    pub(super) fn commit(&mut self) {
+    pub fn commit(&mut self) {
         if self.is_uncommitted {
             self.commit_some();
         }
@@ -208,11 +240,7 @@ impl Books {
     #[cold]
     fn commit_some(&mut self) {
         self.is_uncommitted = false;
-        if !self.effects.is_empty()
-            && let Some(journal) = &self.engine.journal
-        {
-            journal.commit(self.engine.commits.0.fetch_add(1, Relaxed), mem::take(&mut self.effects));
-        }
+        self.quill.commit();
         self.bulletin.send(self.engine, &mut self.post);
     }
 

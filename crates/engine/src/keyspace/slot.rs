@@ -8,7 +8,7 @@ use store::{Db, Entry, Hash, Key, Lease, Lifetime, Place, Recency, Record, Stamp
 
 use super::effect::{Cause, Effect};
 use super::room::{KEY_OVERHEAD, SMALL_WRITE};
-use super::{Keyspace, Shard};
+use super::{Books, Keyspace, Shard};
 use crate::error::{Error, Outcome};
 use crate::events::Event;
 use crate::stats::Counter;
@@ -54,7 +54,7 @@ pub(crate) struct Parcel {
     edited: bool,
 }
 
-/// A key that has been looked up, and may or may not exist. A dead one has been removed.
+/// A key that has been looked up, and may or may not exist. A dead one has been removed, if the command writes.
 pub(crate) struct Slot<'a, 'k> {
     pub(super) keys: &'a mut Keyspace,
     pub(super) db: Db,
@@ -135,7 +135,7 @@ impl Keyspace {
         };
         let (key, shard) = (Key { bytes: name, hash: expected.hash }, usize::from(expected.shard));
         let store = &self.held.get(shard).store;
-        match store.confirm(db, key, &expected.guess, self.now) {
+        match store.confirm(db, key, &expected.guess, self.horizon) {
             Some(place) => (key, shard, Some(Some(place))),
             None => (key, shard, store.confirm_absent(db, key, &expected.guess).then_some(None)),
         }
@@ -145,8 +145,10 @@ impl Keyspace {
     fn search(&mut self, shard: usize, db: Db, key: Key<'_>) -> Option<Place> {
         let store = &self.held.get(shard).store;
         let place = store.find(db, key)?;
-        if store.entry(place).is_dead(self.now) {
-            self.remove(shard, place, key.hash, Cause::Expired);
+        if store.entry(place).is_dead(self.horizon) {
+            if self.buries() {
+                self.remove(shard, place, key.hash, Cause::Expired);
+            }
             return None;
         }
         Some(place)
@@ -281,9 +283,14 @@ impl<'a> Slot<'a, '_> {
     }
 
     /// Makes a write that changes neither the key's size nor its lifetime, and so nothing in the accounts. False means
-    /// that this is no such write, or that its effect has a consumer.
+    /// that this is no such write, or that a client may watch the key.
     #[inline(always)]
     fn overwrite(&mut self, value: &[u8], expiry: Expiry) -> bool {
+        #[inline(never)]
+        fn journal(books: &mut Books, shard: &Shard, place: Place, db: Db, value: &[u8]) {
+            let entry = shard.store.entry(place);
+            books.journal(Effect::Set { db, key: entry.key(), value, lifetime: entry.lifetime(), is_new: false });
+        }
         let Keyspace { held, recency, random, books, .. } = &mut *self.keys;
         let shard = held.get_mut(self.shard);
         let Some(place) = self.place.filter(|_| !shard.audience.is_present) else { return false };
@@ -291,12 +298,15 @@ impl<'a> Slot<'a, '_> {
             || expiry == Expiry::Never && shard.store.entry(place).deadline().is_none())
             && shard.store.overwrite(place, None, value, |stamp| recency.touched(stamp, random));
         books.counters[Counter::Changes] += u64::from(written);
+        if books.quill.is_serving() && written {
+            journal(books, shard, place, self.db, value);
+        }
         written
     }
 
     #[inline(always)]
     fn rewrite(&mut self, value: &[u8], expiry: Expiry) -> Outcome {
-        if matches!(expiry, Expiry::At(deadline) | Expiry::Lease(deadline) if deadline <= self.keys.now) {
+        if matches!(expiry, Expiry::At(deadline) | Expiry::Lease(deadline) if deadline <= self.keys.horizon) {
             self.remove();
             return Ok(());
         }
@@ -340,9 +350,9 @@ impl<'a> Slot<'a, '_> {
     #[inline(always)]
     fn put(&mut self, record: &Record<'_>) {
         let Value::String(text) = record.value else { return self.put_collection(record) };
-        let (db, key, value) = (self.db, self.key, text.bytes());
+        let (db, key, value, is_new) = (self.db, self.key.bytes, text.bytes(), !self.exists());
         self.write(record, value.len());
-        self.changed(|_| Effect::Set { db, key: key.bytes.into(), value: value.into(), lifetime: record.lifetime });
+        self.changed(|_| Effect::Set { db, key, value, lifetime: record.lifetime, is_new });
     }
 
     /// Changes only the lifetime of a key, if it exists.
@@ -353,7 +363,7 @@ impl<'a> Slot<'a, '_> {
             return;
         };
         let lifetime = self.lifetime(old, expiry, len);
-        if expiry != Expiry::Keep && lifetime.deadline.is_some_and(|deadline| deadline <= self.keys.now) {
+        if expiry != Expiry::Keep && lifetime.deadline.is_some_and(|deadline| deadline <= self.keys.horizon) {
             self.remove();
         } else {
             self.retime(lifetime);
@@ -365,7 +375,7 @@ impl<'a> Slot<'a, '_> {
         let (db, key, place) = (self.db, self.key.bytes, self.place.expect("the key exists"));
         self.touch();
         self.place = Some(self.shard().store.set_lifetime(place, lifetime));
-        self.changed(|_| Effect::Retime { db, key: key.into(), lifetime });
+        self.changed(|_| Effect::Retime { db, key, lifetime });
     }
 
     /// Sets how recently or how often the key counts as used, if it exists.
@@ -432,7 +442,7 @@ impl<'a> Slot<'a, '_> {
         books.counters[Counter::Changes] += 1;
         books.settle(self.shard, shard);
         shard.lines.note_write(self.db, self.key, &mut books.notes);
-        if shard.audience.is_present {
+        if books.has_consumers(&shard.audience) {
             books.emit(&mut shard.audience, effect(&shard.store));
         }
     }

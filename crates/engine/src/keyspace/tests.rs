@@ -1,48 +1,13 @@
 //! The keyspace as a whole, on a clock that does not run by itself.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
 use store::{Db, Lifetime, Position};
 
-use super::{Cause, Effect, Journal};
 use crate::stats::Counter;
 use crate::testing::Rig;
 
 type Contents = BTreeMap<(Db, Vec<u8>), (Vec<u8>, Lifetime)>;
-
-#[derive(Clone, Default)]
-struct Recorder(Arc<Mutex<Vec<Vec<Effect<'static>>>>>);
-
-impl Journal for Recorder {
-    fn commit(&self, number: u64, effects: Vec<Effect<'static>>) {
-        let mut commits = self.0.lock();
-        assert_eq!(number, commits.len() as u64);
-        commits.push(effects);
-    }
-}
-
-fn apply(contents: &mut Contents, effect: Effect<'_>) {
-    match effect {
-        Effect::Set { db, key, value, lifetime } => drop(contents.insert((db, key.into()), (value.into(), lifetime))),
-        Effect::Patch { db, key, offset, bytes } => {
-            let (value, _) = contents.get_mut(&(db, key.into())).expect("a patched key exists");
-            value.resize(value.len().max(offset + bytes.len()), 0);
-            value[offset..][..bytes.len()].copy_from_slice(&bytes);
-        }
-        Effect::Retime { db, key, lifetime } => {
-            contents.get_mut(&(db, key.into())).expect("a retimed key").1 = lifetime
-        }
-        Effect::Remove { db, key, .. } => drop(contents.remove(&(db, key.into())).expect("a removed key exists")),
-        Effect::Put { .. } | Effect::Edit { .. } => panic!("only strings are written"),
-        Effect::Flush { db } => contents.retain(|(other, _), _| db.is_some_and(|db| db != *other)),
-        Effect::Swap { a, b } => {
-            let swap = |db| [(a, b), (b, a)].iter().find(|(from, _)| *from == db).map_or(db, |(_, to)| *to);
-            *contents = std::mem::take(contents).into_iter().map(|((db, key), old)| ((swap(db), key), old)).collect();
-        }
-    }
-}
 
 fn contents(rig: &mut Rig) -> Contents {
     let (mut contents, keys) = (Contents::new(), &mut rig.executor.keys);
@@ -99,9 +64,8 @@ fn replaying_the_effects_rebuilds_the_keyspace() {
         "MULTI\nINCR A\nSELECT 1\nDEL B\nSELECT 0\nEXEC",
         "GET A",
     ];
-    let (recorder, mut random) = (Recorder::default(), fastrand::Rng::with_seed(1));
-    let mut rig =
-        Rig::with("--maxmemory 300kb --maxmemory-policy allkeys-lru", 1 << 30, Some(Box::new(recorder.clone())));
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut rig = Rig::journaled("--maxmemory 300kb --maxmemory-policy allkeys-lru");
     for step in 1..20_000 {
         let mut fill_in = |word: &str| match word {
             "A" | "B" => format!("key{}", random.u8(..)),
@@ -120,20 +84,11 @@ fn replaying_the_effects_rebuilds_the_keyspace() {
         }
     }
     assert!(counter(&rig, Counter::EvictedKeys) > 100 && counter(&rig, Counter::ExpiredKeys) > 100);
-    let mut replayed = Contents::new();
-    recorder.0.lock().drain(..).flatten().for_each(|effect| apply(&mut replayed, effect));
+    let mut replica = Rig::new("");
+    replica.advance(1 << 30);
+    replica.replay(rig.take_journal());
+    let replayed = contents(&mut replica);
     assert!(replayed.len() > 20 && replayed == contents(&mut rig));
-}
-
-#[test]
-fn a_transaction_is_one_commit_and_a_read_is_none() {
-    let recorder = Recorder::default();
-    let mut rig = Rig::with("", 1 << 30, Some(Box::new(recorder.clone())));
-    rig.call("MULTI\nSET a 1 PX 5\nSET b 2\nKEYS *\nDEL b\nEXEC\nGET a\nDEL b");
-    rig.idle(200);
-    let commits = recorder.0.lock();
-    assert_eq!(commits.iter().map(Vec::len).collect::<Vec<_>>(), [3, 1]);
-    assert!(matches!(&commits[1][0], Effect::Remove { db: 0, key, cause: Cause::Expired } if **key == *b"a"));
 }
 
 #[test]
@@ -158,7 +113,7 @@ fn short_commands_that_add_much_cannot_outrun_eviction() {
 
 #[test]
 fn a_transaction_may_pass_the_limit_but_not_the_process_bound() {
-    let mut rig = Rig::with("--maxmemory 1mb", 16 << 20, None);
+    let mut rig = Rig::with("--maxmemory 1mb", 16 << 20);
     rig.call("MULTI");
     fill(&mut rig, 1000, |n| format!("SETRANGE far{n} 30000 x"));
     let replies = rig.call("EXEC");
@@ -272,7 +227,7 @@ fn a_declared_length_counts_for_nothing_even_on_reused_pages() {
 
 #[test]
 fn the_replies_of_one_round_stay_within_the_process_bound() {
-    let mut rig = Rig::with("--maxmemory 1mb", 16 << 20, None);
+    let mut rig = Rig::with("--maxmemory 1mb", 16 << 20);
     rig.call("SETRANGE k 30000 x");
     let tokens: Vec<_> = (0..20).map(|_| rig.connections.insert(rig.executor.connect(Default::default()))).collect();
     let request = format!("MGET{}\n", " k".repeat(200));

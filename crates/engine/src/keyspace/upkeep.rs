@@ -6,6 +6,7 @@ use store::{UnixMillis, Walk};
 
 use super::room::Room;
 use super::slot::BRIEF_LEASE_MILLIS;
+use super::standing::DAWN;
 use super::{Books, Keyspace, Shard};
 use crate::context::Step;
 use crate::stats::Counter;
@@ -20,6 +21,9 @@ impl Keyspace {
             engine.pool.collect();
             return Step::More;
         }
+        // Only the stale rows of sorted sets are due that early.
+        let now = if self.standing.keeps_dead { DAWN.plus(1) } else { self.now };
+        let cutoff = cutoff.min(now);
         for (number, _) in engine.dues(self.hand).filter(|&(_, due)| due < cutoff) {
             let sweep = |keys: &mut Keyspace| {
                 let shard = keys.held.get_mut(number);
@@ -27,7 +31,7 @@ impl Keyspace {
                 if shard.store.has_garbage() && shard.store.is_sink_full() {
                     return false;
                 }
-                let due = shard.reclaim(cutoff, keys.now, &mut keys.books);
+                let due = shard.reclaim(cutoff, now, &mut keys.books);
                 keys.tend_all(due);
                 true
             };

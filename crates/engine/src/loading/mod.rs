@@ -1,31 +1,33 @@
 //! Reading a snapshot into the keyspace, as a chore of every worker.
 //!
 //! Workers take turns at one scanner, which gives each a batch of records. Whoever finishes the last batch ends the
-//! load. A load that fails never ends, so that nothing is served from a part of the data, or saved over the whole.
+//! load.
 
+mod course;
 mod share;
 #[cfg(test)]
 mod tests;
 
 use std::fs::File;
-use std::io::ErrorKind;
-use std::mem;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use std::{io, mem};
 
 use parking_lot::Mutex;
 use rdb::{Batch, FileError, Scanner};
-use store::UnixMillis;
-use tracing::{info, warn};
+use store::{Db, UnixMillis};
+use tracing::info;
 
 use self::share::Share;
 use crate::context::Step;
 use crate::engine::Engine;
 use crate::executor::{Executor, SLICE};
 use crate::keyspace::Keyspace;
+use crate::replay::Flaw;
+use crate::replication::Position;
 
 const BLOCK: usize = Scanner::<File>::BLOCK;
 /// A collection is read whole, which leaves the scanner to other workers, if it takes no more than this part of the
@@ -38,7 +40,7 @@ const REPORT_MILLIS: i64 = 2000;
 const PATIENCE: Duration = SLICE.saturating_mul(2);
 
 #[derive(Debug, thiserror::Error)]
-enum Cause {
+pub(crate) enum Cause {
     #[error(transparent)]
     File(#[from] FileError),
     #[error("it has keys in database {db}, at offset {offset}, but 'databases' is {databases}")]
@@ -49,6 +51,12 @@ enum Cause {
     Library(String),
     #[error("it is too large for the {bound} bytes of memory that the process may use, from offset {offset} on")]
     TooLarge { bound: u64, offset: u64 },
+    #[error(transparent)]
+    Commands(#[from] Flaw),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("{0}")]
+    Other(String),
 }
 
 /// Why the server cannot start from its file.
@@ -59,6 +67,35 @@ pub struct LoadError {
     cause: Cause,
 }
 
+impl LoadError {
+    pub(crate) fn new(path: &Path, cause: impl Into<Cause>) -> LoadError {
+        LoadError { path: path.into(), cause: cause.into() }
+    }
+
+    pub(crate) fn cause(&self) -> &Cause {
+        &self.cause
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Manner {
+    /// What follows the snapshot may renew a key that has expired, and otherwise says when it goes.
+    pub keeps_dead: bool,
+    /// Commands may follow in the same file.
+    pub has_sequel: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Loaded {
+    /// Where the snapshot ends in the file.
+    pub end: u64,
+    /// Where it stands in a replication stream, if it says so and nothing has been left out.
+    pub position: Option<Position>,
+    pub stream_db: Option<Db>,
+}
+
+type Ending = Box<dyn FnOnce(Result<Loaded, LoadError>) + Send>;
+
 /// What has become of the keys so far.
 #[derive(Clone, Copy, Default)]
 struct Tally {
@@ -66,6 +103,15 @@ struct Tally {
     expired: u64,
     expired_fields: u64,
     empty: u64,
+}
+
+impl Tally {
+    fn add(&mut self, more: Tally) {
+        self.loaded += more.loaded;
+        self.expired += more.expired;
+        self.expired_fields += more.expired_fields;
+        self.empty += more.empty;
+    }
 }
 
 /// What workers use one at a time.
@@ -79,26 +125,47 @@ struct Source {
     reserved: Option<usize>,
     /// They are run only once the checksum has passed.
     libraries: Vec<Vec<u8>>,
-    reported: UnixMillis,
+    /// Once the file has ended.
+    loaded: Loaded,
 }
 
 struct Load {
     path: PathBuf,
     size: u64,
     began: UnixMillis,
+    keeps_dead: bool,
+    /// Whoever takes it ends the load.
+    ending: Mutex<Option<Ending>>,
     source: Mutex<Source>,
     /// One for each worker.
     shares: Box<[Mutex<Share>]>,
-    scanned: AtomicU64,
     /// The sum of the [`excess`] of the batches that workers have.
     buffered: AtomicUsize,
-    tally: Mutex<Tally>,
+}
+
+/// How far the file that is being read has got.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    began: UnixMillis,
+    reported: UnixMillis,
+    read: u64,
+    size: u64,
+}
+
+impl Progress {
+    fn percent(self) -> f64 {
+        self.read as f64 * 100.0 / self.size.max(1) as f64
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Loading {
     is_underway: AtomicBool,
-    load: OnceLock<Load>,
+    /// The snapshot that workers are reading, if they are.
+    load: Mutex<Option<Arc<Load>>>,
+    progress: Mutex<Progress>,
+    /// Of the last snapshot.
+    tally: Mutex<Tally>,
     failure: OnceLock<LoadError>,
 }
 
@@ -108,22 +175,34 @@ impl Loading {
         self.is_underway.load(Acquire)
     }
 
+    pub fn note_progress(&self, read: u64, size: u64, now: UnixMillis) {
+        let mut progress = self.progress.lock();
+        if size != progress.size || read < progress.read {
+            (progress.began, progress.reported) = (now, now);
+        }
+        (progress.read, progress.size) = (read, size);
+        if now.since(progress.reported) >= REPORT_MILLIS {
+            progress.reported = now;
+            info!("Loading: {:.0}% done", progress.percent());
+        }
+    }
+
     /// The fields of `INFO` that tell of loading.
     pub fn fields(&self, now: UnixMillis) -> Vec<(&'static str, String)> {
-        let (is_underway, load) = (self.is_underway(), self.load.get());
+        let (is_underway, progress) = (self.is_underway(), *self.progress.lock());
         let mut fields = vec![("loading", u8::from(is_underway).to_string()), ("async_loading", "0".into())];
-        if let Some(load) = load.filter(|_| is_underway) {
-            let (scanned, seconds) = (load.scanned.load(Relaxed), now.since(load.began).max(0) as f64 / 1000.0);
-            let left = seconds * (load.size - scanned) as f64 / (scanned + 1) as f64;
+        if is_underway {
+            let Progress { began, read, size, .. } = progress;
+            let left = now.since(began).max(0) as f64 / 1000.0 * size.saturating_sub(read) as f64 / (read + 1) as f64;
             fields.extend([
-                ("loading_start_time", load.began.seconds().to_string()),
-                ("loading_total_bytes", load.size.to_string()),
-                ("loading_loaded_bytes", scanned.to_string()),
-                ("loading_loaded_perc", format!("{:.2}", load.percent())),
-                ("loading_eta_seconds", format!("{:.0}", if scanned == 0 { 1.0 } else { left.ceil() })),
+                ("loading_start_time", began.seconds().to_string()),
+                ("loading_total_bytes", size.to_string()),
+                ("loading_loaded_bytes", read.to_string()),
+                ("loading_loaded_perc", format!("{:.2}", progress.percent())),
+                ("loading_eta_seconds", format!("{:.0}", if read == 0 { 1.0 } else { left.ceil() })),
             ]);
         }
-        let tally = load.map(|load| *load.tally.lock()).unwrap_or_default();
+        let tally = *self.tally.lock();
         fields.push(("rdb_last_load_keys_expired", tally.expired.to_string()));
         fields.push(("rdb_last_load_keys_loaded", tally.loaded.to_string()));
         fields
@@ -131,30 +210,37 @@ impl Loading {
 }
 
 impl Engine {
-    /// Has the workers load a file, if it exists. This must come before they start.
-    pub fn load(&self, path: &Path) -> Result<(), LoadError> {
+    /// Has the workers load a snapshot. `ending` is called by one of them, unless this fails.
+    fn begin_load(
+        &self,
+        path: &Path,
+        manner: Manner,
+        ending: impl FnOnce(Result<Loaded, LoadError>) + Send + 'static,
+    ) -> Result<(), LoadError> {
         let open = |file: File| {
             let size = file.metadata()?.len();
             Ok((Scanner::new(file, size)?, size))
         };
-        let (scanner, size) = match File::open(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => return Ok(()),
-            file => file.map_err(FileError::Io).and_then(open),
+        let opened = File::open(path).map_err(FileError::Io).and_then(open);
+        let (mut scanner, size) = opened.map_err(|error| LoadError::new(path, error))?;
+        if manner.has_sequel {
+            scanner.expect_sequel();
         }
-        .map_err(|error| LoadError { path: path.into(), cause: error.into() })?;
         info!("Loading {}, of {size} bytes", path.display());
         let began = self.host.now();
-        self.loading.load.get_or_init(|| Load {
+        self.loading.note_progress(0, size, began);
+        *self.loading.tally.lock() = Tally::default();
+        *self.loading.load.lock() = Some(Arc::new(Load {
             path: path.into(),
             size,
             began,
-            source: Mutex::new(Source { scanner: Some(scanner), reported: began, ..Source::default() }),
+            keeps_dead: manner.keeps_dead,
+            ending: Mutex::new(Some(Box::new(ending))),
+            source: Mutex::new(Source { scanner: Some(scanner), ..Source::default() }),
             shares: (0..self.settings().threads).map(|_| Mutex::default()).collect(),
-            scanned: AtomicU64::new(0),
             buffered: AtomicUsize::new(0),
-            tally: Mutex::default(),
-        });
-        self.loading.is_underway.store(true, Release);
+        }));
+        self.announce_change();
         Ok(())
     }
 
@@ -169,22 +255,35 @@ impl Engine {
 }
 
 impl Executor {
-    pub(crate) fn load_some(&mut self) -> Step {
+    /// `None` means that no snapshot is being read.
+    pub(crate) fn load_some(&mut self) -> Option<Step> {
         let (engine, keys) = (self.engine, &mut self.keys);
-        let Some(load) = engine.loading.load.get().filter(|_| engine.load_error().is_none()) else { return Step::Done };
+        let load = engine.loading.is_underway().then(|| engine.loading.load.lock().clone()).flatten()?;
         self.chores.stir(keys.now);
-        load.step(keys).unwrap_or_else(|cause| {
+        if load.keeps_dead {
+            keys.admit_dead();
+        }
+        Some(load.step(keys).unwrap_or_else(|cause| {
             let cause = match cause {
                 Cause::File(FileError::TooLarge(offset)) => {
                     Cause::TooLarge { bound: engine.machine.process_bound, offset }
                 }
                 cause => cause,
             };
-            engine.loading.failure.get_or_init(|| LoadError { path: load.path.clone(), cause });
-            engine.host.shut_down();
+            load.end(keys, Err(LoadError::new(&load.path, cause)));
             Step::Done
-        })
+        }))
     }
+}
+
+fn loaded_by(scanner: &Scanner<File>) -> Loaded {
+    let [id, offset, db] = scanner.replication_facts();
+    let number = |text: Option<&[u8]>| u64::try_from(resp::parse_i64(text?)?).ok().filter(|&number| number < 1 << 62);
+    let stream_db = number(db).and_then(|db| db.try_into().ok());
+    let id = id.filter(|id| id.len() == 40 && id.iter().all(u8::is_ascii_alphanumeric)).map(String::from_utf8_lossy);
+    let position =
+        id.zip(number(offset)).zip(stream_db).map(|((id, offset), db)| Position { id: id.into(), offset, db });
+    Loaded { end: scanner.offset(), position, stream_db }
 }
 
 /// The bytes by which a batch is longer than ordinary ones, which need no counting.
@@ -193,8 +292,12 @@ fn excess(batch: &Batch) -> usize {
 }
 
 impl Load {
-    fn percent(&self) -> f64 {
-        self.scanned.load(Relaxed) as f64 * 100.0 / self.size as f64
+    fn end(&self, keys: &mut Keyspace, outcome: Result<Loaded, LoadError>) {
+        if let Some(ending) = self.ending.lock().take() {
+            *keys.engine.loading.load.lock() = None;
+            ending(outcome);
+            keys.refresh_settings();
+        }
     }
 
     /// The memory that is left for data and batches.
@@ -211,14 +314,14 @@ impl Load {
         let Some(mut source) = self.source.try_lock_for(PATIENCE) else { return Ok(Step::Blocked) };
         if let Some(tally) = share.hand_in() {
             keys.books.publish();
-            self.count(tally);
+            keys.engine.loading.tally.lock().add(tally);
             self.buffered.fetch_sub(excess(&share.batch), Relaxed);
             source.busy -= 1;
             if source.scanner.is_none() || excess(&share.batch) > 0 {
                 share.batch = Batch::default();
             }
             if source.scanner.is_none() && source.busy == 0 {
-                self.finish(keys, mem::take(&mut source.libraries))?;
+                self.finish(keys, mem::take(&mut source))?;
                 return Ok(Step::More);
             }
         }
@@ -244,10 +347,12 @@ impl Load {
         if let Some(last) = share.batch.records.last() {
             source.reserved = last.goes_on.then_some(keys.worker);
         }
-        self.scanned.store(scanner.offset(), Relaxed);
+        keys.engine.loading.note_progress(scanner.offset(), self.size, keys.now);
         // Counted before anything can fail, so that no other worker takes the load to be whole.
         source.busy += 1;
-        source.scanner.take_if(|scanner| scanner.has_ended());
+        if let Some(scanner) = source.scanner.take_if(|scanner| scanner.has_ended()) {
+            source.loaded = loaded_by(&scanner);
+        }
         let mut room = keys.engine.script_limit().saturating_sub(source.libraries.iter().map(Vec::len).sum());
         while let Some(library) = share.batch.take_library(room)? {
             room = room.saturating_sub(library.len());
@@ -255,39 +360,24 @@ impl Load {
         }
         share.begin(keys.shard_count());
         self.buffered.fetch_add(excess(&share.batch), Relaxed);
-        if keys.now.since(source.reported) >= REPORT_MILLIS {
-            source.reported = keys.now;
-            info!("Loading: {:.0}% done, {} keys so far", self.percent(), self.tally.lock().loaded);
-        }
         Ok(Step::More)
     }
 
-    fn count(&self, more: Tally) {
-        let mut tally = self.tally.lock();
-        tally.loaded += more.loaded;
-        tally.expired += more.expired;
-        tally.expired_fields += more.expired_fields;
-        tally.empty += more.empty;
-    }
-
-    fn finish(&self, keys: &Keyspace, libraries: Vec<Vec<u8>>) -> Result<(), Cause> {
+    fn finish(&self, keys: &mut Keyspace, Source { libraries, loaded: mut whole, .. }: Source) -> Result<(), Cause> {
         let engine = keys.engine;
         if !libraries.is_empty() {
             let added = engine.scripts.add_libraries(&libraries, keys);
             added.map_err(|error| Cause::Library(error.to_string().escape_debug().to_string()))?;
         }
-        let Tally { loaded, expired, expired_fields, empty } = *self.tally.lock();
+        let Tally { loaded, expired, expired_fields, empty } = *engine.loading.tally.lock();
         info!(
             "Loaded {loaded} keys and {} libraries in {:.3} seconds. Left out {expired} expired keys, \
              {expired_fields} expired fields and {empty} empty keys",
             libraries.len(),
             engine.host.now().since(self.began) as f64 / 1000.0,
         );
-        if keys.is_over_limit() {
-            warn!("The data that was loaded is over maxmemory, so keys will be evicted or writes refused");
-        }
-        engine.loading.is_underway.store(false, Release);
-        engine.host.wake_workers();
+        whole.position.take_if(|_| expired + expired_fields > 0);
+        self.end(keys, Ok(whole));
         Ok(())
     }
 }

@@ -97,7 +97,7 @@ impl Share {
             if record.db >= databases.into() {
                 return Err(Cause::Database { db: record.db, databases, offset: batch.offset_of(&record) });
             }
-            if record.deadline.is_some_and(|deadline| deadline < keys.now.0) {
+            if record.deadline.is_some_and(|deadline| deadline < keys.horizon.0) {
                 tally.expired += 1;
                 continue;
             }

@@ -6,9 +6,9 @@ use crate::testing::Rig;
 
 /// A rig that is about to load these records, and has done no background work yet.
 fn loading(records: &[u8], process_bound: u64) -> Rig {
-    let (rig, file) = (Rig::with("", process_bound, None), NamedTempFile::new().unwrap());
+    let (rig, file) = (Rig::with("", process_bound), NamedTempFile::new().unwrap());
     fs::write(&file, [b"REDIS0003", records, b"\xff"].concat()).unwrap();
-    rig.executor.engine.load(file.path()).unwrap();
+    rig.executor.engine.restore_dump(file.path()).unwrap();
     rig
 }
 

@@ -45,25 +45,27 @@ impl Limits {
     pub fn new(settings: &Settings, engine: &Engine) -> Limits {
         let (bound, shards) = (engine.machine.process_bound, engine.shards.len() as u64);
         let ceiling = (bound / 100 * CEILING_PERCENT).min(shards * store::Shard::CAPACITY);
-        let data = if settings.maxmemory == 0 { ceiling } else { settings.maxmemory.min(ceiling) };
+        let asked_data = if settings.maxmemory == 0 { ceiling } else { settings.maxmemory.min(ceiling) };
+        // What was accepted once is not refused, and the primary does a replica's evicting.
+        let data = if engine.replication.is_replica() || engine.loading.is_underway() { ceiling } else { asked_data };
         let spare = (bound - data) / 2;
         // Compaction costs less the more slack there may be. It gets what the program's own memory leaves of 4% of the
         // limit, or a little where that is nothing.
         let slack = (data / 25).saturating_sub(PROGRAM_MEMORY).max((data / 32).min(PROGRAM_MEMORY / 3));
         let asked = match settings.maxmemory_clients {
             ClientsLimit::Bytes(bytes) => bytes,
-            ClientsLimit::Percent(percent) => data * u64::from(percent) / 100,
+            ClientsLimit::Percent(percent) => asked_data * u64::from(percent) / 100,
         };
         Limits {
             data: data as i64,
             overdraft: (ceiling + bound / 50) as i64,
-            leases: data as i64 / 10,
+            leases: asked_data as i64 / 10,
             // Each shard has a page that is partly filled.
             resident: (data + slack + shards * 4096) as i64,
             clients: if asked == 0 { spare } else { asked.max(MIN_CLIENTS_LIMIT).min(spare) } as usize,
             spare: spare as usize,
             spare_buffers: (spare as usize / 16 / settings.threads).min(2 << 20),
-            arenas: (data >> 26).max(1) as usize,
+            arenas: (asked_data >> 26).max(1) as usize,
         }
     }
 }
@@ -134,18 +136,34 @@ impl Accounts {
 pub(crate) struct Statement {
     pub startup: usize,
     pub data: usize,
-    /// Includes `frozen`, but for the part that is `snapshot`.
+    /// Includes `frozen`, but for the part that a snapshot or the journal keeps.
     pub clients: usize,
     /// Large values that have been changed or deleted and are still being read.
     pub frozen: usize,
     pub scripts: usize,
     pub snapshot: usize,
+    /// What waits for the append-only file, and what is kept for replicas. Large strings that keys hold too are counted
+    /// in full in these, and once in the total.
+    pub file: usize,
+    pub replication: usize,
+    counted_twice: usize,
     pub peak: usize,
 }
 
 impl Statement {
+    /// The part of `replication` that is the backlog, and the rest.
+    pub fn backlog_and_replicas(&self, settings: &Settings) -> (usize, usize) {
+        let backlog = self.replication.min(settings.repl_backlog_size as usize);
+        (backlog, self.replication - backlog)
+    }
+
     pub fn total(&self) -> usize {
-        self.startup + self.data + self.clients + self.scripts + self.snapshot
+        self.startup
+            + self.data
+            + self.clients
+            + self.scripts
+            + self.snapshot
+            + (self.file + self.replication).saturating_sub(self.counted_twice)
     }
 }
 
@@ -154,7 +172,7 @@ impl Engine {
     #[inline]
     pub(crate) fn client_memory(&self) -> usize {
         self.accounts.clients.0.load(Relaxed).max(0) as usize
-            + self.pool.frozen().saturating_sub(self.snapshot_memory())
+            + self.pool.frozen().saturating_sub(self.snapshot_memory() + self.journal.shared_memory.load(Relaxed))
     }
 
     /// What the interpreters may hold now: a quarter of what the process has to spare.
@@ -171,6 +189,9 @@ impl Engine {
             clients: self.client_memory(),
             frozen: self.pool.frozen(),
             snapshot: self.snapshot_memory(),
+            file: self.journal.file_memory.load(Relaxed),
+            replication: self.journal.replica_memory.load(Relaxed) + self.journal.transfer_memory.load(Relaxed),
+            counted_twice: self.journal.shared_memory.load(Relaxed).saturating_sub(self.pool.frozen()),
             scripts: self.scripts.figures.sizes().iter().sum(),
             peak: self.accounts.peak.load(Relaxed),
         };

@@ -181,7 +181,7 @@ fn a_middling_message_is_held_once_for_a_crowd() {
 
 #[test]
 fn short_messages_for_a_crowd_cannot_outgrow_the_process() {
-    let mut rig = Rig::with("", 64 << 20, None);
+    let mut rig = Rig::with("", 64 << 20);
     add_subscribers(&mut rig, 900);
     for _ in 0..100 {
         rig.executor.keys.books.post.publish(b"a", &MESSAGE[..1000]);

@@ -1,45 +1,74 @@
 //! What goes into the file: facts about the server, the functions, and then the keys as the snapshot yields them.
 
-use std::io;
+use std::io::{self, Seek, Write};
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use collections::{Array, Contents, Hash, Kind, List, Set, Sorted, Stream};
 use config::{EvictionPolicy, Settings};
 use rdb::{FileOptions, FileWriter, Item, KeyHead, KeyUsage};
 use store::{Lease, Recency, Value};
 
-use super::Attempt;
-use super::disk::Output;
-use crate::commands::dump::{Pack, Sink};
+use super::{Attempt, disk};
+use crate::commands::dump::{Pack, Sink, for_kind};
 use crate::engine::Engine;
+use crate::replication::Position;
 use crate::snapshot::{Saved, Snapshot};
 use crate::{PLIMSOLL_VERSION, REDIS_VERSION};
 
 /// How soon a save that `rdb-key-save-delay` holds up notices that it is cancelled.
 const DOZE: Duration = Duration::from_millis(5);
 
-pub(super) fn write(
-    engine: &Engine,
-    settings: &Settings,
-    mut snapshot: Snapshot,
-    attempt: &Attempt,
-    output: Output<'_>,
-) -> io::Result<()> {
-    let options = FileOptions { compresses: settings.rdbcompression, has_checksum: settings.rdbchecksum };
+/// A snapshot, and how it is to be written.
+pub(super) struct Contents<'a> {
+    pub engine: &'static Engine,
+    pub settings: &'a Settings,
+    pub attempt: &'a Attempt,
+    pub snapshot: Snapshot,
+    pub position: Option<Position>,
+}
+
+type File<'a> = FileWriter<&'a mut dyn Write>;
+
+impl Contents<'_> {
+    /// Replaces a file, and returns its size. It gets the oldest version that holds the data.
+    pub fn save(self, path: &Path) -> io::Result<u64> {
+        disk::replace(self.settings, path, self.attempt, |mut output| {
+            let Some(header) = write(self, rdb::WRITTEN_VERSION, true, &mut output)? else { return Ok(()) };
+            output.rewind().and_then(|()| output.write_all(&header))
+        })
+    }
+
+    /// Writes what cannot be gone back to, so its version is one that holds all that the server has ever had.
+    pub fn stream(self, has_keys: bool, output: &mut dyn Write) -> io::Result<()> {
+        let version = self.engine.file_version.load(Relaxed);
+        write(self, version, has_keys, output)?.map_or(Ok(()), |_| Err(io::Error::other("its version was too old")))
+    }
+}
+
+fn write(contents: Contents<'_>, version: u16, has_keys: bool, output: &mut dyn Write) -> io::Result<Option<Vec<u8>>> {
+    let Contents { engine, settings, attempt, mut snapshot, position } = contents;
+    let options = FileOptions { compresses: settings.rdbcompression, has_checksum: settings.rdbchecksum, version };
     let mut file = FileWriter::new(output, options)?;
     for (name, value) in [
         ("redis-ver", REDIS_VERSION),
         ("redis-bits", &usize::BITS.to_string()),
         ("ctime", &snapshot.instant.seconds().to_string()),
         ("used-mem", &engine.accounts.usage().data.max(0).to_string()),
-        ("aof-base", "0"),
+        ("aof-base", if attempt.is_rewrite() { "1" } else { "0" }),
         ("plimsoll-ver", PLIMSOLL_VERSION),
     ] {
         file.aux(name.as_bytes(), value.as_bytes())?;
     }
+    let facts = position.map(|Position { id, offset, db }| [id, offset.to_string(), db.to_string()]);
+    for (name, value) in rdb::REPLICATION_FIELDS.iter().zip(facts.iter().flatten()) {
+        file.aux(name.as_bytes(), value.as_bytes())?;
+    }
     snapshot.libraries.iter().try_for_each(|source| file.library(source))?;
+    if !has_keys {
+        return file.finish();
+    }
 
     let (mut selected, mut is_announced, mut count) = (None, vec![false; snapshot.databases.len()], 0);
     let evicts_the_idle = {
@@ -72,7 +101,7 @@ pub(super) fn write(
             let head = KeyHead { name: key, deadline: lifetime.deadline.map(|at| at.0), is_lease, usage };
             match value {
                 Value::String(text) => file.string(head, text.bytes())?,
-                Value::Collection(contents) => write_collection(&mut file, head, contents)?,
+                Value::Collection(contents) => for_kind!(contents.kind(), write_as(&mut file, head, contents))?,
             }
             count += 1;
             attempt.keys_written.store(count, Relaxed);
@@ -84,18 +113,7 @@ pub(super) fn write(
     file.finish()
 }
 
-fn write_collection(file: &mut FileWriter<Output<'_>>, head: KeyHead<'_>, contents: Contents<'_>) -> io::Result<()> {
-    match contents.kind() {
-        Kind::Hash => write_as::<Hash>(file, head, contents),
-        Kind::Set => write_as::<Set>(file, head, contents),
-        Kind::Sorted => write_as::<Sorted>(file, head, contents),
-        Kind::List => write_as::<List>(file, head, contents),
-        Kind::Stream => write_as::<Stream>(file, head, contents),
-        Kind::Array => write_as::<Array>(file, head, contents),
-    }
-}
-
-fn write_as<T: Pack>(file: &mut FileWriter<Output<'_>>, head: KeyHead<'_>, contents: Contents<'_>) -> io::Result<()> {
+fn write_as<T: Pack>(file: &mut File<'_>, head: KeyHead<'_>, contents: collections::Contents<'_>) -> io::Result<()> {
     let view = contents.view::<T>().expect("it is of that kind");
     file.collection(head, T::shape(view))?;
     let mut sink = FileSink { file, outcome: Ok(()) };
@@ -105,7 +123,7 @@ fn write_as<T: Pack>(file: &mut FileWriter<Output<'_>>, head: KeyHead<'_>, conte
 
 /// Takes items until one cannot be written.
 struct FileSink<'a, 'b> {
-    file: &'a mut FileWriter<Output<'b>>,
+    file: &'a mut File<'b>,
     outcome: io::Result<()>,
 }
 

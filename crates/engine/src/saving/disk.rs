@@ -67,20 +67,36 @@ pub(super) fn remove_temporary(settings: &Settings) {
 /// Returns the new file's size. A failure leaves no temporary file.
 pub(super) fn replace(
     settings: &Settings,
+    path: &Path,
     attempt: &Attempt,
     fill: impl FnOnce(Output<'_>) -> io::Result<()>,
 ) -> io::Result<u64> {
-    let (temporary, path) = (temporary_path(settings), settings.dir.join(&settings.dbfilename));
+    let temporary = temporary_path(settings);
     let replaced = write_synced(&temporary, attempt, fill).map_err(failure("writing", &temporary)).and_then(|size| {
         attempt.check_wanted()?;
-        fs::rename(&temporary, &path).map_err(failure("replacing", &path))?;
-        File::open(&settings.dir).and_then(|dir| dir.sync_all()).map_err(failure("syncing", &settings.dir))?;
-        Ok(size)
+        rename_synced(&temporary, path).map(|()| size)
     });
     replaced.inspect_err(|_| remove_temporary(settings))
 }
 
-fn failure(action: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+pub(crate) fn replace_small(temporary: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_all());
+    File::create(temporary).and_then(write).map_err(failure("writing", temporary))?;
+    rename_synced(temporary, path)
+}
+
+/// The file itself must have been synced.
+pub(crate) fn rename_synced(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to).map_err(failure("replacing", to))?;
+    sync_parent(to)
+}
+
+pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(path);
+    File::open(dir).and_then(|dir| dir.sync_all()).map_err(failure("syncing", dir))
+}
+
+pub(crate) fn failure(action: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     move |cause| io::Error::new(cause.kind(), format!("{action} {}: {cause}", path.display()))
 }
 

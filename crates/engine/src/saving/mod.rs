@@ -1,14 +1,15 @@
-//! Writing snapshots to disk: when a save begins, and what is remembered of it.
+//! Writing snapshots, for the dump, the append-only file and replicas: when a save begins, and what is remembered of it.
 //!
 //! There is one save at a time, on a thread of its own. A command that waits for it is a job, so nobody else does.
 
 mod contents;
+mod destination;
 mod disk;
 mod shutdown;
 #[cfg(test)]
 mod tests;
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -19,6 +20,8 @@ use parking_lot::Mutex;
 use store::UnixMillis;
 use tracing::{info, warn};
 
+use self::destination::Destination;
+pub(crate) use self::disk::{failure, rename_synced, replace_small, sync_parent};
 pub use self::shutdown::Signal;
 use self::shutdown::Stopping;
 pub(crate) use self::shutdown::{Manner, Refused};
@@ -42,6 +45,9 @@ pub(crate) enum Purpose {
     /// A connection waits for it.
     Awaited,
     Shutdown,
+    Rewrite,
+    /// For replicas.
+    Sync,
 }
 
 /// One save, from its instant to its end.
@@ -58,6 +64,10 @@ pub(crate) struct Attempt {
 }
 
 impl Attempt {
+    pub fn is_rewrite(&self) -> bool {
+        self.purpose == Purpose::Rewrite
+    }
+
     fn is_cancelled(&self) -> bool {
         self.is_cancelled.load(Relaxed)
     }
@@ -83,6 +93,28 @@ pub(crate) struct History {
 impl History {
     pub fn unsaved_changes(&self, engine: &Engine) -> u64 {
         engine.stats.counters()[Counter::Changes].saturating_sub(self.saved_changes)
+    }
+
+    fn record(&mut self, attempt: &Attempt, outcome: &io::Result<u64>, now: UnixMillis) {
+        let (millis, is_background) =
+            (now.since(attempt.began).max(0), matches!(attempt.purpose, Purpose::Background | Purpose::Sync));
+        match outcome {
+            Ok(bytes) => {
+                info!("DB saved on disk: {} keys, {bytes} bytes, {millis} ms", attempt.keys_written.load(Relaxed));
+                (self.saved_at, self.saved_changes, self.failures) = (now, attempt.changes, 0);
+            }
+            Err(_) if attempt.is_cancelled() => info!("The save was cancelled"),
+            Err(cause) => {
+                warn!("Cannot save the DB: {cause}");
+                self.failures += u64::from(is_background);
+            }
+        }
+        if is_background {
+            (self.tried_at, self.seconds) = (attempt.began, Some(millis / 1000));
+            if outcome.is_ok() {
+                info!("Background saving terminated with success");
+            }
+        }
     }
 
     /// The point that comes first of those that have enough changes, and its time.
@@ -111,12 +143,15 @@ pub(crate) struct Saving {
     /// When a worker that is awake looks at the state, and when one must wake to. They are written under its lock.
     next_look: AtomicI64,
     alarm: AtomicI64,
+    /// Something has happened that calls for a look at once.
+    is_prompted: AtomicBool,
 }
 
 /// Why a save has not begun.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Obstacle {
     BackgroundSave,
+    Rewrite,
     /// Anything else, which is worth waiting for.
     Passing,
 }
@@ -131,6 +166,7 @@ impl Saving {
             is_interrupted: AtomicBool::new(false),
             next_look: AtomicI64::new(0),
             alarm: UnixMillis::NEVER.0.into(),
+            is_prompted: AtomicBool::new(false),
         };
         saving.follow(settings);
         saving
@@ -162,21 +198,29 @@ impl Saving {
         self.next_look.store(0, Relaxed);
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.state.lock().running.is_some()
+    }
+
     /// It leaves the old file, and counts as no failure.
     pub fn cancel_background_save(&self) {
-        let state = self.state.lock();
-        if let Some(attempt) = state.running.as_ref().filter(|attempt| attempt.purpose == Purpose::Background) {
-            attempt.is_cancelled.store(true, Relaxed);
-        }
+        self.state.lock().cancel_if(|purpose| purpose == Purpose::Background);
+    }
+
+    pub fn cancel_rewrite(&self) {
+        self.state.lock().cancel_if(|purpose| purpose == Purpose::Rewrite);
+    }
+
+    pub fn cancel_any(&self) {
+        self.state.lock().cancel_if(|_| true);
     }
 
     /// Saves the data as it is now. No shard may be locked.
     pub fn begin(&self, keys: &mut Keyspace, purpose: Purpose) -> Result<Arc<Attempt>, Obstacle> {
         let mut state = self.state.lock();
-        match &state.running {
-            Some(attempt) if attempt.purpose == Purpose::Background && !attempt.is_cancelled() => {
-                Err(Obstacle::BackgroundSave)
-            }
+        match state.running.as_ref().filter(|attempt| !attempt.is_cancelled()).map(|attempt| attempt.purpose) {
+            Some(Purpose::Background | Purpose::Sync) => Err(Obstacle::BackgroundSave),
+            Some(Purpose::Rewrite) => Err(Obstacle::Rewrite),
             _ if state.stopping.is_some() => Err(Obstacle::Passing),
             _ => self.launch(&mut state, keys, purpose).ok_or(Obstacle::Passing),
         }
@@ -189,7 +233,10 @@ impl Saving {
         }
         // Counted first, so that a change is never taken to be saved when it is not.
         let changes = engine.stats.counters()[Counter::Changes] + keys.books.counters[Counter::Changes];
-        let snapshot = keys.begin_snapshot().ok()?;
+        // Whoever goes on from the snapshot is told of each key's end, which may yet be put off.
+        let keeps_dead = matches!(purpose, Purpose::Rewrite | Purpose::Sync) || engine.replication.is_replica();
+        let (snapshot, destination) =
+            keys.begin_snapshot(keeps_dead, |keys| Destination::choose(keys, purpose, keeps_dead))?;
         let attempt = Arc::new(Attempt {
             purpose,
             began: snapshot.instant,
@@ -199,65 +246,74 @@ impl Saving {
             is_cancelled: AtomicBool::new(false),
             succeeded: OnceLock::new(),
         });
-        (state.running, state.is_scheduled) = (Some(attempt.clone()), false);
-        keys.books.counters[Counter::Saves] += 1;
-        if purpose == Purpose::Background {
-            info!("Background saving started");
+        state.running = Some(attempt.clone());
+        if destination.is_dump() {
+            state.is_scheduled = false;
+            keys.books.counters[Counter::Saves] += 1;
         }
-        let (settings, shared) = (keys.settings.clone(), attempt.clone());
+        keys.books.counters[Counter::Rewrites] += u64::from(attempt.is_rewrite());
+        match purpose {
+            Purpose::Background => info!("Background saving started"),
+            Purpose::Rewrite => info!("Background append only file rewriting started"),
+            _ => {}
+        }
+        let (settings, shared, goal) = (keys.settings.clone(), attempt.clone(), destination.clone());
         let spawned = thread::Builder::new().name("save".into()).spawn(move || {
-            let outcome =
-                disk::replace(&settings, &shared, |file| contents::write(engine, &settings, snapshot, &shared, file));
-            engine.saving.conclude(engine, &mut engine.saving.state.lock(), &shared, outcome);
+            goal.write(engine, &settings, &shared, snapshot, |outcome| {
+                engine.saving.conclude(engine, &mut engine.saving.state.lock(), &shared, &goal, outcome);
+            });
         });
         if let Err(cause) = spawned {
-            self.conclude(engine, state, &attempt, Err(cause));
+            self.conclude(engine, state, &attempt, &destination, Err(cause));
         }
         Some(attempt)
     }
 
     /// `outcome` has the size of the file.
-    fn conclude(&self, engine: &Engine, state: &mut State, attempt: &Attempt, outcome: io::Result<u64>) {
-        let (now, history) = (engine.host.now(), &mut state.history);
-        let (millis, is_background) = (now.since(attempt.began).max(0), attempt.purpose == Purpose::Background);
-        match &outcome {
-            Ok(bytes) => {
-                info!("DB saved on disk: {} keys, {bytes} bytes, {millis} ms", attempt.keys_written.load(Relaxed));
-                (history.saved_at, history.saved_changes, history.failures) = (now, attempt.changes, 0);
-            }
-            Err(_) if attempt.is_cancelled() => info!("The save was cancelled"),
-            Err(cause) => {
-                warn!("Cannot save the DB: {cause}");
-                history.failures += u64::from(is_background);
-            }
+    fn conclude(
+        &self,
+        engine: &Engine,
+        state: &mut State,
+        attempt: &Attempt,
+        destination: &Destination,
+        outcome: io::Result<u64>,
+    ) {
+        destination.conclude(engine, attempt, &outcome);
+        if destination.is_dump() {
+            state.history.record(attempt, &outcome, engine.host.now());
+            self.set_health(FAILED, state.history.failures > 0);
         }
-        if is_background {
-            (history.tried_at, history.seconds) = (attempt.began, Some(millis / 1000));
-            if outcome.is_ok() {
-                info!("Background saving terminated with success");
-            }
-        }
-        self.set_health(FAILED, history.failures > 0);
         state.running = None;
         attempt.succeeded.get_or_init(|| outcome.is_ok());
-        self.next_look.store(0, Relaxed);
-        engine.host.wake_workers();
+        engine.prompt_saving();
     }
 
-    /// Begins a save if one is due. Returns when one may be, given no more changes.
+    /// Begins the save that has been due for longest, if any is. Returns when one may be, given no more changes.
     fn begin_if_due(&self, state: &mut State, keys: &mut Keyspace) -> UnixMillis {
-        if state.running.is_some() || keys.engine.loading.is_underway() {
+        let (engine, settings) = (keys.engine, &keys.settings);
+        if state.running.is_some() || engine.loading.is_underway() {
             return UnixMillis::NEVER;
         }
-        let changes = state.history.unsaved_changes(keys.engine);
-        match state.history.next_point(&keys.settings.save, changes) {
-            _ if state.is_scheduled => {}
-            None => return UnixMillis::NEVER,
-            Some((_, due)) if due > keys.now => return due,
-            Some((point, _)) => info!("{} changes in {} seconds. Saving...", point.changes, point.seconds),
+        let point = state.history.next_point(&settings.save, state.history.unsaved_changes(engine));
+        if let Some((point, _)) = point.filter(|(_, due)| *due <= keys.now && !state.is_scheduled) {
+            info!("{} changes in {} seconds. Saving...", point.changes, point.seconds);
+            state.is_scheduled = true;
         }
-        state.is_scheduled = true;
-        self.launch(state, keys, Purpose::Background).map_or(keys.now.plus(1), |_| UnixMillis::NEVER)
+        let save = point.map_or(UnixMillis::NEVER, |(_, due)| due).min(if state.is_scheduled {
+            keys.now
+        } else {
+            UnixMillis::NEVER
+        });
+        let dues = [
+            (save, Purpose::Background),
+            // One that is due with every change must not keep the others from their turns.
+            (engine.next_rewrite(settings).max(keys.now), Purpose::Rewrite),
+            (engine.next_transfer(settings), Purpose::Sync),
+        ];
+        match dues.into_iter().min_by_key(|(due, _)| *due).expect("there are three") {
+            (due, _) if due > keys.now => due,
+            (_, purpose) => self.launch(state, keys, purpose).map_or(keys.now.plus(1), |_| UnixMillis::NEVER),
+        }
     }
 
     #[cold]
@@ -267,10 +323,23 @@ impl Saving {
             Some(_) => self.go_on_stopping(&mut state, keys),
             None => self.begin_if_due(&mut state, keys),
         };
-        // Each worker has its own part in stopping, so none may look on another's behalf.
-        let next_look = if state.stopping.is_some() { 0 } else { alarm.min(keys.now.plus(LOOK_MILLIS)).0 };
+        let next_look = alarm.min(keys.now.plus(LOOK_MILLIS)).0;
         self.alarm.store(alarm.0, Relaxed);
         self.next_look.store(next_look, Relaxed);
+    }
+}
+
+impl State {
+    fn cancel_if(&self, is_chosen: impl Fn(Purpose) -> bool) {
+        self.running.iter().filter(|it| is_chosen(it.purpose)).for_each(|it| it.is_cancelled.store(true, Relaxed));
+    }
+}
+
+impl Engine {
+    /// Has a worker see whether a save is due.
+    pub(crate) fn prompt_saving(&self) {
+        self.saving.is_prompted.store(true, Release);
+        self.host.wake_workers();
     }
 }
 
@@ -280,7 +349,8 @@ impl Executor {
     pub(crate) fn tend_saving(&mut self) -> Duration {
         let (saving, now) = (&self.engine.saving, self.keys.now.0);
         // A look that is far ahead means that the clock was set back.
-        if !(1..=2 * LOOK_MILLIS).contains(&(saving.next_look.load(Relaxed) - now)) {
+        let is_prompted = saving.is_prompted.load(Relaxed) && saving.is_prompted.swap(false, Acquire);
+        if is_prompted || !(1..=2 * LOOK_MILLIS).contains(&(saving.next_look.load(Relaxed) - now)) {
             saving.look(&mut self.keys);
         }
         Duration::from_millis(saving.alarm.load(Relaxed).saturating_sub(now).max(1) as u64)

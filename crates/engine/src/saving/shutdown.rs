@@ -1,7 +1,7 @@
 //! Stopping, with a last save that holds every write that was ever acknowledged.
 //!
 //! Writes are paused first. Each worker confirms between two rounds that it has seen the pause, and only then is the
-//! snapshot taken. A script that is still running holds the token, which the snapshot waits for.
+//! snapshot taken, once replicas have caught up. A script that is still running holds the token, which the snapshot waits for.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -10,6 +10,7 @@ use store::UnixMillis;
 use tracing::{info, warn};
 
 use super::{Attempt, Purpose, Saving, State, disk};
+use crate::appending::Phase;
 use crate::engine::Engine;
 use crate::keyspace::Keyspace;
 
@@ -25,11 +26,17 @@ pub(crate) struct Manner {
     save: Option<bool>,
     /// Stops even if the save fails.
     force: bool,
+    /// Does not wait for replicas.
+    now: bool,
 }
 
 impl Manner {
     pub fn from_flags(has: impl Fn(&str) -> bool) -> Manner {
-        Manner { save: if has("nosave") { Some(false) } else { has("save").then_some(true) }, force: has("force") }
+        Manner {
+            save: if has("nosave") { Some(false) } else { has("save").then_some(true) },
+            force: has("force"),
+            now: has("now"),
+        }
     }
 }
 
@@ -38,8 +45,12 @@ pub(crate) type Refused = Arc<OnceLock<()>>;
 
 pub(super) struct Stopping {
     force: bool,
-    /// By worker.
-    has_paused: Vec<bool>,
+    saves: bool,
+    /// The version of the settings from which workers have seen the pause.
+    paused_from: u64,
+    /// What replicas are waited for to acknowledge, once writes have paused, and until when.
+    offset: Option<u64>,
+    deadline: UnixMillis,
     attempt: Option<Arc<Attempt>>,
     is_final: bool,
     refused: Refused,
@@ -74,28 +85,35 @@ impl Saving {
     /// `None` means that there is nothing to save, and the process is ending.
     pub fn shut_down(&self, engine: &Engine, manner: Manner) -> Option<Refused> {
         let (settings, mut state) = (engine.settings(), self.state.lock());
-        // A part of the data must not replace the file that holds all of it.
-        if engine.loading.is_underway() || !manner.save.unwrap_or(state.stopping.is_some() || !settings.save.is_empty())
-        {
+        let is_saving = state.stopping.as_ref().map(|stopping| stopping.saves);
+        let saves = manner.save.or(is_saving).unwrap_or(!settings.save.is_empty());
+        let is_followed = engine.replication.has_replicas() || settings.appendonly;
+        // A part of the data must not replace the file that holds all of it. A script that is busy would never pause.
+        if engine.loading.is_underway() || !saves && (!is_followed || engine.scripts.watchdog.0.is_watching()) {
             self.abandon(engine, &state);
             engine.host.shut_down();
             return None;
         }
-        if state.stopping.is_none() {
-            info!("Saving the final RDB snapshot before exiting");
-            state.cancel();
+        if engine.appending.status().phase == Phase::Starting && !manner.force && !engine.replication.is_replica() {
+            warn!("Writing initial AOF, can't exit. SHUTDOWN FORCE stops the server without it");
+            self.is_interrupted.store(false, Relaxed);
+            return Some(Arc::new(().into()));
         }
+        self.is_stopping.store(true, Relaxed);
+        let deadline = engine.host.now().plus(if manner.now { 0 } else { i64::from(settings.shutdown_timeout) * 1000 });
         let stopping = state.stopping.get_or_insert_with(|| Stopping {
             force: false,
-            has_paused: vec![false; settings.threads],
+            saves,
+            paused_from: engine.announce_change(),
+            offset: None,
+            deadline,
             attempt: None,
             is_final: false,
             refused: Refused::default(),
         });
-        stopping.force |= manner.force;
-        self.is_stopping.store(true, Relaxed);
-        self.next_look.store(0, Relaxed);
-        engine.host.wake_workers();
+        (stopping.force, stopping.saves) = (stopping.force | manner.force, saves);
+        stopping.deadline = stopping.deadline.min(deadline);
+        engine.prompt_saving();
         Some(stopping.refused.clone())
     }
 
@@ -105,7 +123,7 @@ impl Saving {
         let is_in_time = state.stopping.as_ref().is_some_and(|stopping| !stopping.is_final);
         if is_in_time {
             info!("Shutdown manually aborted");
-            state.cancel();
+            state.cancel_if(|purpose| purpose == Purpose::Shutdown);
             self.carry_on(engine, &mut state);
         }
         is_in_time
@@ -114,7 +132,7 @@ impl Saving {
     /// For a process that is about to end. The save's thread may be waiting for a shard, and never get to tidy up.
     fn abandon(&self, engine: &Engine, state: &State) {
         if state.running.is_some() {
-            state.cancel();
+            state.cancel_if(|_| true);
             disk::remove_temporary(&engine.settings());
         }
     }
@@ -128,30 +146,47 @@ impl Saving {
         engine.host.wake_workers();
     }
 
-    /// One worker's part, between its rounds. Returns when to come back unless woken.
+    /// Takes the next step, between a worker's rounds. Returns when to come back unless prompted.
     pub(super) fn go_on_stopping(&self, state: &mut State, keys: &mut Keyspace) -> UnixMillis {
         let Some(mut stopping) = state.stopping.take() else { return UnixMillis::NEVER };
-        keys.refresh_settings();
-        stopping.has_paused[keys.worker] = true;
-        if stopping.attempt.is_none() && stopping.has_paused.iter().all(|&has| has) {
+        let (engine, is_ready) = (keys.engine, stopping.attempt.is_some() || stopping.is_ready(keys));
+        if is_ready && stopping.saves && stopping.attempt.is_none() {
+            state.cancel_if(|_| true);
             stopping.attempt = self.launch(state, keys, Purpose::Shutdown);
+            stopping.attempt.as_ref().inspect(|_| info!("Saving the final RDB snapshot before exiting"));
         }
         let succeeded = stopping.attempt.as_ref().and_then(|attempt| attempt.succeeded.get().copied());
-        let is_final = succeeded.is_some_and(|succeeded| succeeded || stopping.force);
+        let is_final = is_ready && !stopping.saves || succeeded.is_some_and(|succeeded| succeeded || stopping.force);
         let alarm = if stopping.attempt.is_none() { keys.now.plus(1) } else { UnixMillis::NEVER };
         state.stopping = Some(Stopping { is_final, ..stopping });
         if is_final {
-            keys.engine.host.shut_down();
+            self.abandon(engine, state);
+            engine.host.shut_down();
         } else if succeeded.is_some() {
             warn!("Error trying to save the DB, can't exit. SHUTDOWN NOSAVE stops the server without saving");
-            self.carry_on(keys.engine, state);
+            self.carry_on(engine, state);
         }
         alarm
     }
 }
 
-impl State {
-    fn cancel(&self) {
-        self.running.iter().for_each(|attempt| attempt.is_cancelled.store(true, Relaxed));
+impl Stopping {
+    /// Whether writes have paused, and replicas have them all or have had their time.
+    fn is_ready(&mut self, keys: &Keyspace) -> bool {
+        let engine = keys.engine;
+        if !engine.has_settled(self.paused_from) {
+            return false;
+        }
+        let is_first = self.offset.is_none();
+        let lagging = engine.count_lagging(*self.offset.get_or_insert_with(|| engine.applied_offset()));
+        if is_first && lagging > 0 {
+            info!("Waiting for replicas before shutting down");
+            engine.ask_for_acks();
+        }
+        if lagging > 0 && keys.now >= self.deadline {
+            warn!("{lagging} replicas have not acknowledged the last writes");
+            self.offset = Some(0);
+        }
+        lagging == 0
     }
 }

@@ -80,7 +80,7 @@ fn a_shutdown_during_a_load_saves_nothing() {
     let (mut rig, dir) = rig_with("--save 1 0");
     let (path, contents) = (dir.path().join("dump.rdb"), b"REDIS0003\0\x01k\x01v\x63");
     fs::write(&path, contents).unwrap();
-    rig.executor.engine.load(&path).unwrap();
+    rig.executor.engine.restore_dump(&path).unwrap();
     assert!(!saves_after(&mut rig, 5000));
     assert!(rig.executor.engine.load_error().is_some());
     assert_eq!(rig.call("SHUTDOWN SAVE"), "");

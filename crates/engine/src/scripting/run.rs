@@ -13,6 +13,7 @@ use crate::client::Pause;
 use crate::command::{Command, Flags};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
+use crate::journal::Targets;
 
 /// How long a script keeps its worker at a time. Suspending costs those who need its shards up to a millisecond more.
 const SLICE: Duration = Duration::from_millis(1);
@@ -43,13 +44,20 @@ impl Program<'_> {
             cx.show_to_monitors(self.command, args);
         }
         let is_full = cx.engine.scripts.memory_is_full() && !declares(script::Flags::ALLOW_OOM);
+        if self.flags.is_some() && !declares(script::Flags::ALLOW_STALE) && cx.keys.check_fresh().is_err() {
+            return Err(Error::Said(
+                "MASTERDOWN Link with MASTER is down, replica-serve-stale-data is set to 'no' and 'allow-stale' flag is \
+                 not set on the script.",
+            ));
+        }
         if self.flags.is_some() && !declares(script::Flags::NO_WRITES) {
             if only_reads {
                 return Err(Error::Said("ERR Can not execute a script with write flag using *_ro command."));
             }
-            if cx.engine.saving.refuses_writes() {
-                return Err(Error::CannotSave);
-            }
+            cx.keys.check_writable().map_err(|error| match error {
+                Error::ReadOnly => Error::Said("READONLY Can not run script with write flag on readonly replica"),
+                other => other,
+            })?;
             if is_full {
                 return Err(cx.keys.refuse_script());
             }
@@ -150,6 +158,7 @@ impl Run {
     /// Answers the script's call. False means that a shard is busy.
     #[inline]
     fn call(&mut self, vm: &mut Vm, cx: &mut Context<'_>) -> bool {
+        let targets = Targets::from_bits_truncate(vm.replication());
         let (args, reply) = vm.call();
         let mut cx = Context { engine: cx.engine, keys: cx.keys, reply, session: cx.session, meter: cx.meter };
         let command = cx.engine.table.resolve(args);
@@ -164,7 +173,9 @@ impl Run {
                     }
                     self.has_written = true;
                 }
+                cx.keys.books.quill.restrict(targets);
                 cx.call_scripted(command, args);
+                cx.keys.books.quill.restrict(Targets::all());
             }
         }
         true
@@ -188,8 +199,11 @@ impl Run {
         if self.only_reads && command.is(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(Error::Said("ERR Write commands are not allowed from read-only scripts."));
         }
-        if !self.has_written && command.is(Flags::WRITE) && cx.engine.saving.refuses_writes() {
-            return Err(Error::CannotSave);
+        if !self.has_written && command.is(Flags::WRITE) {
+            cx.keys.check_writable()?;
+        }
+        if !command.is(Flags::STALE) && cx.keys.check_fresh().is_err() {
+            return Err(Error::Said("ERR Can not execute the command on a stale replica"));
         }
         if self.is_full && !self.has_written && command.is(Flags::ADDS_DATA) {
             return Err(cx.keys.refuse_script());

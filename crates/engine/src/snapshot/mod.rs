@@ -61,14 +61,6 @@ impl Engine {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NotBegun {
-    /// A shard or the token is busy.
-    Busy,
-    /// An earlier pass has not finished.
-    Underway,
-}
-
 struct Waiting {
     chunks: VecDeque<Chunk>,
     /// The shards that may yet add some.
@@ -114,14 +106,14 @@ impl Queue {
 /// One shard's way into the queue.
 struct Feeder {
     queue: Arc<Queue>,
-    instant: UnixMillis,
+    horizon: UnixMillis,
     chunk: Chunk,
     chunk_size: usize,
 }
 
 impl Sink for Feeder {
     fn save(&mut self, db: Db, entry: Entry<'_>) {
-        if entry.is_dead(self.instant) || self.queue.is_abandoned.load(Relaxed) {
+        if entry.is_dead(self.horizon) || self.queue.is_abandoned.load(Relaxed) {
             return;
         }
         self.chunk.push(db, entry);
@@ -169,15 +161,22 @@ impl Snapshot {
         Snapshot { instant, databases: Vec::new(), libraries: Vec::new(), queue: Arc::new(queue) }
     }
 
-    pub fn sink(&self) -> Box<dyn Sink> {
+    /// Keys that died before `horizon` are left out.
+    pub fn sink(&self, horizon: UnixMillis) -> Box<dyn Sink> {
         // The chunks that are being filled take half as much again as the queue.
         let chunk_size = (self.queue.capacity / 2 / self.queue.engine.shards.len()).min(MAX_CHUNK);
         Box::new(Feeder {
             queue: self.queue.clone(),
-            instant: self.instant,
+            horizon,
             chunk: Chunk::new(&self.queue.engine.snapshots.frozen),
             chunk_size,
         })
+    }
+
+    /// Gives a way to tell whether writers are about to be held back, as only they fill the queue past its half.
+    pub fn pressure(&self) -> impl Fn() -> bool + use<> {
+        let queue = self.queue.clone();
+        move || queue.bytes.0.load(Relaxed) >= queue.capacity / 4 * 3
     }
 
     /// Waits for some keys. `None` means that all have been given.

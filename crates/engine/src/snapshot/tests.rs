@@ -4,7 +4,7 @@ use std::thread::{self, JoinHandle};
 use collections::{List, View};
 use store::Value;
 
-use super::{NotBegun, Snapshot};
+use super::Snapshot;
 use crate::testing::Rig;
 use crate::{Executor, Status};
 
@@ -36,7 +36,7 @@ fn finish(executor: &mut Executor) {
 
 /// A snapshot that nothing disturbs.
 fn picture(rig: &mut Rig) -> Picture {
-    let reader = read(rig.executor.keys.begin_snapshot().unwrap());
+    let reader = read(begin(&mut rig).unwrap());
     finish(&mut rig.executor);
     reader.join().unwrap()
 }
@@ -62,6 +62,10 @@ fn write_at_random(rig: &mut Rig, random: &mut fastrand::Rng) {
     }
 }
 
+fn begin(rig: &mut Rig) -> Option<Snapshot> {
+    rig.executor.keys.begin_snapshot(false, |_| Some(())).map(|(snapshot, ())| snapshot)
+}
+
 #[test]
 fn a_snapshot_is_one_instant_whatever_happens_meanwhile() {
     let upsets = ["PING", "FLUSHDB ASYNC", "FLUSHALL ASYNC", "CONFIG SET maxmemory 200kb maxmemory-policy allkeys-lru"];
@@ -73,7 +77,7 @@ fn a_snapshot_is_one_instant_whatever_happens_meanwhile() {
             (0..4000).for_each(|_| write_at_random(&mut rig, &mut random));
             let expected = picture(&mut rig);
             assert!(expected.len() > 1000);
-            let reader = read(rig.executor.keys.begin_snapshot().unwrap());
+            let reader = read(begin(&mut rig).unwrap());
             let upset_at = random.usize(..500);
             for step in 0..2000 {
                 write_at_random(&mut rig, &mut random);
@@ -100,7 +104,7 @@ fn keys_that_are_dead_at_the_instant_are_left_out_and_those_that_die_later_are_n
     rig.call("SET dead v PX 10\nSET dying v PX 30");
     rig.advance(20);
     rig.call("PING");
-    let reader = read(rig.executor.keys.begin_snapshot().unwrap());
+    let reader = read(begin(&mut rig).unwrap());
     rig.advance(20);
     assert_eq!(rig.call("GET dying"), "$-1");
     finish(&mut rig.executor);
@@ -111,19 +115,19 @@ fn keys_that_are_dead_at_the_instant_are_left_out_and_those_that_die_later_are_n
 fn an_abandoned_pass_ends_before_the_next_begins_and_leaves_that_whole() {
     let mut rig = Rig::new("");
     rig.fill("MSET", 0..5000, |key| format!("{key} v"));
-    let snapshot = rig.executor.keys.begin_snapshot().unwrap();
+    let snapshot = begin(&mut rig).unwrap();
     rig.executor.keys.feed_snapshot();
     drop(snapshot);
-    assert_eq!(rig.executor.keys.begin_snapshot().err(), Some(NotBegun::Underway));
+    assert!(begin(&mut rig).is_none());
     finish(&mut rig.executor);
     assert_eq!(picture(&mut rig).len(), 5000);
 }
 
 #[test]
 fn a_reader_that_stalls_holds_writers_back_and_not_readers() {
-    let mut rig = Rig::with("", 32 << 20, None);
+    let mut rig = Rig::with("", 32 << 20);
     rig.fill("MSET", 0..4000, |key| format!("{key} {key:01000}"));
-    let snapshot = rig.executor.keys.begin_snapshot().unwrap();
+    let snapshot = begin(&mut rig).unwrap();
     let written = (0..4000).take_while(|key| rig.call(&format!("SET {key} v")) == "+OK").count();
     assert!((100..1500).contains(&written), "{written} writes got through");
     assert_eq!(rig.call_on(1, "GET 0"), "$1 v");
@@ -135,9 +139,9 @@ fn a_reader_that_stalls_holds_writers_back_and_not_readers() {
 
 #[test]
 fn large_values_that_only_a_snapshot_keeps_hold_writers_back_and_cost_clients_nothing() {
-    let mut rig = Rig::with("", 64 << 20, None);
+    let mut rig = Rig::with("", 64 << 20);
     (0..20).for_each(|key| assert_eq!(rig.call(&format!("SETRANGE {key} 999999 x")), ":1000000"));
-    let snapshot = rig.executor.keys.begin_snapshot().unwrap();
+    let snapshot = begin(&mut rig).unwrap();
     let deleted = (0..20).take_while(|key| rig.call(&format!("DEL {key}")) == ":1").count();
     assert!((2..6).contains(&deleted), "{deleted} values were let go");
     assert!(rig.executor.engine.client_memory() < 100_000);
@@ -151,7 +155,7 @@ fn large_values_that_only_a_snapshot_keeps_hold_writers_back_and_cost_clients_no
 fn editing_an_unsaved_large_string_copies_it_in_slices() {
     let mut rig = Rig::new("");
     rig.call("SETRANGE k 19999999 x");
-    let (snapshot, mut turns) = (rig.executor.keys.begin_snapshot().unwrap(), 0);
+    let (snapshot, mut turns) = (begin(&mut rig).unwrap(), 0);
     assert_eq!(rig.call_while("SETRANGE k 0 y", |_| turns += 1), ":20000000");
     assert!(turns > 1);
     let reader = read(snapshot);

@@ -206,6 +206,11 @@ impl Meter {
         }
     }
 
+    /// It changes whenever this worker replies with an error.
+    pub fn errors(&self) -> u64 {
+        self.engine.stats.workers[self.worker].0.lock().counters[Counter::ErrorReplies]
+    }
+
     /// Replies with an error that was counted when a call inside this command met it.
     pub fn pass_on(&self, command: &Command, text: &[u8], reply: &mut Reply) {
         reply.error(text);

@@ -26,6 +26,14 @@ pub enum Counter {
     Misses,
     Changes,
     Saves,
+    Rewrites,
+    FullSyncs,
+    PartialSyncs,
+    RefusedPartialSyncs,
+    ReplicationInputBytes,
+    ReplicationOutputBytes,
+    /// Of commands that were replayed.
+    UnexpectedErrors,
     ExpiredKeys,
     ExpiredFields,
     EvictedKeys,
@@ -135,7 +143,11 @@ impl Stats {
 
     /// Counts something that no worker did.
     pub fn count(&self, counter: Counter) {
-        self.workers[0].0.lock().counters[counter] += 1;
+        self.add(counter, 1);
+    }
+
+    pub fn add(&self, counter: Counter, count: u64) {
+        self.workers[0].0.lock().counters[counter] += count;
     }
 
     /// All that the workers have published. See [`Meter::publish`].

@@ -64,7 +64,7 @@ impl Shape {
     }
 
     /// The oldest version of the format that is written and has this type.
-    pub(crate) fn version(self) -> u16 {
+    pub fn version(self) -> u16 {
         match self {
             Shape::Array { .. } | Shape::Stream { format: StreamFormat::WithReleased, .. } => NEWEST_REDIS_VERSION,
             Shape::Stream { format: StreamFormat::WithTokens, .. } => TOKENS_VERSION,

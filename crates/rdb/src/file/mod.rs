@@ -15,7 +15,7 @@ mod skip;
 use std::io;
 
 pub use batch::{Batch, Piece, Record};
-pub use scanner::Scanner;
+pub use scanner::{REPLICATION_FIELDS, Scanner};
 
 /// Why a file cannot be read. Offsets count bytes from its start.
 #[derive(Debug, thiserror::Error)]

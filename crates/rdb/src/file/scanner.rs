@@ -11,6 +11,8 @@ use crate::encoding::{Atom, Reader, Stored};
 use crate::payload::{NEWEST_REDIS_VERSION, VALKEY_VERSION, new_digest};
 use crate::{KeyUsage, PayloadError, opcodes, types};
 
+pub const REPLICATION_FIELDS: [&str; 3] = ["repl-id", "repl-offset", "repl-stream-db"];
+
 const HEADER_BYTES: usize = 9;
 const FIRST_SUMMED_VERSION: u16 = 5;
 /// The mark that ends a transfer to a replica, which `redis-cli --rdb -` leaves after the file.
@@ -44,6 +46,8 @@ pub struct Scanner<R> {
     digest: Digest,
     state: State,
     has_ended: bool,
+    /// Whether anything may follow the end mark.
+    has_sequel: bool,
 }
 
 #[derive(Default)]
@@ -54,6 +58,8 @@ struct State {
     /// Whether the skipper is within that key's value.
     is_skipping: bool,
     skipper: Skipper,
+    /// The auxiliary fields that tell where in a replication stream the file stands.
+    facts: [Option<Vec<u8>>; 3],
 }
 
 impl<R: Read> Scanner<R> {
@@ -70,7 +76,17 @@ impl<R: Read> Scanner<R> {
         digest.update(&header);
         let state = State { version: version_in(&header)?, ..State::default() };
         let offset = HEADER_BYTES as u64;
-        Ok(Scanner { source, size, buffer: Vec::new(), offset, wanted: 0, digest, state, has_ended: false })
+        Ok(Scanner {
+            source,
+            size,
+            buffer: Vec::new(),
+            offset,
+            wanted: 0,
+            digest,
+            state,
+            has_ended: false,
+            has_sequel: false,
+        })
     }
 
     /// Whether the whole file has been handed out, and its checksum has passed.
@@ -78,7 +94,17 @@ impl<R: Read> Scanner<R> {
         self.has_ended
     }
 
-    /// Where the next record starts.
+    /// Lets the file go on past its end mark, as an append-only file does.
+    pub fn expect_sequel(&mut self) {
+        self.has_sequel = true;
+    }
+
+    /// The values of [`REPLICATION_FIELDS`].
+    pub fn replication_facts(&self) -> [Option<&[u8]>; 3] {
+        self.state.facts.each_ref().map(Option::as_deref)
+    }
+
+    /// Where the next record starts, or else where the checksum ends.
     pub fn offset(&self) -> u64 {
         self.offset
     }
@@ -124,6 +150,9 @@ impl<R: Read> Scanner<R> {
             batch.bytes.truncate(start);
             self.offset = offset;
         }
+        if self.has_ended {
+            self.offset = offset + (at - start) as u64;
+        }
         Ok(())
     }
 
@@ -147,6 +176,7 @@ impl<R: Read> Scanner<R> {
         }
         match self.size - self.offset - end as u64 {
             0 => {}
+            _ if self.has_sequel => {}
             TRANSFER_MARK_BYTES if sum != 0 && self.buffer[end..].iter().all(u8::is_ascii_hexdigit) => {}
             _ => return Err(FileError::Trailing(self.offset + end as u64)),
         }
@@ -187,8 +217,16 @@ impl State {
                 skip_lengths(reader, ranges.saturating_mul(2))?;
             }
             opcodes::AUX => {
-                if let (Stored::Plain(Atom::Bytes(name)), _) = (reader.string()?, reader.string()?) {
-                    next.is_lease |= &reader.bytes[name] == opcodes::LEASE_FIELD;
+                if let (Stored::Plain(Atom::Bytes(name)), value) = (reader.string()?, reader.string()?) {
+                    let name = &reader.bytes[name];
+                    next.is_lease |= name == opcodes::LEASE_FIELD;
+                    if let Some(number) = REPLICATION_FIELDS.iter().position(|field| field.as_bytes() == name) {
+                        self.facts[number] = match value {
+                            Stored::Plain(Atom::Bytes(text)) => Some(reader.bytes[text].into()),
+                            Stored::Plain(Atom::Integer(number)) => Some(number.to_string().into()),
+                            Stored::Compressed { .. } => None,
+                        };
+                    }
                 }
             }
             opcodes::LIBRARY => reader.string().map(|_| batch.libraries.push(start))?,

@@ -182,7 +182,7 @@ fn a_store_does_not_start_again_without_a_source_that_it_has_evicted() {
 
 #[test]
 fn a_read_inside_a_transaction_takes_no_more_than_the_spare_memory() {
-    let mut rig = Rig::with("", 8 << 20, None);
+    let mut rig = Rig::with("", 8 << 20);
     rig.fill("SADD integers", 0..150_000, |n| n.to_string());
     assert!(rig.call("MULTI\nSUNION integers\nEXEC").starts_with("+OK +QUEUED *1 -OOM"));
 }

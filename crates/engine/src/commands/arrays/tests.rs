@@ -158,7 +158,7 @@ fn a_ring_that_is_deleted_while_its_resizing_evicts_does_not_come_back() {
 #[test]
 fn taking_blocks_apart_stops_at_the_overdraft() {
     const BOUND: usize = 32 << 20;
-    let mut rig = Rig::with("--maxmemory-policy noeviction", BOUND as u64, None);
+    let mut rig = Rig::with("--maxmemory-policy noeviction", BOUND as u64);
     rig.fill("ARINSERT a", 0..480_000, |_| "1".into());
     for size in [1_000_000, 20_000] {
         assert!((0..BOUND / size).any(|key| rig.call(&format!("SETRANGE {size}:{key} {size} x")).starts_with("-OOM")));

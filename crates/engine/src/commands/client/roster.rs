@@ -6,7 +6,7 @@ use resp::Args;
 use store::UnixMillis;
 
 use crate::acl::Acl;
-use crate::client::Client;
+use crate::client::{Client, Tie};
 use crate::commands::arguments::is;
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome, excerpt};
@@ -45,8 +45,7 @@ enum Kind {
     /// Monitors too.
     Normal,
     Subscriber,
-    /// A primary or a replica, which no connection is.
-    Replication,
+    Tied(Tie),
 }
 
 impl Kind {
@@ -54,13 +53,14 @@ impl Kind {
         match word {
             _ if is(word, "normal") => Ok(Kind::Normal),
             _ if is(word, "pubsub") => Ok(Kind::Subscriber),
-            _ if ["master", "replica", "slave"].iter().any(|known| is(word, known)) => Ok(Kind::Replication),
+            _ if is(word, "master") => Ok(Kind::Tied(Tie::Primary)),
+            _ if is(word, "replica") || is(word, "slave") => Ok(Kind::Tied(Tie::Replica)),
             _ => Err(Error::quoting(&[b"ERR Unknown client type '", excerpt(word, usize::MAX), b"'"])),
         }
     }
 
     fn of(client: &Client) -> Kind {
-        if client.is_subscribed() { Kind::Subscriber } else { Kind::Normal }
+        client.tie().map_or(if client.is_subscribed() { Kind::Subscriber } else { Kind::Normal }, Kind::Tied)
     }
 }
 

@@ -16,7 +16,6 @@ use smallvec::SmallVec;
 use store::Entry;
 
 use self::snapshot::Snapshot;
-use crate::client::Pause;
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
 use crate::events::Event;
@@ -277,7 +276,7 @@ impl<W: Product> Storing<W> {
     }
 
     fn advance(&mut self, cx: &mut Context<'_>) -> Outcome<Step> {
-        if cx.keys.pause != Pause::Nothing {
+        if !cx.keys.may_write_now()? {
             return Ok(Step::Blocked);
         }
         if self.crowds_out_sources(cx.keys) {
@@ -295,6 +294,8 @@ impl<W: Product> Storing<W> {
         }
         let Storing { snapshot, destination, work, tries, is_outdated, has_evicted, .. } = self;
         let outcome = cx.keys.with_keys(snapshot.names().chain([&**destination]), |keys| {
+            // A replica must have lost a source that has died, before it works the result out for itself.
+            snapshot.names().for_each(|name| _ = keys.slot(name));
             let drift = snapshot.drift(keys, destination);
             let may_have_evicted_a_source = *has_evicted && drift.has_gone;
             *is_outdated |= drift.has_changed || drift.has_gone && !may_have_evicted_a_source;
@@ -303,6 +304,9 @@ impl<W: Product> Storing<W> {
             }
             if *is_outdated && let Some(fresh) = attempt(keys, snapshot.names(), work, *tries < SLICED_TRIES)? {
                 return Ok(Some(fresh));
+            }
+            if may_have_evicted_a_source {
+                keys.books.quill.spell_out();
             }
             work.store(keys, destination, cx.reply).map(|()| None)
         });

@@ -104,7 +104,7 @@ impl Builder {
 
     /// Whether this item is a field that has expired, and is left out.
     pub fn is_dead(item: Item<&[u8]>, keys: &Keyspace) -> bool {
-        matches!(item, Item::Field { deadline: Some(deadline), .. } if deadline < keys.now.0.cast_unsigned())
+        matches!(item, Item::Field { deadline: Some(deadline), .. } if deadline < keys.horizon.0.cast_unsigned())
     }
 
     /// About how much the data grows when this item is added.

@@ -11,13 +11,12 @@ use pages::MAX_UNSHARED;
 use resp::Args;
 
 pub(crate) use self::build::Builder;
-pub(crate) use self::pack::{Pack, Sink};
+pub(crate) use self::pack::{Pack, Sink, file_version_of, for_kind, payload_of};
 pub(crate) use self::unpack::add_large;
 use self::unpack::{Progress, Unpacker};
 use super::arguments::{TimeUnit, integer, invalid_expire_time, is, longest_string};
 use super::derived::await_room;
 use super::strings::frozen::Frozen;
-use crate::client::Pause;
 use crate::command::{Command, KeySpec, TABLE, flags};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
@@ -130,7 +129,7 @@ struct Restore {
 
 impl Restore {
     fn advance(&mut self, cx: &mut Context<'_>) -> Outcome<Step> {
-        if cx.keys.pause != Pause::Nothing && !cx.keys.in_transaction {
+        if !cx.keys.may_write_now()? {
             return Ok(Step::Blocked);
         }
         if let Progress::Needs(bytes) = self.progress {
@@ -150,7 +149,12 @@ impl Restore {
         let installed = cx.keys.with_keys([key], |keys| {
             self.options.check_vacancy(keys, key)?;
             self.unpacker.value().reserve(keys, key)?;
-            self.options.install(keys, key, self.unpacker.take_value(), self.expiry)
+            if let Frozen::Shared(payload) = &self.payload {
+                keys.books.quill.payload = Some(payload.clone()).filter(|payload| rdb::is_portable(payload.bytes()));
+            }
+            let installed = self.options.install(keys, key, self.unpacker.take_value(), self.expiry);
+            keys.books.quill.payload = None;
+            installed
         });
         cx.keys.end_grant();
         match installed {

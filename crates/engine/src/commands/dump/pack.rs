@@ -1,7 +1,7 @@
 //! `DUMP`. A reply begins with its length, so a long payload is made twice from a frozen version: a job measures it,
 //! and then it is written as the connection drains.
 
-use collections::{Array, End, Hash, Kind, List, Owned, Set, Sorted, Stream, Type, View};
+use collections::{Array, Contents, End, Hash, List, Owned, Set, Sorted, Type, View};
 use pages::Text;
 use rdb::{Encoder, Item, Shape};
 use resp::{Args, Later, PART, Reply};
@@ -256,15 +256,45 @@ fn dump_string(cx: &mut Context<'_>, key: &[u8]) -> Outcome {
     Ok(())
 }
 
+/// Calls a function that is generic over [`Pack`], for the type of a kind of collection.
+macro_rules! for_kind {
+    ($kind:expr, $function:ident($($argument:expr),*)) => {
+        match $kind {
+            collections::Kind::Hash => $function::<collections::Hash>($($argument),*),
+            collections::Kind::Set => $function::<collections::Set>($($argument),*),
+            collections::Kind::Sorted => $function::<collections::Sorted>($($argument),*),
+            collections::Kind::List => $function::<collections::List>($($argument),*),
+            collections::Kind::Stream => $function::<collections::Stream>($($argument),*),
+            collections::Kind::Array => $function::<collections::Array>($($argument),*),
+        }
+    };
+}
+pub(crate) use for_kind;
+
 pub(super) fn dump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let key = &args[1];
     match cx.keys.find(key).and_then(|entry| entry.kind()) {
         None => dump_string(cx, key),
-        Some(Kind::Hash) => dump_collection::<Hash>(cx, key),
-        Some(Kind::Set) => dump_collection::<Set>(cx, key),
-        Some(Kind::Sorted) => dump_collection::<Sorted>(cx, key),
-        Some(Kind::List) => dump_collection::<List>(cx, key),
-        Some(Kind::Stream) => dump_collection::<Stream>(cx, key),
-        Some(Kind::Array) => dump_collection::<Array>(cx, key),
+        Some(kind) => for_kind!(kind, dump_collection(cx, key)),
     }
+}
+
+/// Packs a collection at once.
+pub(crate) fn payload_of(contents: Contents<'_>) -> Vec<u8> {
+    fn pack<T: Pack>(contents: Contents<'_>) -> Vec<u8> {
+        let view = contents.view().expect("it is of that kind");
+        let mut sink = Payload::new(T::shape(view), usize::MAX);
+        T::pack(view, &mut T::Place::default(), &mut sink);
+        sink.finish();
+        sink.out
+    }
+    for_kind!(contents.kind(), pack(contents))
+}
+
+/// The oldest version of the file format that holds a collection.
+pub(crate) fn file_version_of(contents: Contents<'_>) -> u16 {
+    fn version<T: Pack>(contents: Contents<'_>) -> u16 {
+        T::shape(contents.view().expect("it is of that kind")).version()
+    }
+    for_kind!(contents.kind(), version(contents))
 }

@@ -1,5 +1,6 @@
 //! What each section of `INFO` says. A field of Redis's that has no meaning here is left out.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, process};
 
@@ -8,11 +9,14 @@ use nix::sys::utsname::uname;
 
 use super::Page;
 use crate::acl::Reason;
+use crate::appending::Phase;
+use crate::client::Tie;
 use crate::command::TABLE;
 use crate::commands::process::wall_clock;
 use crate::commands::survey::{Footprint, Survey};
 use crate::context::Context;
 use crate::pubsub::Topic;
+use crate::saving::Attempt;
 use crate::scripting::Figures;
 use crate::stats::Counter;
 use crate::{PLIMSOLL_VERSION, REDIS_VERSION};
@@ -43,7 +47,7 @@ pub(super) fn server(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
 pub(super) fn clients(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     cx.session.publish(cx.reply);
     let all = cx.engine.clients.all();
-    page.field("connected_clients", all.len());
+    page.field("connected_clients", all.iter().filter(|client| client.tie() != Some(Tie::Replica)).count());
     page.field("maxclients", cx.keys.settings.maxclients);
     page.field("blocked_clients", all.iter().filter(|client| client.is_held_up()).count());
     page.field("tracking_clients", cx.engine.tracking.clients());
@@ -75,10 +79,12 @@ pub(super) fn memory(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
     page.field("mem_fragmentation_ratio", format_args!("{:.2}", footprint.fragmentation_ratio()));
     page.field("mem_fragmentation_bytes", footprint.fragmentation_bytes());
     page.field("mem_not_counted_for_evict", footprint.used - accounts.data);
-    page.field("mem_replication_backlog", 0);
-    page.field("mem_clients_slaves", 0);
+    let (backlog, replicas) = accounts.backlog_and_replicas(&keys.settings);
+    page.field("mem_replication_backlog", backlog);
+    page.field("mem_total_replication_buffers", accounts.replication);
+    page.field("mem_clients_slaves", replicas);
     page.field("mem_clients_normal", accounts.clients);
-    page.field("mem_aof_buffer", 0);
+    page.field("mem_aof_buffer", accounts.file);
     page.field("mem_frozen_values", accounts.frozen);
     page.field("mem_slack", keys.slack().max(0));
     let usage = keys.usage();
@@ -108,16 +114,34 @@ pub(super) fn persistence(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     page.field("current_fork_perc", format_args!("{:.2}", 100.0 * written as f64 / total.max(1) as f64));
     page.field("current_save_keys_processed", written);
     page.field("current_save_keys_total", total);
+    let (rewrite, running) = (running.clone().filter(|it| it.is_rewrite()), running.filter(|it| !it.is_rewrite()));
+    let seconds_into = |save: Option<Arc<Attempt>>| save.map_or(-1, |it| cx.keys.now.since(it.began).max(0) / 1000);
     page.field("rdb_changes_since_last_save", history.unsaved_changes(cx.engine));
     page.field("rdb_bgsave_in_progress", u8::from(running.is_some()));
     page.field("rdb_last_save_time", history.saved_at.seconds());
     page.field("rdb_last_bgsave_status", if history.failures == 0 { "ok" } else { "err" });
     page.field("rdb_last_bgsave_time_sec", history.seconds.unwrap_or(-1));
-    page.field("rdb_current_bgsave_time_sec", running.map_or(-1, |save| cx.keys.now.since(save.began).max(0) / 1000));
+    page.field("rdb_current_bgsave_time_sec", seconds_into(running));
     page.field("rdb_saves", cx.engine.stats.counters()[Counter::Saves]);
     page.field("rdb_saves_consecutive_failures", history.failures);
-    for name in ["aof_enabled", "aof_rewrite_in_progress", "aof_rewrite_scheduled"] {
-        page.field(name, 0);
+    let (file, verdict) = (cx.engine.appending.status(), |is_ok| if is_ok { "ok" } else { "err" });
+    page.field("aof_enabled", u8::from(file.phase != Phase::Off));
+    // As in Redis, one that is about to begin the file counts as underway.
+    let is_imminent = file.phase == Phase::Starting && !file.is_rewriting;
+    let is_next = is_imminent && file.failures == 0 && !cx.engine.saving.is_busy();
+    page.field("aof_rewrite_in_progress", u8::from(file.is_rewriting || is_next));
+    page.field("aof_rewrite_scheduled", u8::from(file.is_scheduled || is_imminent && !is_next));
+    page.field("aof_last_rewrite_time_sec", file.seconds.unwrap_or(-1));
+    page.field("aof_current_rewrite_time_sec", seconds_into(rewrite));
+    page.field("aof_last_bgrewrite_status", verdict(file.failures == 0));
+    page.field("aof_rewrites", cx.engine.stats.counters()[Counter::Rewrites]);
+    page.field("aof_rewrites_consecutive_failures", file.failures);
+    page.field("aof_last_write_status", verdict(file.failure.is_none()));
+    if file.phase != Phase::Off {
+        page.field("aof_current_size", cx.engine.appending.size.load(Relaxed));
+        page.field("aof_base_size", file.base_size);
+        page.field("aof_pending_rewrite", u8::from(file.is_scheduled));
+        page.field("aof_buffer_length", cx.engine.journal.with(|streams| streams.file.log.len()));
     }
 }
 
@@ -130,6 +154,12 @@ pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
         ("total_net_input_bytes", Counter::InputBytes),
         ("total_net_output_bytes", Counter::OutputBytes),
         ("rejected_connections", Counter::RejectedConnections),
+        ("total_net_repl_input_bytes", Counter::ReplicationInputBytes),
+        ("total_net_repl_output_bytes", Counter::ReplicationOutputBytes),
+        ("sync_full", Counter::FullSyncs),
+        ("sync_partial_ok", Counter::PartialSyncs),
+        ("sync_partial_err", Counter::RefusedPartialSyncs),
+        ("unexpected_error_replies", Counter::UnexpectedErrors),
         ("expired_subkeys", Counter::ExpiredFields),
         ("expired_keys", Counter::ExpiredKeys),
         ("evicted_keys", Counter::EvictedKeys),
@@ -175,11 +205,11 @@ pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     }
 }
 
-pub(super) fn replication(page: &mut Page, _: &mut Context<'_>, _: &Survey) {
-    page.field("role", "master");
-    for name in ["connected_slaves", "master_repl_offset", "repl_backlog_active"] {
-        page.field(name, 0);
-    }
+pub(super) fn replication(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
+    cx.engine
+        .replication_fields(&cx.engine.settings(), cx.keys.now)
+        .iter()
+        .for_each(|(name, value)| page.text(name, value));
 }
 
 pub(super) fn cpu(page: &mut Page, _: &mut Context<'_>, _: &Survey) {

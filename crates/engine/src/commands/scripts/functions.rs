@@ -55,12 +55,17 @@ fn fcall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         .run(cx, args)
 }
 
+fn note_change(cx: &mut Context<'_>) {
+    cx.keys.books.counters[Counter::Changes] += 1;
+    cx.keys.books.journal_call();
+}
+
 fn add(cx: &mut Context<'_>, codes: &[impl AsRef<[u8]>], policy: Policy) -> Outcome {
     if cx.engine.scripts.memory_is_full() {
         return Err(cx.keys.refuse_script());
     }
     cx.with_interpreters(|interpreters, cx| interpreters.libraries(cx).add(codes, policy))?;
-    cx.keys.books.counters[Counter::Changes] += 1;
+    note_change(cx);
     Ok(())
 }
 
@@ -78,7 +83,7 @@ fn delete(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if !cx.with_interpreters(|interpreters, cx| interpreters.libraries(cx).remove(&args[2])) {
         return Err(Error::Said("ERR Library not found"));
     }
-    cx.keys.books.counters[Counter::Changes] += 1;
+    note_change(cx);
     cx.reply.ok();
     Ok(())
 }
@@ -91,7 +96,7 @@ fn flush(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err(Error::Said("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"));
     }
     cx.with_interpreters(|interpreters, _| interpreters.libraries = None);
-    cx.keys.books.counters[Counter::Changes] += 1;
+    note_change(cx);
     cx.reply.ok();
     Ok(())
 }

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::Status;
 use crate::testing::Rig;
-use crate::{Effect, Journal, Status};
 
 const SPIN: &str = "while true do end";
 const BUSY: &str = "-BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
@@ -78,21 +78,15 @@ fn a_script_that_has_written_cannot_be_killed_nor_its_client_closed() {
 
 #[test]
 fn a_long_script_commits_its_effects_together() {
-    struct Commits(Arc<Mutex<Vec<usize>>>);
-    impl Journal for Commits {
-        fn commit(&self, _: u64, effects: Vec<Effect<'static>>) {
-            self.0.lock().push(effects.len());
-        }
-    }
-    let commits = Arc::new(Mutex::new(Vec::new()));
-    let mut rig = Rig::with("", 1 << 30, Some(Box::new(Commits(commits.clone()))));
+    let mut rig = Rig::journaled("");
     let mut turns = 0;
     rig.call_while("EVAL \"for i = 1, 20000 do redis.call('set', i, i) end\" 0", |rig| {
         turns += 1;
         rig.executor.do_chores();
     });
     assert!(turns > 0);
-    assert_eq!(*commits.lock(), [20_000]);
+    let sets: String = (1..=20_000).map(|number| format!("SET {number} {number}; ")).collect();
+    assert!(rig.take_journal_text() == format!("SELECT 0; MULTI; {sets}EXEC"));
 }
 
 #[test]
@@ -120,7 +114,7 @@ fn evaluated_scripts_give_way_and_loaded_ones_stay() {
 
 #[test]
 fn loading_scripts_is_bounded_and_costs_no_key() {
-    let mut rig = Rig::with("--maxmemory 1mb --maxmemory-policy allkeys-lru", 64 << 20, None);
+    let mut rig = Rig::with("--maxmemory 1mb --maxmemory-policy allkeys-lru", 64 << 20);
     rig.fill("MSET", 0..5000, |number| format!("key:{number} {number:0100}"));
     for number in 0..400 {
         let source = format!("return '{number}{}'", "x".repeat(100_000));

@@ -51,6 +51,8 @@ fn sort(cx: &mut Context<'_>, args: Args<'_>, may_store: bool) -> Outcome {
         Some(destination) if !names_keys => return derived::store(cx, destination, source, sorting),
         _ => {}
     }
+    // The order of equal weights is each server's own.
+    cx.keys.books.quill.spell_out();
     let source = Source::of(cx.keys.read(&args[1]));
     let effort = sorting.start(source)?;
     let frozen = if let Source::Collection(contents) = source { Some(contents.freeze()) } else { None };

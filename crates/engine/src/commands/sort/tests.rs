@@ -70,7 +70,7 @@ fn a_value_that_is_spelt_like_store_is_no_destination() {
 
 #[test]
 fn values_that_are_only_shared_take_none_of_a_sorts_memory() {
-    let mut rig = Rig::with("", 8 << 20, None);
+    let mut rig = Rig::with("", 8 << 20);
     rig.call("SETRANGE long 100000 x");
     rig.fill("RPUSH list", 0..200, |_| "long".into());
     assert_eq!(rig.call("SORT list BY * ALPHA LIMIT 0 1"), "*1 $4 long");

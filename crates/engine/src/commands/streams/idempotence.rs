@@ -76,6 +76,7 @@ pub(super) fn xcfgset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         stream.set_window(Window { seconds: seconds.unwrap_or(old.seconds), size: size.unwrap_or(old.size) });
         Ok(())
     })?;
+    cx.keys.slot(&args[1]).note_format();
     cx.reply.ok();
     Ok(())
 }

@@ -10,7 +10,7 @@ fn fill(rig: &mut Rig, len: usize) {
 
 #[test]
 fn writes_that_a_full_server_lets_in_stop_growing_it_at_the_overdraft() {
-    let mut rig = Rig::with("--maxmemory-policy noeviction", 32 << 20, None);
+    let mut rig = Rig::with("--maxmemory-policy noeviction", 32 << 20);
     fill(&mut rig, 2);
     rig.fill("SADD set", 0..1000, |n| format!("m{n}"));
     rig.call("HSET h a 1 b 2 c 3\nXREADGROUP GROUP g c COUNT 1 STREAMS s >");

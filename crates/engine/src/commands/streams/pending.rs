@@ -82,6 +82,7 @@ fn xnack(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         });
         Ok(released.count())
     })?;
+    cx.keys.slot(&args[1]).note_format();
     cx.reply.count(released);
     Ok(())
 }

@@ -1,25 +1,6 @@
 //! What comparing with Redis cannot show: clocks, effects, waiting and long replies.
 
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
-use crate::keyspace::{Effect, Journal};
 use crate::testing::Rig;
-
-/// Keeps each effect as an inline command.
-#[derive(Clone, Default)]
-struct Script(Arc<Mutex<Vec<String>>>);
-
-impl Journal for Script {
-    fn commit(&self, _: u64, effects: Vec<Effect<'static>>) {
-        for effect in effects {
-            let Effect::Edit { key, edit, .. } = effect else { panic!("a stream is only ever edited") };
-            let args: Vec<_> = edit.args.iter().map(|word| resp::quote(word)).collect();
-            self.0.lock().push(format!("{} {} {}", edit.command.join(" "), resp::quote(&key), args.join(" ")));
-        }
-    }
-}
 
 /// All about the stream `s`, but for its consumers' times, which no command can set.
 fn report(rig: &mut Rig) -> String {
@@ -38,8 +19,8 @@ fn filled(count: usize) -> Rig {
 #[test]
 fn replaying_the_effects_later_rebuilds_the_stream() {
     for seed in 0..10 {
-        let (mut random, script) = (fastrand::Rng::with_seed(seed), Script::default());
-        let mut rig = Rig::with("", 1 << 30, Some(Box::new(script.clone())));
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut rig = Rig::journaled("");
         for step in 0..1000 {
             let id = format!("{}-0", 1_800_000_000_000 + random.u64(step.max(30) - 30..=step));
             let (group, who) = (random.char('f'..='g'), random.char('a'..='c'));
@@ -72,9 +53,7 @@ fn replaying_the_effects_later_rebuilds_the_stream() {
         }
         let mut replica = Rig::new("");
         replica.advance(60_000);
-        for command in script.0.lock().iter() {
-            assert!(!replica.call(command).starts_with('-'), "seed {seed}: {command}");
-        }
+        replica.replay(rig.take_journal());
         assert_eq!(report(&mut replica), report(&mut rig), "seed {seed}");
     }
 }

@@ -8,8 +8,8 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 use super::frozen::{Frozen, read_in_steps};
 use super::painting::excerpt;
 use super::{Condition, Options, set_with};
-use crate::client::Pause;
 use crate::commands::arguments::keyword;
+use crate::commands::derived::or_fail;
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
 use crate::keyspace::Keyspace;
@@ -156,8 +156,9 @@ struct Removal {
 impl Job for Removal {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
         let Some(digest) = self.digest.step(self.string.bytes()) else { return Step::More };
-        if cx.keys.pause != Pause::Nothing {
-            return Step::Blocked;
+        match cx.keys.may_write_now() {
+            Ok(true) => {}
+            other => return or_fail(cx, other.map(|_| Step::Blocked)),
         }
         let finish = |keys: &mut Keyspace| {
             // A string that has changed meanwhile is digested under the lock, so that writers cannot hold this off.

@@ -1,0 +1,121 @@
+//! Running commands that come from the append-only file or from the primary.
+//!
+//! A thread reads them and cuts them into chunks, which queue in a [`Feed`]. The first worker runs each chunk to its
+//! end, on a connection that has no socket.
+
+mod framer;
+mod replayer;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Release;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use store::Db;
+
+pub(crate) use self::framer::{Chunk, Flaw, Framer};
+pub(crate) use self::replayer::Replayer;
+use crate::client::Client;
+use crate::engine::Engine;
+
+/// How far reading runs ahead.
+const MAX_QUEUED: usize = 512 * 1024;
+
+/// The feeds that the first worker has yet to take up, in order.
+#[derive(Default)]
+pub(crate) struct Feeds {
+    waiting: Mutex<VecDeque<Arc<Feed>>>,
+    any_waiting: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    File,
+    /// By the link with this number.
+    Primary(u64),
+}
+
+#[derive(Default)]
+struct Queue {
+    chunks: VecDeque<Chunk>,
+    /// Those of the chunk that is being run too.
+    bytes: usize,
+    is_closed: bool,
+    /// Nothing more is run after one.
+    failure: Option<String>,
+}
+
+struct Feed {
+    origin: Origin,
+    client: Arc<Client>,
+    db: Db,
+    queue: Mutex<Queue>,
+    shrunk: Condvar,
+}
+
+/// The reading thread's end. What it has sent is still run after it is dropped.
+pub(crate) struct Feeder {
+    engine: &'static Engine,
+    feed: Arc<Feed>,
+}
+
+impl Feeder {
+    pub fn new(engine: &'static Engine, origin: Origin, client: Arc<Client>, db: Db) -> Feeder {
+        let feed = Arc::new(Feed { origin, client, db, queue: Mutex::default(), shrunk: Condvar::new() });
+        engine.feeds.waiting.lock().push_back(feed.clone());
+        engine.feeds.any_waiting.store(true, Release);
+        Feeder { engine, feed }
+    }
+
+    /// For commands that no client is to be listed for.
+    pub fn unlisted(engine: &'static Engine) -> Feeder {
+        Feeder::new(engine, Origin::File, Arc::default(), 0)
+    }
+
+    pub fn send(&self, chunk: Chunk) {
+        let mut queue = self.feed.queue.lock();
+        let was_idle = queue.bytes == 0;
+        queue.bytes += chunk.bytes.len();
+        queue.chunks.push_back(chunk);
+        drop(queue);
+        if was_idle {
+            self.rouse();
+        }
+    }
+
+    fn rouse(&self) {
+        self.engine.host.poke(0, usize::MAX);
+    }
+
+    /// Waits until it is worth reading more, or with `for_all` until all has been run. False means that time ran out.
+    pub fn wait(&self, for_all: bool, timeout: Duration) -> Result<bool, String> {
+        let (mut queue, most) = (self.feed.queue.lock(), if for_all { 0 } else { MAX_QUEUED });
+        if queue.bytes > most {
+            // Waking for each chunk would cost more than running it.
+            let is_busy = |queue: &mut Queue| queue.bytes > most / 2 && queue.failure.is_none();
+            self.feed.shrunk.wait_while_for(&mut queue, is_busy, timeout);
+        }
+        queue.failure.clone().map_or(Ok(queue.bytes <= most), Err)
+    }
+
+    pub fn wait_long(&self, for_all: bool) -> Result<(), String> {
+        while !self.wait(for_all, Duration::from_secs(60))? {}
+        Ok(())
+    }
+}
+
+impl Drop for Feeder {
+    fn drop(&mut self) {
+        self.feed.queue.lock().is_closed = true;
+        self.rouse();
+    }
+}
+
+impl Engine {
+    /// The most that a framer may hold. What it holds is copied once more to be run, and then takes its room as data.
+    pub(crate) fn most_framed(&self) -> usize {
+        self.machine.process_bound as usize / 2
+    }
+}
