@@ -14,7 +14,7 @@ use tracing::{debug, info, warn};
 
 use crate::StartError;
 use crate::mailbox::{Bell, Letter, Mailbox};
-use crate::tls::{self, Handshakes, Setup};
+use crate::tls::{self, Caller, Handshakes, Setup};
 
 /// What only the program can do, as it chose the logger and the allocator.
 #[derive(Clone, Copy)]
@@ -31,6 +31,8 @@ pub struct Process {
     pub shutdown: Bell,
     /// What new connections to the TLS port get.
     pub tls: Mutex<Option<Setup>>,
+    /// What connections to other servers get, while a directive asks for TLS on any.
+    caller: Mutex<Option<Caller>>,
     pub handshakes: Handshakes,
     hooks: Hooks,
     /// The directives without effect that have been logged.
@@ -38,13 +40,14 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(settings: &Settings, hooks: Hooks, tls: Option<Setup>) -> io::Result<Process> {
+    pub fn new(settings: &Settings, hooks: Hooks, tls: Option<Setup>) -> Result<Process, StartError> {
         let mailboxes = (0..settings.threads).map(|_| Mailbox::new()).collect::<io::Result<_>>()?;
         let process = Process {
             mailboxes,
             active: settings.threads.into(),
             shutdown: Bell::new()?,
             tls: Mutex::new(tls),
+            caller: Mutex::new(Caller::load(settings)?),
             handshakes: Handshakes::default(),
             hooks,
             announced: Mutex::default(),
@@ -105,9 +108,11 @@ impl Host for Process {
         if possible < new.maxclients.into() {
             return Err(format!("the open-file limit allows a maxclients of at most {possible}"));
         }
-        if new.tls_port != 0 && new.tls_revision != old.tls_revision {
-            let setup = Setup::load(new).map_err(|cause| format!("Unable to update TLS configuration: {cause}"))?;
-            *self.tls.lock() = Some(setup);
+        if new.tls_revision != old.tls_revision {
+            let refusal = |cause| format!("Unable to update TLS configuration: {cause}");
+            let setup = (new.tls_port != 0).then(|| Setup::load(new)).transpose().map_err(refusal)?;
+            *self.caller.lock() = Caller::load(new).map_err(refusal)?;
+            *self.tls.lock() = setup;
         }
         (self.hooks.set_log_level)(new.loglevel);
         self.announce(new);
@@ -122,8 +127,16 @@ impl Host for Process {
         (self.hooks.purge_allocator)();
     }
 
-    fn dial(&self, address: &Address, is_tls: bool, _: &Settings, timeout: Duration) -> io::Result<Box<dyn Wire>> {
-        if is_tls { Err(io::ErrorKind::Unsupported.into()) } else { crate::dial::dial(address, timeout) }
+    fn dial(
+        &self,
+        address: &Address,
+        is_tls: bool,
+        settings: &Settings,
+        timeout: Duration,
+    ) -> io::Result<Box<dyn Wire>> {
+        let caller =
+            is_tls.then(|| self.caller.lock().clone().ok_or_else(|| io::Error::other("TLS has been turned off")));
+        crate::dial::dial(address, &settings.bind_source_addr, caller.transpose()?, timeout)
     }
 
     fn shut_down(&self) {

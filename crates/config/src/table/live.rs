@@ -79,6 +79,8 @@ macro_rules! settings {
 settings! {
     /// Empty means no TCP listener.
     bind: Vec<BindAddress> = directive("bind", Words, "* -::*").fixed();
+    /// Where connections to other servers come from. Empty leaves that to the kernel.
+    bind_source_addr: String = directive("bind-source-addr", Text, "");
     /// Zero means no TCP listener.
     port: u16 = directive("port", PORT, "6379").fixed();
     unixsocket: Option<PathBuf> = directive("unixsocket", Text, "").immutable();
@@ -108,6 +110,8 @@ settings! {
     tls_client_key_file: Option<PathBuf> = directive("tls-client-key-file", Text, "");
     tls_client_key_file_pass: Option<Vec<u8>> = directive("tls-client-key-file-pass", Text, "");
     tls_replication: bool = directive("tls-replication", Switch, "no");
+    /// Whether `MIGRATE` uses TLS.
+    tls_cluster: bool = directive("tls-cluster", Switch, "no");
     tls_ca_cert_file: Option<PathBuf> = directive("tls-ca-cert-file", Text, "");
     tls_ca_cert_dir: Option<PathBuf> = directive("tls-ca-cert-dir", Text, "");
     tls_auth_clients: ClientCertificates = directive("tls-auth-clients", OneOf(ClientCertificates::NAMES), "yes");

@@ -93,7 +93,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     directive("cluster-slot-stats-enabled", SomeOf(&["no", "yes", "cpu", "net", "mem"]), "no"),
     directive("slot-migration-max-failover-repl-bytes", MemoryOrUnlimited, "0"),
     // Replication.
-    directive("bind-source-addr", Text, ""),
     directive("dual-channel-replication-enabled", Switch, "no"),
     directive("propagation-error-behavior", OneOf(&["ignore", "panic", "panic-on-replicas"]), "ignore"),
     directive("repl-disable-tcp-nodelay", Switch, "no"),
@@ -133,12 +132,11 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     directive("rdb-save-incremental-fsync", Switch, "yes"),
     directive("rdb-version-check", OneOf(&["strict", "relaxed"]), "strict"),
     directive("sanitize-dump-payload", OneOf(&["no", "yes", "clients"]), "no"),
-    // RDMA, which cannot be turned on, and what TLS needs only in a cluster or with OpenSSL.
+    // RDMA, which cannot be turned on, and what TLS needs only with OpenSSL.
     directive("rdma-bind", Words, ""),
     directive("rdma-completion-vector", Integer(-1, 1024), "-1").immutable(),
     directive("rdma-rx-size", BYTES, "1048576").immutable(),
     directive("tls-auto-reload-interval", COUNT, "0"),
-    directive("tls-cluster", Switch, "no"),
     directive("tls-dh-params-file", Text, ""),
     // Scripts and modules.
     directive("enable-module-command", OneOf(Access::NAMES), "no").immutable(),

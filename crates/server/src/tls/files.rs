@@ -75,14 +75,15 @@ impl Source<'_> {
     }
 
     fn decrypt(self, pem: &str, password: Option<&[u8]>) -> Result<SecretDocument, TlsError> {
-        let password = password.ok_or_else(|| self.error("it is encrypted, and tls-key-file-pass is not set"))?;
+        let password =
+            password.ok_or_else(|| self.error(format!("it is encrypted, and {}-pass is not set", self.directive)))?;
         let section = pem.split_inclusive(ENCRYPTED_END).next().unwrap_or(pem);
         let (_, document) = SecretDocument::from_pem(section).map_err(|_| self.error("it holds a damaged key"))?;
         let unsupported = || self.error(format!("it is encrypted in a way that is not supported. {HOW_TO_CONVERT}"));
         let encrypted = EncryptedPrivateKeyInfoRef::try_from(document.as_bytes()).map_err(|_| unsupported())?;
         encrypted.decrypt(password).map_err(|error| match error {
             pkcs8::Error::EncryptedPrivateKey(pkcs8::pkcs5::Error::UnsupportedAlgorithm { .. }) => unsupported(),
-            _ => self.error("tls-key-file-pass does not decrypt it"),
+            _ => self.error(format!("{}-pass does not decrypt it", self.directive)),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod files;
 mod greeter;
+mod outgoing;
 mod resumption;
 mod session;
 mod setup;
@@ -13,6 +14,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 pub use self::greeter::{FILES, Greeted, Greeters, Handshakes};
+pub use self::outgoing::{Caller, Secured};
 pub use self::session::Session;
 pub use self::setup::Setup;
 pub use self::transport::Transport;
@@ -24,8 +26,8 @@ pub enum TlsError {
     File { directive: &'static str, path: PathBuf, cause: String },
     #[error("cannot use {directive}: {cause}")]
     Value { directive: &'static str, cause: String },
-    #[error("tls-port needs {0}")]
-    Missing(&'static str),
+    #[error("{by} needs {missing}")]
+    Missing { by: &'static str, missing: &'static str },
     #[error(
         "tls-auth-clients needs tls-ca-cert-file or tls-ca-cert-dir. To serve clients that have no certificate, set it to no"
     )]

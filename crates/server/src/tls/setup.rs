@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use config::{CertificateUser, ClientCertificates, Settings};
-use rustls::ServerConfig;
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::CertificateDer;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ServerConfig, SupportedProtocolVersion};
 
-use super::verifier::{Verifier, parse};
+use super::verifier::{Role, Verifier, parse};
 use super::{Source, TlsError, resumption, suites};
 
 /// Ends the search for issuers among certificates that have signed each other.
@@ -18,27 +18,23 @@ const MAX_CHAIN: usize = 8;
 /// A connection keeps the one that it was accepted under.
 #[derive(Clone)]
 pub struct Setup {
-    pub(super) config: Arc<ServerConfig>,
+    pub config: Arc<ServerConfig>,
     pub(super) user: CertificateUser,
 }
 
 impl Setup {
     /// Reads the files. Sessions that were made under another setup cannot be resumed under this one.
     pub fn load(settings: &Settings) -> Result<Setup, TlsError> {
-        let (versions, cipher_suites) = suites::choose(settings)?;
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, and clients all offer a classical one too"
-        )]
-        let provider = Arc::new(CryptoProvider { cipher_suites, ..ring::default_provider() });
-        let trusted = trusted(settings)?;
-        let identity = identity(settings, &trusted)?;
+        let (versions, provider) = provider(settings)?;
+        let trusted = trusted(settings, settings.tls_auth_clients != ClientCertificates::No)?;
+        let identity = Identity::of_server(settings).load("tls-port", &trusted)?;
         let builder = ServerConfig::builder_with_provider(provider.clone()).with_protocol_versions(&versions)?;
         let builder = match settings.tls_auth_clients {
             ClientCertificates::No => builder.with_no_client_auth(),
             _ if trusted.is_empty() => return Err(TlsError::NoAuthority),
             wanted => {
-                let verifier = Verifier::new(trusted, wanted == ClientCertificates::Yes, provider);
+                let verifier =
+                    Verifier::new(trusted, Role::Client { is_mandatory: wanted == ClientCertificates::Yes }, provider);
                 builder.with_client_cert_verifier(Arc::new(verifier))
             }
         };
@@ -49,41 +45,84 @@ impl Setup {
     }
 }
 
-fn source<'a>(directive: &'static str, path: &'a Option<PathBuf>) -> Result<Source<'a>, TlsError> {
-    path.as_deref().map(|path| Source { directive, path }).ok_or(TlsError::Missing(directive))
+pub(super) fn provider(
+    settings: &Settings,
+) -> Result<(Vec<&'static SupportedProtocolVersion>, Arc<CryptoProvider>), TlsError> {
+    let (versions, cipher_suites) = suites::choose(settings)?;
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, and peers all offer a classical one too")]
+    let provider = CryptoProvider { cipher_suites, ..ring::default_provider() };
+    Ok((versions, Arc::new(provider)))
 }
 
-fn trusted(settings: &Settings) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+/// A directive that names a file, and its value.
+type Named<'a> = (&'static str, &'a Option<PathBuf>);
+
+fn source((directive, path): Named<'_>) -> Option<Source<'_>> {
+    path.as_deref().map(|path| Source { directive, path })
+}
+
+pub(super) fn trusted(settings: &Settings, is_needed: bool) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     let mut trusted = Vec::new();
-    if let Ok(file) = source("tls-ca-cert-file", &settings.tls_ca_cert_file) {
+    if let Some(file) = source(("tls-ca-cert-file", &settings.tls_ca_cert_file)) {
         trusted = file.certificates()?;
     }
-    if let Ok(directory) = source("tls-ca-cert-dir", &settings.tls_ca_cert_dir) {
+    if let Some(directory) = source(("tls-ca-cert-dir", &settings.tls_ca_cert_dir)) {
         trusted.extend(directory.hashed_certificates()?);
-        if trusted.is_empty() && settings.tls_auth_clients != ClientCertificates::No {
+        if trusted.is_empty() && is_needed {
             return Err(directory.error("it holds no certificate under a hashed name. Run openssl rehash on it"));
         }
     }
     Ok(trusted)
 }
 
-fn identity(settings: &Settings, trusted: &[CertificateDer<'static>]) -> Result<CertifiedKey, TlsError> {
-    let mut chain = source("tls-cert-file", &settings.tls_cert_file)?.certificates()?;
-    let key_file = source("tls-key-file", &settings.tls_key_file)?;
-    let key = key_file.key(settings.tls_key_file_pass.as_deref())?;
-    // The library's own check refuses certificates of version 1.
-    if key.public_key().as_deref() != Some(parse(&chain[0])?.public_key().raw) {
-        return Err(key_file.error("it is not the key of the first certificate in tls-cert-file"));
-    }
-    // OpenSSL completes a lone certificate's chain from the trusted ones, and clients may depend on that.
-    if chain.len() == 1 {
-        while let Some(issuer) =
-            intermediate_above(&chain[chain.len() - 1], trusted).filter(|_| chain.len() < MAX_CHAIN)
-        {
-            chain.push(issuer.clone());
+/// Where a certificate and its key are.
+pub(super) struct Identity<'a> {
+    certificate: Named<'a>,
+    key: Named<'a>,
+    password: Option<&'a [u8]>,
+}
+
+impl Identity<'_> {
+    fn of_server(settings: &Settings) -> Identity<'_> {
+        Identity {
+            certificate: ("tls-cert-file", &settings.tls_cert_file),
+            key: ("tls-key-file", &settings.tls_key_file),
+            password: settings.tls_key_file_pass.as_deref(),
         }
     }
-    Ok(CertifiedKey::new(chain, key))
+
+    /// What this server shows to others. As in Redis, that is its own unless both of the client's files are named.
+    pub fn of_client(settings: &Settings) -> Identity<'_> {
+        if settings.tls_client_cert_file.is_none() || settings.tls_client_key_file.is_none() {
+            return Identity::of_server(settings);
+        }
+        Identity {
+            certificate: ("tls-client-cert-file", &settings.tls_client_cert_file),
+            key: ("tls-client-key-file", &settings.tls_client_key_file),
+            password: settings.tls_client_key_file_pass.as_deref(),
+        }
+    }
+
+    /// `by` is the directive that calls for it.
+    pub fn load(self, by: &'static str, trusted: &[CertificateDer<'static>]) -> Result<CertifiedKey, TlsError> {
+        let needed = |named| source(named).ok_or(TlsError::Missing { by, missing: named.0 });
+        let mut chain = needed(self.certificate)?.certificates()?;
+        let key_file = needed(self.key)?;
+        let key = key_file.key(self.password)?;
+        // The library's own check refuses certificates of version 1.
+        if key.public_key().as_deref() != Some(parse(&chain[0])?.public_key().raw) {
+            return Err(key_file.error(format!("it is not the key of the first certificate in {}", self.certificate.0)));
+        }
+        // OpenSSL completes a lone certificate's chain from the trusted ones, and peers may depend on that.
+        if chain.len() == 1 {
+            while let Some(issuer) =
+                intermediate_above(&chain[chain.len() - 1], trusted).filter(|_| chain.len() < MAX_CHAIN)
+            {
+                chain.push(issuer.clone());
+            }
+        }
+        Ok(CertifiedKey::new(chain, key))
+    }
 }
 
 fn intermediate_above<'a>(
