@@ -16,6 +16,7 @@ use crate::blocking::Blocking;
 use crate::client::Clients;
 use crate::clock::Clock;
 use crate::command::{TABLE, Table};
+use crate::commands::migrate::Migrations;
 use crate::error::Outcome;
 use crate::keyspace::{Journal, Shard};
 use crate::loading::Loading;
@@ -95,6 +96,7 @@ pub struct Engine {
     pub(crate) table: &'static Table,
     pub(crate) acl: Acl,
     pub(crate) pubsub: PubSub,
+    pub(crate) migrations: Migrations,
     pub(crate) monitors: Monitors,
     pub(crate) tracking: Tracking,
     pub(crate) scripts: Scripts,
@@ -142,6 +144,7 @@ impl Engine {
             table: TABLE.renamed(&settings.renames)?,
             acl: Acl::new(&settings)?,
             pubsub: PubSub::default(),
+            migrations: Migrations::default(),
             monitors: Monitors::default(),
             tracking: Tracking::default(),
             scripts: Scripts::default(),

@@ -23,6 +23,10 @@ pub(crate) enum Search {
     Streams,
     /// Each word that follows this keyword.
     After(&'static str),
+    /// That word, unless `MIGRATE` lists its keys.
+    UnlessListed,
+    /// All words after the `KEYS` among `MIGRATE`'s options.
+    Listed,
     /// That word, if this keyword stands before it. Such a key is locked, but `COMMAND` does not tell of it.
     Undisclosed(&'static str),
     /// Whatever keys the patterns of a sort lead to, which no word names.
@@ -73,6 +77,8 @@ impl KeySpec {
             Search::One | Search::Undisclosed(_) => first..first + 1,
             Search::Every(_) => first..args.len(),
             Search::After(_) => first + 1..args.len(),
+            Search::UnlessListed => first..first + usize::from(start_of_list(args).is_none()),
+            Search::Listed => start_of_list(args).unwrap_or(args.len())..args.len(),
             Search::Patterns => 0..0,
             Search::SortStore => sort_values(args, first, &["STORE"]).last().map_or(0..0, |at| at..at + 1),
             Search::AllButLast => first..args.len() - 1,
@@ -169,6 +175,15 @@ fn only_reads_fields(mut operations: Args<'_>) -> bool {
         };
     }
     true
+}
+
+/// Where the keys that `MIGRATE` lists begin. A user or a password may be called `KEYS`.
+fn start_of_list(args: Args<'_>) -> Option<usize> {
+    let mut at = 6;
+    while !is_among(args.get(at)?, &["KEYS"]) {
+        at += if is_among(&args[at], &["AUTH2"]) { 3 } else { 1 + usize::from(is_among(&args[at], &["AUTH"])) };
+    }
+    Some(at + 1)
 }
 
 /// Where the values of some of a sort's options stand. A value may be spelt like an option.

@@ -71,7 +71,12 @@ fn complete(declared: &Command, group: &'static str, next_id: &mut usize) -> Com
     let moves = |spec: &KeySpec| {
         matches!(
             spec.search,
-            Search::Counted | Search::CountedPairs | Search::Streams | Search::After(_) | Search::Patterns
+            Search::Counted
+                | Search::CountedPairs
+                | Search::Streams
+                | Search::After(_)
+                | Search::Listed
+                | Search::Patterns
         )
     };
     let mut flags = declared.flags;

@@ -8,7 +8,7 @@ use resp::Args;
 use super::arguments::{integer, is, pop_count};
 use super::introspect::{help_for, reply_help};
 use crate::blocking::timeout_in_millis;
-use crate::command::{Categories, Command, Flags, Handler, KeySpec, KeyUse, Search, TABLE, flags, tips};
+use crate::command::{Categories, Command, Flags, Handler, KeySpec, TABLE, flags, tips};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -20,7 +20,6 @@ const MANAGES: Flags = flags!(Flags: ADMIN NOSCRIPT);
 const LOADS: Flags = MANAGES.union(Flags::NO_ASYNC_LOADING);
 const SAVES: Flags = LOADS.union(Flags::NO_MULTI);
 
-const MOVED: KeyUse = flags!(KeyUse: RW ACCESS DELETE);
 const MOVES_KEYS: Categories = flags!(Categories: KEYSPACE DANGEROUS);
 const FEWEST_OF_ALL_SHARDS: &[&str] = &["request_policy:all_shards", "response_policy:agg_min"];
 const SPECIAL: &[&str] = &["request_policy:special"];
@@ -37,15 +36,6 @@ pub(super) const COMMANDS: &[Command] = &[
     Command::new("failover", -1, failover).flags(MANAGES.union(Flags::STALE)).docs("", "Fails: there are no replicas."),
     waits("wait", 3, wait).docs("numreplicas timeout", "Says at once that no replica has the writes."),
     waits("waitaof", 4, waitaof).docs("numlocal numreplicas timeout", "Says at once that no file has the writes."),
-    Command::new("migrate", -6, |_, _| Err(Error::Said("ERR Plimsoll does not support MIGRATE. Use DUMP and RESTORE")))
-        .flags(flags!(Flags: WRITE SECRET))
-        .categories(MOVES_KEYS)
-        .keys(&[KeySpec::at(3, MOVED), KeySpec::new(6, Search::After("KEYS"), MOVED)])
-        .tips(tips::VARYING)
-        .docs(
-            "host port key database timeout [KEYS key [key ...]]",
-            "Fails: Plimsoll does not connect to other servers.",
-        ),
     Command::new("restore-asking", -4, |cx, args| (TABLE.named(b"restore").expect("it is declared").handler)(cx, args))
         .flags(flags!(Flags: WRITE DENYOOM ASKING))
         .categories(MOVES_KEYS)

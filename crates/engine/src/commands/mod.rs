@@ -26,6 +26,7 @@ mod latency;
 mod lcs;
 mod lists;
 mod memory;
+pub(crate) mod migrate;
 mod monitor;
 mod named;
 mod object;
@@ -78,6 +79,7 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("generic", sort::COMMANDS),
     ("generic", object::COMMANDS),
     ("generic", dump::COMMANDS),
+    ("generic", migrate::COMMANDS),
     ("server", databases::COMMANDS),
     ("transactions", transactions::COMMANDS),
     ("scripting", scripts::COMMANDS),

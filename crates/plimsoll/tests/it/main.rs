@@ -8,6 +8,7 @@ mod differential;
 mod events;
 mod incidents;
 mod loading;
+mod migrate;
 mod pubsub;
 mod saving;
 mod scripts;

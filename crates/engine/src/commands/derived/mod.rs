@@ -7,6 +7,7 @@
 //! A store's result counts as data while it grows, so making room for it could evict a source. One that cannot fit
 //! beside its sources is refused, and none starts again without a source that it may have evicted itself.
 
+mod packing;
 mod snapshot;
 
 use collections::{Contents, Owned, Type, View};
@@ -16,6 +17,7 @@ use smallvec::SmallVec;
 use store::Entry;
 
 use self::snapshot::Snapshot;
+pub(super) use self::snapshot::Version;
 use crate::client::Pause;
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};

@@ -20,14 +20,14 @@ pub(super) struct Drift {
 }
 
 /// What a key held.
-enum Version {
+pub(in crate::commands) enum Version {
     Missing,
     String(Frozen),
     Collection(Collection),
 }
 
 impl Version {
-    fn of(source: Source<'_>) -> Version {
+    pub fn of(source: Source<'_>) -> Version {
         match source {
             Source::Missing => Version::Missing,
             Source::String(text) => Version::String(Frozen::of(Some(text))),
@@ -36,7 +36,7 @@ impl Version {
     }
 
     #[inline]
-    fn source(&self) -> Source<'_> {
+    pub fn source(&self) -> Source<'_> {
         match self {
             Version::Missing => Source::Missing,
             Version::String(Frozen::Copied(bytes)) => Source::String(Text::Bytes(bytes)),
@@ -45,7 +45,7 @@ impl Version {
         }
     }
 
-    fn is_still(&self, now: Source<'_>) -> bool {
+    pub fn is_still(&self, now: Source<'_>) -> bool {
         match (now, self.source()) {
             (Source::Missing, Source::Missing) => true,
             (Source::String(Text::Bytes(now)), Source::String(Text::Bytes(then))) => now == then,
@@ -53,6 +53,23 @@ impl Version {
             (Source::String(Text::Blob(now)), Source::String(Text::Blob(then))) => std::sync::Arc::ptr_eq(now, then),
             (Source::Collection(now), Source::Collection(then)) => now.is_still(then),
             _ => false,
+        }
+    }
+
+    /// The bytes of a value that is too small to share.
+    pub fn copied(&self) -> usize {
+        match self {
+            Version::String(Frozen::Copied(bytes)) | Version::Collection(Collection::Packed(_, bytes)) => bytes.len(),
+            _ => 0,
+        }
+    }
+
+    /// What it alone keeps of a value that it shared.
+    pub fn kept(&self) -> usize {
+        match self {
+            Version::String(string) => string.kept(),
+            Version::Collection(Collection::Paged(paged)) => paged.kept(),
+            _ => 0,
         }
     }
 }
@@ -121,10 +138,7 @@ impl Snapshot {
     }
 
     pub(super) fn kept(&self) -> usize {
-        let of = |version: &Version| match version {
-            Version::Collection(Collection::Paged(paged)) => paged.kept(),
-            _ => 0,
-        };
-        self.versions.iter().map(of).sum()
+        // Its strings are in its memory.
+        self.versions.iter().filter(|version| matches!(version, Version::Collection(_))).map(Version::kept).sum()
     }
 }

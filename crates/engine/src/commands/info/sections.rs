@@ -162,7 +162,7 @@ pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     page.field("tracking_total_keys", cx.engine.tracking.total_keys());
     page.field("tracking_total_items", cx.engine.tracking.total_items());
     page.field("tracking_total_prefixes", cx.engine.tracking.total_prefixes());
-    page.field("migrate_cached_sockets", 0);
+    page.field("migrate_cached_sockets", cx.engine.migrations.idle_connections());
     page.field("evicted_scripts", cx.engine.scripts.figures.evicted_scripts.load(Relaxed));
     for (name, reason) in [
         ("auth", Reason::Auth),

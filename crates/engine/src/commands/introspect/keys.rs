@@ -45,8 +45,9 @@ pub(super) fn range_of_each_key(command: &Command) -> impl Iterator<Item = usize
 
 /// The first key, the last and the step, which are all that older clients read.
 pub(super) fn extent(ranges: &[Range]) -> [i64; 3] {
-    let mut fixed =
-        ranges.iter().filter(|range| matches!(range.spec.search, Search::One | Search::Every(_) | Search::AllButLast));
+    let mut fixed = ranges.iter().filter(|range| {
+        matches!(range.spec.search, Search::One | Search::UnlessListed | Search::Every(_) | Search::AllButLast)
+    });
     let Some((start, end)) = fixed.clone().next().zip(fixed.next_back()) else { return [0; 3] };
     let [last, step, _] = end.span();
     [start.spec.first as i64, if last < 0 { last } else { end.spec.first as i64 + last }, step]
@@ -57,6 +58,7 @@ impl Range {
     fn span(&self) -> [i64; 3] {
         match self.spec.search {
             Search::Every(step) => [-1, step as i64, 0],
+            Search::Listed => [-1, 1, 0],
             Search::AllButLast => [-2, 1, 0],
             Search::Streams => [-1, 1, 2],
             _ => [self.more as i64, self.spec.search.step() as i64, 0],
@@ -77,6 +79,8 @@ impl Range {
             Search::After(keyword) => {
                 reply_search(reply, "begin_search", "keyword", Some(keyword), &[("startfrom", first as i64)])
             }
+            // Clients are told to look from the end, where no password is.
+            Search::Listed => reply_search(reply, "begin_search", "keyword", Some("KEYS"), &[("startfrom", -2)]),
             _ => reply_search(reply, "begin_search", "index", None, &[("index", first as i64)]),
         }
         if search.is_counted() {

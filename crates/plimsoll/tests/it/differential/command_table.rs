@@ -27,8 +27,7 @@ fn commands_are_described_as_redis_describes_them() {
             assert_eq!(actual.len(), expected.len(), "the number of fields for {name}");
             // The last field, the subcommands, is left out: those that Plimsoll has are listed in their own right.
             for ((field, expected), actual) in FIELDS.iter().zip(expected).zip(actual) {
-                // So is `MIGRATE`, whose further keys Redis looks for from the end.
-                if expected != actual && (name, *field) != ("migrate", "key specifications") {
+                if expected != actual {
                     differences
                         .push(format!("{name}, {field} ({hello})\n     Redis: {expected:?}\n  Plimsoll: {actual:?}"));
                 }

@@ -1,7 +1,7 @@
 //! Starting from a file.
 
 mod by_hand;
-mod contents;
+pub mod contents;
 mod fixtures;
 mod from_redis;
 mod refusals;

@@ -4,6 +4,7 @@ mod certificates;
 mod client;
 mod files;
 mod handshakes;
+mod outgoing;
 mod traffic;
 
 use std::path::Path;

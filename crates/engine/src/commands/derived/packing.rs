@@ -1,0 +1,36 @@
+//! A whole value of any type as the items of a payload, for work that need not stop between them.
+
+use collections::{Array, Contents, Hash, Kind, List, Set, Sorted, Stream};
+use rdb::{Item, Shape};
+
+use super::Source;
+use crate::commands::dump::{Pack, Sink};
+
+impl Source<'_> {
+    /// Gives all items to the sink that `begin` makes, unless that refuses one. A missing key has no shape.
+    pub fn pack<S: Sink>(self, begin: impl FnOnce(Shape) -> S) -> Option<S> {
+        Some(match self {
+            Source::Missing => return None,
+            Source::String(text) => {
+                let mut sink = begin(Shape::String);
+                sink.push(Item::Piece { bytes: text.bytes(), total: text.len() });
+                sink
+            }
+            Source::Collection(contents) => match contents.kind() {
+                Kind::Hash => pack_as::<Hash, S>(contents, begin),
+                Kind::Set => pack_as::<Set, S>(contents, begin),
+                Kind::Sorted => pack_as::<Sorted, S>(contents, begin),
+                Kind::List => pack_as::<List, S>(contents, begin),
+                Kind::Stream => pack_as::<Stream, S>(contents, begin),
+                Kind::Array => pack_as::<Array, S>(contents, begin),
+            },
+        })
+    }
+}
+
+fn pack_as<T: Pack, S: Sink>(contents: Contents<'_>, begin: impl FnOnce(Shape) -> S) -> S {
+    let view = contents.view::<T>().expect("it is of that kind");
+    let mut sink = begin(T::shape(view));
+    T::pack(view, &mut T::Place::default(), &mut sink);
+    sink
+}
