@@ -29,6 +29,8 @@ pub(crate) enum Search {
     Listed,
     /// That word, if this keyword stands before it. Such a key is locked, but `COMMAND` does not tell of it.
     Undisclosed(&'static str),
+    /// Every key, if that word is one of these. `COMMAND` does not tell of that either.
+    AllFor(&'static [&'static str]),
     /// Whatever keys the patterns of a sort lead to, which no word names.
     Patterns,
     /// The destination of a sort.
@@ -43,6 +45,10 @@ impl Search {
             Search::CountedPairs => 2,
             _ => 1,
         }
+    }
+
+    pub fn is_disclosed(self) -> bool {
+        !matches!(self, Search::Undisclosed(_) | Search::AllFor(_))
     }
 
     pub fn is_counted(self) -> bool {
@@ -79,7 +85,7 @@ impl KeySpec {
             Search::After(_) => first + 1..args.len(),
             Search::UnlessListed => first..first + usize::from(start_of_list(args).is_none()),
             Search::Listed => start_of_list(args).unwrap_or(args.len())..args.len(),
-            Search::Patterns => 0..0,
+            Search::Patterns | Search::AllFor(_) => 0..0,
             Search::SortStore => sort_values(args, first, &["STORE"]).last().map_or(0..0, |at| at..at + 1),
             Search::AllButLast => first..args.len() - 1,
             Search::Counted | Search::CountedPairs => {
@@ -100,8 +106,11 @@ impl KeySpec {
 
     /// Whether a call may reach keys that its words do not name.
     pub fn reaches_any_key(&self, args: Args<'_>) -> bool {
-        self.search == Search::Patterns
-            && sort_values(args, self.first, &["BY", "GET"]).any(|at| args[at].contains(&b'*'))
+        match self.search {
+            Search::Patterns => sort_values(args, self.first, &["BY", "GET"]).any(|at| args[at].contains(&b'*')),
+            Search::AllFor(words) => args.get(self.first).is_some_and(|word| is_among(word, words)),
+            _ => false,
+        }
     }
 
     /// The first of a sort's options that takes the right to read any key.
@@ -118,7 +127,7 @@ impl KeySpec {
     /// Whether what it finds are keys, of which `COMMAND` tells and to which a user needs a right.
     #[inline]
     pub fn is_of_disclosed_keys(&self) -> bool {
-        !self.usage.contains(KeyUse::NOT_KEY) && !matches!(self.search, Search::Undisclosed(_))
+        !self.usage.contains(KeyUse::NOT_KEY) && self.search.is_disclosed()
     }
 
     pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {

@@ -13,6 +13,7 @@ mod connection;
 mod counters;
 mod databases;
 mod derived;
+mod digest;
 pub(crate) mod dump;
 mod expire;
 mod geo;

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use resp::Args;
 
 use super::arguments::{integer, is};
+use super::digest;
 use super::introspect::{help_for, misused, reply_help_on};
 use super::object::encoding;
 use crate::command::{Command, Flags, KeySpec, Search, flags, tips};
@@ -35,9 +36,12 @@ pub(super) const COMMANDS: &[Command] = &[
         .docs("[VERSION version]", "Draws a load line, and gives the server's version."),
     Command::new("debug", -2, debug)
         .flags(Flags::OPERATOR)
-        .keys(&[KeySpec::new(2, Search::Undisclosed("OBJECT"), flags!(KeyUse: RO))])
+        .keys(&[
+            KeySpec::new(2, Search::Undisclosed("OBJECT"), flags!(KeyUse: RO)),
+            KeySpec::new(1, Search::AllFor(&["DIGEST", "DIGEST-VALUE"]), flags!(KeyUse: RO)),
+        ])
         .docs(
-            "<OBJECT key|SLEEP seconds|SET-ACTIVE-EXPIRE <0|1>|ERROR text|HELP>",
+            "<OBJECT key|DIGEST|DIGEST-VALUE [key ...]|SLEEP seconds|SET-ACTIVE-EXPIRE <0|1>|ERROR text|HELP>",
             "Shows how a key is stored, or sets the scene for a test if enable-debug-command allows.",
         ),
 ];
@@ -45,6 +49,12 @@ pub(super) const COMMANDS: &[Command] = &[
 /// To clients `DEBUG` is one command, so these are not in the table.
 const DEBUG_ACTIONS: &[Command] = &[
     Command::new("debug|object", 3, debug_object).docs("key", "Shows a key's encoding, saved size and recent use."),
+    Command::new("debug|digest", 2, digest::of_everything)
+        .flags(Flags::ADMIN)
+        .docs("", "Gives a digest of all the data, while everybody waits. It needs enable-debug-command."),
+    Command::new("debug|digest-value", -2, digest::of_values)
+        .flags(Flags::ADMIN)
+        .docs("[key ...]", "Gives a digest of each key's value. It needs enable-debug-command."),
     Command::new("debug|sleep", 3, debug_sleep)
         .flags(Flags::ADMIN)
         .docs("seconds", "Stalls this connection's worker. It needs enable-debug-command."),

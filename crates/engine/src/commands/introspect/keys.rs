@@ -15,7 +15,7 @@ pub(super) struct Range {
 }
 
 fn disclosed(command: &Command) -> impl Iterator<Item = &KeySpec> {
-    command.keys.iter().filter(|spec| !matches!(spec.search, Search::Undisclosed(_)))
+    command.keys.iter().filter(|spec| spec.search.is_disclosed())
 }
 
 /// Neighbouring keys that are used alike make one range.
