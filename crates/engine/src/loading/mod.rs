@@ -235,7 +235,8 @@ impl Load {
             return Ok(Step::Blocked);
         }
         let room = self.room(keys);
-        // A long record is in memory twice: as it was read, and as its value. The first may borrow what is kept for clients.
+        // A long record that cannot be cut is in memory twice: as it was read, and as its value. The first may borrow
+        // what is kept for clients.
         let borrowed = scanner.wanted().min(keys.engine.machine.process_bound as usize / BORROWED_SHARE);
         if room + borrowed < scanner.wanted().saturating_mul(2) {
             return if source.busy > 0 { Ok(Step::Blocked) } else { Err(FileError::TooLarge(scanner.offset()).into()) };

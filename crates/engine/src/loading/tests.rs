@@ -99,3 +99,32 @@ fn a_collection_that_takes_most_of_the_memory_is_loaded_in_fragments() {
         assert!(rig.call(read) == source.call(read), "{add}");
     }
 }
+
+#[test]
+fn a_string_that_takes_most_of_the_memory_is_loaded_in_fragments() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let text: String = (0..6 << 20).map(|_| random.alphanumeric()).collect();
+    let record = |name: u8| [&[0, 1, name, 0x80], &(text.len() as u32).to_be_bytes()[..], text.as_bytes()].concat();
+    let until = |deadline: u64| [&b"\xfc"[..], &deadline.to_le_bytes()].concat();
+    let records = [until(1), record(b'd'), until(1_900_000_000_000), record(b'k'), b"\0\x01z\x01v".into()].concat();
+    let mut rig = loading(&records, 8 << 20);
+    rig.idle(100);
+    assert_eq!(rig.call("DBSIZE"), ":2", "{:?}", rig.executor.engine.load_error());
+    assert_eq!(rig.call("EXPIRETIME k\nTTL z"), ":1900000000 :-1");
+    assert!(rig.call("GET k") == format!("${} {text}", text.len()));
+
+    let mut rig = loading(&record(b'k')[..5 << 20], 8 << 20);
+    rig.idle(100);
+    assert!(rig.executor.engine.load_error().unwrap().to_string().contains("it is cut short"));
+}
+
+#[test]
+fn a_string_may_be_cut_at_any_byte_of_its_length_or_its_start() {
+    for before_end in 0..8 {
+        let name = long_text((super::BLOCK - 6 - before_end) as u32);
+        let mut rig = loading(&[&[0], &name[..], &long_text(1 << 20), b"\0\x01z\x01v"].concat(), 8 << 20);
+        rig.idle(100);
+        assert_eq!(rig.call_with(&[b"STRLEN", &name[5..]]), ":1048576");
+        assert_eq!(rig.call("GET z"), "$1 v");
+    }
+}

@@ -28,7 +28,7 @@ enum Step {
     End,
 }
 
-/// A file may give a long value in fragments, which end between its rows.
+/// A file may give a long value in fragments, which end between its rows, or anywhere in a string.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Supply {
     Whole,
@@ -38,6 +38,7 @@ enum Supply {
 
 enum Body {
     String(string::Pieces),
+    CutString(string::Cut),
     Collection(Collection),
     Stream(Box<stream::Stream>),
     Array(array::Array),
@@ -80,11 +81,21 @@ impl Decoder {
         Ok(decoder)
     }
 
+    /// For the first fragment of an uncompressed string in a file.
+    pub(crate) fn of_cut_string(body: &[u8], max_len: usize) -> Result<Self> {
+        let mut reader = Reader { bytes: body, at: 0 };
+        let string = string::Cut::open(&mut reader, max_len)?;
+        Ok(Self::begin(Kind::String, Body::CutString(string), reader.at, max_len))
+    }
+
     fn open(type_byte: u8, version: u16, mut reader: Reader<'_>, max_len: usize) -> Result<Self> {
         let (kind, body) = open(type_byte, version, &mut reader)?;
-        let (inflaters, digits) = Default::default();
-        let (at, supply) = (reader.at, Supply::Whole);
-        Ok(Self { kind, body, at, footer: 0, supply, max_len, fuel: STEP_BYTES, inflaters, digits, latest: None })
+        Ok(Self::begin(kind, body, reader.at, max_len))
+    }
+
+    fn begin(kind: Kind, body: Body, at: usize, max_len: usize) -> Self {
+        let ((inflaters, digits), supply) = (Default::default(), Supply::Whole);
+        Self { kind, body, at, footer: 0, supply, max_len, fuel: STEP_BYTES, inflaters, digits, latest: None }
     }
 
     /// Says whether another fragment follows the input.
@@ -134,6 +145,7 @@ impl Decoder {
                 Input { reader, inflaters: &mut self.inflaters, fuel: &mut self.fuel, max_len: self.max_len };
             let step = match &mut self.body {
                 Body::String(pieces) => pieces.step(&mut input),
+                Body::CutString(string) => string.step(&mut input),
                 Body::Collection(collection) => collection.step(&mut input),
                 Body::Stream(stream) => stream.step(&mut input),
                 Body::Array(array) => array.step(&mut input),

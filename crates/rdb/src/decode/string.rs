@@ -2,7 +2,7 @@
 
 use super::Step;
 use super::input::{Input, Slot, Stop, Text};
-use crate::encoding::{Atom, Stored};
+use crate::encoding::{Atom, Reader, Stored};
 use crate::error::Result;
 use crate::{Item, PayloadError, STEP_BYTES};
 
@@ -43,5 +43,29 @@ impl Pieces {
             input.reader.at = start;
         }
         Ok(Step::Yield(Item::Piece { bytes, total }))
+    }
+}
+
+/// An uncompressed string that comes in fragments.
+pub(super) struct Cut {
+    total: usize,
+    left: usize,
+}
+
+impl Cut {
+    pub(super) fn open(reader: &mut Reader<'_>, max_len: usize) -> Result<Cut> {
+        let total = usize::try_from(reader.length()?).ok().filter(|&total| total <= max_len);
+        total.map(|total| Cut { total, left: total }).ok_or(PayloadError::TooLong)
+    }
+
+    pub(super) fn step(&mut self, input: &mut Input<'_>) -> Result<Step, Stop> {
+        if self.left == 0 {
+            return Ok(Step::End);
+        }
+        // At the end of a fragment it asks for a byte that is not there, which has the decoder wait for the next.
+        let len = (input.reader.bytes.len() - input.reader.at).clamp(1, self.left.min(STEP_BYTES));
+        let bytes = Text { slot: None, atom: Atom::Bytes(input.reader.span(len as u64)?) };
+        self.left -= len;
+        Ok(Step::Yield(Item::Piece { bytes, total: self.total }))
     }
 }

@@ -73,10 +73,10 @@ impl Batch {
         self.piece(record.start + 1, room / 2).map_err(|error| self.blame(record, error))
     }
 
-    /// A record's value, if that is a string of up to `most` bytes.
+    /// A record's value, if that is a whole string of up to `most` bytes.
     #[inline]
     pub fn short_string(&mut self, record: &Record, most: usize) -> Result<Option<Piece>, FileError> {
-        if self.bytes[record.start] != types::STRING {
+        if self.bytes[record.start] != types::STRING || record.goes_on {
             return Ok(None);
         }
         match self.piece(record.body, most) {
@@ -88,8 +88,11 @@ impl Batch {
 
     /// Reads any value from [`Self::body`]. A collection may turn out to be empty.
     pub fn decoder(&self, record: &Record, max_len: usize) -> Result<Decoder, FileError> {
-        let mut decoder = Decoder::of_body(self.bytes[record.start], self.version, self.body(record), max_len)
-            .map_err(|error| self.blame(record, error))?;
+        let decoder = match self.bytes[record.start] {
+            types::STRING if record.goes_on => Decoder::of_cut_string(self.body(record), max_len),
+            type_byte => Decoder::of_body(type_byte, self.version, self.body(record), max_len),
+        };
+        let mut decoder = decoder.map_err(|error| self.blame(record, error))?;
         decoder.expect_sequel(record.goes_on);
         Ok(decoder)
     }

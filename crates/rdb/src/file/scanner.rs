@@ -15,11 +15,15 @@ const HEADER_BYTES: usize = 9;
 const FIRST_SUMMED_VERSION: u16 = 5;
 /// The mark that ends a transfer to a replica, which `redis-cli --rdb -` leaves after the file.
 const TRANSFER_MARK_BYTES: u64 = 40;
+/// A longer string is cut even where there is room, as reading it whole would take as long as copying it into place.
+const MAX_WHOLE_STRING: usize = 4 << 20;
 
 /// Why the scan of a block stops.
 enum Stop {
     /// The reader has run out of bytes, or met some that make no sense.
     Unread,
+    /// Its bytes have run out among those of a value that is an uncompressed string.
+    InString,
     Ended {
         sum: u64,
     },
@@ -54,6 +58,8 @@ struct State {
     /// Whether the skipper is within that key's value.
     is_skipping: bool,
     skipper: Skipper,
+    /// The bytes that are still to come of a string that has been cut.
+    string_left: u64,
 }
 
 impl<R: Read> Scanner<R> {
@@ -88,8 +94,8 @@ impl<R: Read> Scanner<R> {
         self.wanted
     }
 
-    /// Reads a block, and fills `batch` with the records that end in it. A collection of more than `most` bytes comes
-    /// in fragments.
+    /// Reads a block, and fills `batch` with the records that end in it. A collection or an uncompressed string of
+    /// more than `most` bytes comes in fragments.
     pub fn step(&mut self, batch: &mut Batch, most: usize) -> Result<(), FileError> {
         self.read_block()?;
         batch.records.clear();
@@ -102,19 +108,29 @@ impl<R: Read> Scanner<R> {
                 Err(stop) => break stop,
             }
         };
+        let is_past_end = reader.at as u64 > self.size - self.offset;
+        let is_long = reader.at - start > most.min(MAX_WHOLE_STRING) || self.state.next.is_sequel;
+        let cuts_string = matches!(stop, Stop::InString) && is_long && !is_past_end;
         if start > 0 {
             // The unfinished record is about to move, so it is scanned afresh.
             self.state.is_skipping = false;
         } else if self.state.is_skipping && self.buffer.len() > most {
             start = self.state.cut(batch);
+        } else if cuts_string {
+            start = self.buffer.len();
+            self.state.string_left = (reader.at - start) as u64;
+            self.state.hand_out_fragment(batch, start);
         }
         let (at, offset) = (reader.at, self.offset + start as u64);
         self.digest.update(&self.buffer[..start]);
         match stop {
             Stop::Failed(error) => return Err(error),
             Stop::Unread if at <= self.buffer.len() => return Err(FileError::Damaged(offset)),
-            Stop::Unread if at as u64 > self.size - self.offset => return Err(FileError::Truncated(offset)),
-            Stop::Unread => self.wanted = at - start,
+            Stop::Unread | Stop::InString if is_past_end => {
+                return Err(FileError::Truncated(offset));
+            }
+            Stop::InString if cuts_string => self.wanted = 0,
+            Stop::Unread | Stop::InString => self.wanted = at - start,
             Stop::Ended { sum } => self.end(sum, offset + 1, at)?,
         }
         if start > 0 {
@@ -172,6 +188,11 @@ impl State {
         if self.is_skipping {
             return self.finish_key(reader, batch);
         }
+        if self.string_left > 0 {
+            reader.span(self.string_left).or(Err(Stop::InString))?;
+            self.string_left = 0;
+            return self.finish_key(reader, batch);
+        }
         let (start, next) = (reader.at, &mut self.next);
         let offset = base + start as u64;
         match reader.byte()? {
@@ -207,7 +228,8 @@ impl State {
                 reader.string()?;
                 (next.start, next.body) = (start, reader.at);
                 if type_byte == types::STRING {
-                    reader.string()?;
+                    let is_plain = |bytes| Reader { bytes, at: next.body }.length().is_ok();
+                    reader.string().map_err(|_| if is_plain(reader.bytes) { Stop::InString } else { Stop::Unread })?;
                 } else {
                     self.skipper.begin(parts, reader.at);
                     self.is_skipping = true;
@@ -222,10 +244,14 @@ impl State {
     fn cut(&mut self, batch: &mut Batch) -> usize {
         let end = self.skipper.cut();
         if end > 0 {
-            batch.records.push(Record { end, goes_on: true, ..self.next });
-            self.next = Record { start: 0, body: 0, is_sequel: true, ..self.next };
+            self.hand_out_fragment(batch, end);
         }
         end
+    }
+
+    fn hand_out_fragment(&mut self, batch: &mut Batch, end: usize) {
+        batch.records.push(Record { end, goes_on: true, ..self.next });
+        self.next = Record { start: 0, body: 0, is_sequel: true, ..self.next };
     }
 
     #[inline]

@@ -50,3 +50,13 @@ fn maxmemory_costs_no_key_while_loading() {
     assert!(client.run("SET k v").error().starts_with("OOM"));
     assert_eq!(server.logged("loaded is over maxmemory"), 1);
 }
+
+#[test]
+fn a_long_uncompressed_string_is_in_memory_once_while_it_loads() {
+    const LEN: usize = 64 << 20;
+    let redis = Server::redis(&["--rdbcompression", "no"]);
+    redis.client().run(&format!("SETRANGE k {} end", LEN - 3));
+    let server = start(&saved(&redis), "--threads 2");
+    assert_eq!(server.client().run("GETRANGE k -3 -1").text(), "end");
+    server.assert_growth_within(LEN as u64, LEN as u64 / 2);
+}
