@@ -18,6 +18,7 @@ use crate::blocking::Blocking;
 use crate::client::Clients;
 use crate::clock::Clock;
 use crate::command::{TABLE, Table};
+use crate::commands::migrate::Migrations;
 use crate::error::Outcome;
 use crate::journal::Journal;
 use crate::keyspace::Shard;
@@ -102,6 +103,7 @@ pub struct Engine {
     pub(crate) replayed_table: &'static Table,
     pub(crate) acl: Acl,
     pub(crate) pubsub: PubSub,
+    pub(crate) migrations: Migrations,
     pub(crate) monitors: Monitors,
     pub(crate) tracking: Tracking,
     pub(crate) scripts: Scripts,
@@ -154,6 +156,7 @@ impl Engine {
             replayed_table: if settings.renames.is_empty() { table } else { table.with_first_names() },
             acl: Acl::new(&settings)?,
             pubsub: PubSub::default(),
+            migrations: Migrations::default(),
             monitors: Monitors::default(),
             tracking: Tracking::default(),
             scripts: Scripts::default(),

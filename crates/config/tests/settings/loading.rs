@@ -158,10 +158,10 @@ fn errors_never_show_a_password() {
 #[test]
 fn asking_for_missing_safety_stops_the_start() {
     assert_eq!(
-        Site::with_conf("appendonly no\nappendonly yes").error(&[]),
-        "$DIR/redis.conf:2: 'appendonly': Plimsoll has no append-only file yet; to run without, set appendonly to no"
+        Site::with_conf("import-mode no\nimport-mode yes").error(&[]),
+        "$DIR/redis.conf:2: 'import-mode': Plimsoll has no import mode yet; to run without, set import-mode to no"
     );
-    for text in ["slaveof 127.0.0.1 6379", "min-slaves-to-write 1", "cluster-enabled yes", "loadmodule json.so"] {
+    for text in ["cluster-enabled yes", "loadmodule json.so"] {
         assert!(matches!(Site::with_conf(text).load(&[]), Err(LoadError::Refused { .. })), "{text}");
     }
     assert!(matches!(load(&["--sentinel", "--port", "1"]), Err(LoadError::Refused { name: "sentinel", .. })));
@@ -176,10 +176,10 @@ fn save_lines_replace_the_defaults_and_add_up_since_the_last_empty_one() {
 
 #[test]
 fn a_later_off_value_lifts_a_refusal() {
-    let site = Site::with_conf("save 900 1\nsave 60 100\nappendonly yes\nreplicaof 127.0.0.1 1");
+    let site = Site::with_conf("save 900 1\nsave 60 100\nimport-mode yes\nreplicaof 127.0.0.1 1");
     for save in [&["--save", ""][..], &["--save"]] {
-        let settings = site.load(&[save, &["--appendonly", "no", "--replicaof", "NO", "ONE"]].concat()).unwrap();
-        assert_eq!(["save", "appendonly", "replicaof"].map(|name| get(&settings, name)), ["", "no", ""]);
+        let settings = site.load(&[save, &["--import-mode", "no", "--replicaof", "NO", "ONE"]].concat()).unwrap();
+        assert_eq!(["save", "import-mode", "replicaof"].map(|name| get(&settings, name)), ["", "no", ""]);
     }
 }
 

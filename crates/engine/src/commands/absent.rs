@@ -6,7 +6,7 @@
 use resp::Args;
 
 use super::introspect::{help_for, reply_help};
-use crate::command::{Categories, Command, Flags, KeySpec, KeyUse, Search, TABLE, flags, tips};
+use crate::command::{Categories, Command, Flags, KeySpec, TABLE, flags, tips};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 
@@ -17,20 +17,10 @@ const ARRANGES: Flags = flags!(Flags: ADMIN STALE NO_ASYNC_LOADING);
 const MANAGES: Flags = flags!(Flags: ADMIN NOSCRIPT);
 const LOADS: Flags = MANAGES.union(Flags::NO_ASYNC_LOADING);
 
-const MOVED: KeyUse = flags!(KeyUse: RW ACCESS DELETE);
 const MOVES_KEYS: Categories = flags!(Categories: KEYSPACE DANGEROUS);
 const SPECIAL: &[&str] = &["request_policy:special"];
 
 pub(super) const COMMANDS: &[Command] = &[
-    Command::new("migrate", -6, |_, _| Err(Error::Said("ERR Plimsoll does not support MIGRATE. Use DUMP and RESTORE")))
-        .flags(flags!(Flags: WRITE SECRET))
-        .categories(MOVES_KEYS)
-        .keys(&[KeySpec::at(3, MOVED), KeySpec::new(6, Search::After("KEYS"), MOVED)])
-        .tips(tips::VARYING)
-        .docs(
-            "host port key database timeout [KEYS key [key ...]]",
-            "Fails: Plimsoll does not connect to other servers.",
-        ),
     Command::new("restore-asking", -4, |cx, args| (TABLE.named(b"restore").expect("it is declared").handler)(cx, args))
         .flags(flags!(Flags: WRITE DENYOOM ASKING))
         .categories(MOVES_KEYS)

@@ -13,6 +13,7 @@ mod connection;
 mod counters;
 mod databases;
 mod derived;
+mod digest;
 pub(crate) mod dump;
 mod expire;
 mod geo;
@@ -26,6 +27,7 @@ mod latency;
 mod lcs;
 mod lists;
 mod memory;
+pub(crate) mod migrate;
 mod monitor;
 mod named;
 mod object;
@@ -80,6 +82,7 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("generic", sort::COMMANDS),
     ("generic", object::COMMANDS),
     ("generic", dump::COMMANDS),
+    ("generic", migrate::COMMANDS),
     ("server", databases::COMMANDS),
     ("transactions", transactions::COMMANDS),
     ("scripting", scripts::COMMANDS),

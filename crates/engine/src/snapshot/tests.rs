@@ -36,7 +36,7 @@ fn finish(executor: &mut Executor) {
 
 /// A snapshot that nothing disturbs.
 fn picture(rig: &mut Rig) -> Picture {
-    let reader = read(begin(&mut rig).unwrap());
+    let reader = read(begin(rig).unwrap());
     finish(&mut rig.executor);
     reader.join().unwrap()
 }

@@ -72,11 +72,11 @@ fn an_unknown_directive_gets_its_file_line_and_nearest_spelling() {
 }
 
 #[test]
-fn asking_for_an_append_only_file_stops_the_start_unless_it_is_overridden() {
-    let site = Site::new("appendonly yes");
+fn asking_for_cluster_mode_stops_the_start_unless_it_is_overridden() {
+    let site = Site::new("cluster-enabled yes");
     let refusal = site.refusal("");
-    assert!(refusal.contains("redis.conf:1:") && refusal.contains("'appendonly'"), "{refusal}");
-    Server::plimsoll(&[&site.file(), "--appendonly", "no"]).client().ok("SET k v");
+    assert!(refusal.contains("redis.conf:1:") && refusal.contains("'cluster-enabled'"), "{refusal}");
+    Server::plimsoll(&[&site.file(), "--cluster-enabled", "no"]).client().ok("SET k v");
 }
 
 #[test]

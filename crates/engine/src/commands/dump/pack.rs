@@ -6,6 +6,7 @@ use pages::Text;
 use rdb::{Encoder, Item, Shape};
 use resp::{Args, Later, PART, Reply};
 
+use crate::commands::derived::Source;
 use crate::commands::strings::frozen::Frozen;
 use crate::context::{Context, Job, Step};
 use crate::error::Outcome;
@@ -258,14 +259,14 @@ fn dump_string(cx: &mut Context<'_>, key: &[u8]) -> Outcome {
 
 /// Calls a function that is generic over [`Pack`], for the type of a kind of collection.
 macro_rules! for_kind {
-    ($kind:expr, $function:ident($($argument:expr),*)) => {
+    ($kind:expr, $function:ident $(::<$more:ty>)? ($($argument:expr),*)) => {
         match $kind {
-            collections::Kind::Hash => $function::<collections::Hash>($($argument),*),
-            collections::Kind::Set => $function::<collections::Set>($($argument),*),
-            collections::Kind::Sorted => $function::<collections::Sorted>($($argument),*),
-            collections::Kind::List => $function::<collections::List>($($argument),*),
-            collections::Kind::Stream => $function::<collections::Stream>($($argument),*),
-            collections::Kind::Array => $function::<collections::Array>($($argument),*),
+            collections::Kind::Hash => $function::<collections::Hash $(, $more)?>($($argument),*),
+            collections::Kind::Set => $function::<collections::Set $(, $more)?>($($argument),*),
+            collections::Kind::Sorted => $function::<collections::Sorted $(, $more)?>($($argument),*),
+            collections::Kind::List => $function::<collections::List $(, $more)?>($($argument),*),
+            collections::Kind::Stream => $function::<collections::Stream $(, $more)?>($($argument),*),
+            collections::Kind::Array => $function::<collections::Array $(, $more)?>($($argument),*),
         }
     };
 }
@@ -281,14 +282,9 @@ pub(super) fn dump(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// Packs a collection at once.
 pub(crate) fn payload_of(contents: Contents<'_>) -> Vec<u8> {
-    fn pack<T: Pack>(contents: Contents<'_>) -> Vec<u8> {
-        let view = contents.view().expect("it is of that kind");
-        let mut sink = Payload::new(T::shape(view), usize::MAX);
-        T::pack(view, &mut T::Place::default(), &mut sink);
-        sink.finish();
-        sink.out
-    }
-    for_kind!(contents.kind(), pack(contents))
+    let mut sink = Source::Collection(contents).pack(|shape| Payload::new(shape, usize::MAX)).expect("it is a value");
+    sink.finish();
+    sink.out
 }
 
 /// The oldest version of the file format that holds a collection.
