@@ -26,7 +26,7 @@ pub(crate) struct Errands {
     /// Those whose wait is over, and who still stand in the lines of a busy shard.
     departed: Vec<Arc<Waiter>>,
     /// The tokens of this worker's own connections whose wait has ended, or that have messages.
-    pub woken: Vec<usize>,
+    pub(super) woken: Vec<usize>,
     /// What the handler that has just been called again has asked for, in going on waiting.
     pub(super) alarm: Option<UnixMillis>,
 }

@@ -114,8 +114,7 @@ impl Executor {
                 Duration::from_millis(self.chores.next_beat.since(now).clamp(1, most) as u64)
             }
         };
-        let sleep = sleep.min(until_saving).min(self.tend_replication()).min(self.ring_timers());
-        if self.keys.errands.woken.is_empty() { sleep } else { Duration::ZERO }
+        sleep.min(until_saving).min(self.tend_replication()).min(self.ring_timers())
     }
 
     fn take_beat(&mut self) {
