@@ -13,7 +13,7 @@ use super::Phase;
 use super::manifest::{Directory, Manifest, Part};
 use crate::engine::Engine;
 use crate::loading::{Cause, LoadError, Manner};
-use crate::replay::{Feeder, Flaw, Framer};
+use crate::replay::{Feeder, Flaw};
 use crate::saving::sync_parent;
 
 /// How many of the last places where a command could begin are tried, in telling a torn tail from damage.
@@ -137,7 +137,7 @@ impl Engine {
     fn replay_commands(&'static self, file: &mut File, offset: u64) -> Result<u64, Cause> {
         file.seek(SeekFrom::Start(offset))?;
         let (feeder, size) = (Feeder::unlisted(self), file.metadata()?.len());
-        let mut framer = Framer::new(offset, 0, Some(self.replayed_table), self.most_framed());
+        let mut framer = self.framer(offset, 0, true);
         while framer.fill(file)? > 0 {
             let scanned = framer.scan();
             framer.take().into_iter().for_each(|chunk| feeder.send(chunk));
@@ -160,7 +160,7 @@ impl Engine {
     /// A damaged length makes all that follows it look like the start of one long argument.
     fn ends_in_commands(&self, tail: &[u8]) -> bool {
         memchr::memmem::rfind_iter(tail, b"\r\n*").take(TRIED_STARTS).any(|found| {
-            let (mut framer, mut rest) = (Framer::new(0, 0, Some(self.replayed_table), usize::MAX), &tail[found + 2..]);
+            let (mut framer, mut rest) = (self.framer(0, 0, true), &tail[found + 2..]);
             while framer.fill(&mut rest).is_ok_and(|count| count > 0) {
                 if framer.scan().is_err() {
                     return false;

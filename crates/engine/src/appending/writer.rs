@@ -81,15 +81,14 @@ impl Writer {
         loop {
             let (pieces, cut) = journal.with(|streams| (streams.file.log.lend(self.written), streams.cut));
             let end = cut.map_or(u64::MAX, |cut| cut.offset);
-            let outcome = pieces.iter().take_while(|(start, _)| *start < end).try_for_each(|(start, piece)| {
+            let mut outcome = pieces.iter().take_while(|(start, _)| *start < end).try_for_each(|(start, piece)| {
                 let bytes = piece.bytes();
                 self.append(&bytes[(self.written - start) as usize..(end - start).min(bytes.len() as u64) as usize])
             });
-            let outcome = match cut {
-                // The old parts are out of date anyway.
-                Some(Cut { offset, follows_gap: true }) => Ok(self.written = offset),
-                _ => outcome,
-            };
+            // The old parts are out of date anyway.
+            if let Some(Cut { offset, follows_gap: true }) = cut {
+                (self.written, outcome) = (offset, Ok(()));
+            }
             journal.with(|streams| streams.file.log.forget(self.written));
             let Some(cut) = outcome.map(|()| cut.filter(|_| may_wait))? else { return Ok(()) };
             // A part must be whole on the disk before there is a next.

@@ -231,6 +231,11 @@ impl Command {
         words == least || self.arity < 0 && words > least
     }
 
+    /// Whether it belongs to a feature that Plimsoll lacks, and so can only fail.
+    pub fn is_absent(&self) -> bool {
+        self.summary.starts_with("Fails")
+    }
+
     /// Whether a call needs every shard, where it is to be atomic.
     pub fn needs_all_shards(&self, args: Args<'_>) -> bool {
         matches!(self.scope, Scope::Everything | Scope::Roaming) || self.keys.iter().any(|it| it.reaches_any_key(args))

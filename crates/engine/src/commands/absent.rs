@@ -137,8 +137,7 @@ mod tests {
     fn whatever_is_said_to_fail_names_what_is_lacking() {
         let mut rig = Rig::new("");
         let declared = [COMMANDS, CLUSTER, MODULE, HOTKEYS].into_iter().flatten();
-        for command in declared.filter(|command| command.summary.starts_with("Fails") && command.subcommands.is_empty())
-        {
+        for command in declared.filter(|command| command.is_absent() && command.subcommands.is_empty()) {
             let mut words: Vec<_> = command.name.split('|').collect();
             words.resize(command.arity.unsigned_abs() as usize, "1");
             let reply = rig.call(&words.join(" "));

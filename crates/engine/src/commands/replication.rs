@@ -31,7 +31,7 @@ pub(super) const COMMANDS: &[Command] = &[
         "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
         "Changes places with a replica, and holds writes back until it has caught up.",
     ),
-    Command::new("role", 1, |cx, _| Ok(cx.engine.reply_role(cx.reply)))
+    Command::new("role", 1, role)
         .flags(flags!(Flags: NOSCRIPT LOADING STALE FAST))
         .categories(flags!(Categories: ADMIN DANGEROUS))
         .docs("", "Says whether this server is a primary or a replica, and how far replication has got."),
@@ -53,6 +53,11 @@ const fn waits(name: &'static str, arity: i32, handler: Handler) -> Command {
         .flags(Flags::BLOCKING)
         .categories(Categories::CONNECTION)
         .tips(&["request_policy:all_shards", "response_policy:agg_min"])
+}
+
+fn role(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    cx.engine.reply_role(cx.reply);
+    Ok(())
 }
 
 fn sync(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

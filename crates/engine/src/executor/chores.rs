@@ -168,8 +168,9 @@ impl Executor {
 
     /// One step of the most pressing kind of work that is not blocked.
     fn step(&mut self) -> Step {
-        const CHORES: [fn(&mut Executor) -> Step; 8] = [
+        const CHORES: [fn(&mut Executor) -> Step; 9] = [
             Executor::sweep,
+            |executor| executor.keys.expire_local_key(),
             |executor| if executor.keys.pause == Pause::Nothing { executor.keys.shed_excess() } else { Step::Done },
             |executor| executor.keys.review_leases(),
             |executor| if executor.keys.forget_watches() { Step::Done } else { Step::Blocked },

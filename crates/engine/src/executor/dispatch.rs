@@ -83,6 +83,9 @@ impl Context<'_> {
     /// Shows a call that has just been handled to those who want to know. Its shards are still locked.
     #[inline]
     pub(super) fn witness(&mut self, command: &Command, args: Args<'_>) {
+        if self.keys.standing.is_replica && command.is(Flags::WRITE) && !self.keys.standing.is_replaying {
+            self.keys.note_local_write(command, args);
+        }
         if self.session.tracker.is_on() {
             self.track(command, args);
         }

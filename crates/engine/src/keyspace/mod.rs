@@ -10,6 +10,7 @@ mod editing;
 mod effect;
 mod eviction;
 mod loading;
+mod local;
 mod lookahead;
 mod room;
 mod scripted;
@@ -70,6 +71,7 @@ pub(crate) struct Keyspace {
     pub standing: Standing,
     /// A hash without its dead fields, for a read that may not remove them.
     living: Option<Collection>,
+    local_keys: local::LocalKeys,
     refreshed: Instant,
     pub recency: Recency,
     pub settings: Arc<Settings>,
@@ -116,6 +118,7 @@ impl Keyspace {
             horizon: now,
             standing: Standing::default(),
             living: None,
+            local_keys: Default::default(),
             refreshed: Instant::now(),
             recency: engine.clock.recency(&settings, now),
             limits,

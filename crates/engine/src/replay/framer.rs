@@ -28,8 +28,10 @@ pub(crate) struct Chunk {
 pub(crate) enum Flaw {
     #[error("it is damaged in the command at offset {command}")]
     Malformed { command: u64, at: u64 },
-    #[error("the command '{name}' at offset {offset} is unknown, or has the wrong number of arguments")]
+    #[error("the command '{name}' at offset {offset} is not supported, or has the wrong number of arguments")]
     Unknown { name: String, offset: u64 },
+    #[error("it selects a database at offset {0} that 'databases' does not allow")]
+    Database(u64),
     #[error("the command or transaction at offset {0} does not fit in memory")]
     TooLarge(u64),
 }
@@ -43,11 +45,19 @@ struct Open {
     leading: [Range<usize>; 2],
 }
 
+/// What a stream may have. Anything else stops it before it is run, so that no write is passed over.
+#[derive(Clone, Copy)]
+pub(crate) struct Rules {
+    pub table: &'static Table,
+    pub databases: u32,
+    /// The bytes of one command or transaction.
+    pub most: usize,
+    /// A file may have comments, and a link empty lines.
+    pub is_file: bool,
+}
+
 pub(crate) struct Framer {
-    /// For a file, which may have comments and must have only these commands.
-    table: Option<&'static Table>,
-    /// The most that is held.
-    most: usize,
+    rules: Rules,
     buffer: Vec<u8>,
     /// Of the buffer in the stream.
     offset: u64,
@@ -69,21 +79,9 @@ enum Stop {
 }
 
 impl Framer {
-    pub fn new(offset: u64, db: Db, table: Option<&'static Table>, most: usize) -> Framer {
+    pub fn new(offset: u64, db: Db, rules: Rules) -> Framer {
         let (buffer, open, chunk) = (Vec::new(), Open::default(), Chunk { db, ..Chunk::default() });
-        Framer {
-            table,
-            most,
-            buffer,
-            offset,
-            whole: 0,
-            command: 0,
-            scanned: 0,
-            open,
-            is_in_transaction: false,
-            db,
-            chunk,
-        }
+        Framer { rules, buffer, offset, whole: 0, command: 0, scanned: 0, open, is_in_transaction: false, db, chunk }
     }
 
     /// Where the last whole command or transaction ends.
@@ -110,7 +108,7 @@ impl Framer {
         loop {
             match self.scan_command() {
                 Ok(()) => {}
-                Err(Stop::Short) if self.buffer.len() - self.whole > self.most => {
+                Err(Stop::Short) if self.buffer.len() - self.whole > self.rules.most => {
                     return Err(Flaw::TooLarge(self.offset()));
                 }
                 Err(Stop::Short) => return Ok(()),
@@ -162,8 +160,8 @@ impl Framer {
     #[inline]
     fn scan_command(&mut self) -> Result<(), Stop> {
         if self.open.words == 0 {
-            match (self.buffer.get(self.scanned), self.table) {
-                (Some(b'#'), Some(_)) | (Some(b'\n'), None) => return self.skip_line(),
+            match (self.buffer.get(self.scanned), self.rules.is_file) {
+                (Some(b'#'), true) | (Some(b'\n'), false) => return self.skip_line(),
                 _ => (self.open.words, self.scanned) = self.number(b'*')?,
             }
         }
@@ -177,22 +175,20 @@ impl Framer {
         }
         let Open { words, leading, .. } = mem::take(&mut self.open);
         let [name, second] = leading.map(|word| &self.buffer[word]);
-        if let Some(table) = self.table {
-            let command = table
-                .named(name)
-                .and_then(|it| if it.subcommands.is_empty() { Some(it) } else { it.subcommand(second) });
-            if !command.is_some_and(|command| command.accepts(words)) {
-                let name = excerpt(name, 64).escape_ascii().to_string();
-                return Err(Stop::Flawed(Flaw::Unknown { name, offset: self.offset + self.command as u64 }));
+        let (named, offset) = (self.rules.table.named(name), self.offset + self.command as u64);
+        let command = named.and_then(|it| if it.subcommands.is_empty() { Some(it) } else { it.subcommand(second) });
+        match command.filter(|command| command.accepts(words) && !command.is_absent()).map(|command| command.name) {
+            None => {
+                return Err(Stop::Flawed(Flaw::Unknown { name: excerpt(name, 64).escape_ascii().to_string(), offset }));
             }
-        }
-        let is = |word: &[u8]| name.eq_ignore_ascii_case(word);
-        if is(b"select") {
-            self.db = resp::parse_i64(second).and_then(|db| db.try_into().ok()).unwrap_or(self.db);
-        } else if is(b"multi") || is(b"exec") || is(b"discard") {
-            self.is_in_transaction = is(b"multi");
-        } else if is(b"replconf") {
-            self.chunk.wants_ack = true;
+            Some("select") => {
+                let db = resp::parse_i64(second).filter(|db| (0..self.rules.databases.into()).contains(db));
+                self.db = db.ok_or(Stop::Flawed(Flaw::Database(offset)))? as Db;
+            }
+            Some("multi") => self.is_in_transaction = true,
+            Some("exec" | "discard") => self.is_in_transaction = false,
+            Some("replconf") => self.chunk.wants_ack = true,
+            Some(_) => {}
         }
         self.end_command();
         Ok(())
@@ -236,15 +232,19 @@ mod tests {
         "*2\r\n$6\r\nselect\r\n$2\r\n12\r\n",
     ];
 
+    fn rules() -> Rules {
+        Rules { table: &TABLE, databases: 13, most: 200, is_file: true }
+    }
+
     fn framed(text: &str) -> Result<u64, Flaw> {
-        let mut framer = Framer::new(100, 0, Some(&TABLE), 200);
+        let mut framer = Framer::new(100, 0, rules());
         framer.fill(&mut text.as_bytes()).unwrap();
         framer.scan().map(|()| framer.offset())
     }
 
     #[test]
     fn a_chunk_ends_only_where_a_command_or_transaction_does() {
-        let (mut framer, mut chunks) = (Framer::new(0, 1, Some(&TABLE), 200), Vec::new());
+        let (mut framer, mut chunks) = (Framer::new(0, 1, rules()), Vec::new());
         for byte in UNITS.concat().bytes() {
             framer.fill(&mut &[byte][..]).unwrap();
             framer.scan().unwrap();
@@ -259,6 +259,7 @@ mod tests {
         assert_eq!(framed("*1\r\n$4\r\nPING\r\n*1\r\n$3\r\nPING\r\n"), Err(Flaw::Malformed { command: 114, at: 125 }));
         assert_eq!(framed("*1\r\n$3\r\nGET\r\n"), Err(Flaw::Unknown { name: "GET".into(), offset: 100 }));
         assert_eq!(framed(&format!("*1\r\n$900\r\n{:300}", "")), Err(Flaw::TooLarge(100)));
+        assert_eq!(framed("*2\r\n$6\r\nSELECT\r\n$2\r\n13\r\n"), Err(Flaw::Database(100)));
         assert!(matches!(framed("*99999999999999999999\r\n"), Err(Flaw::Malformed { .. })));
     }
 }

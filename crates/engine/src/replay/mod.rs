@@ -15,6 +15,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use store::Db;
 
+use self::framer::Rules;
 pub(crate) use self::framer::{Chunk, Flaw, Framer};
 pub(crate) use self::replayer::Replayer;
 use crate::client::Client;
@@ -114,8 +115,14 @@ impl Drop for Feeder {
 }
 
 impl Engine {
-    /// The most that a framer may hold. What it holds is copied once more to be run, and then takes its room as data.
-    pub(crate) fn most_framed(&self) -> usize {
-        self.machine.process_bound as usize / 2
+    /// For a stream that goes on from an offset, with a database selected.
+    pub(crate) fn framer(&self, offset: u64, db: Db, is_file: bool) -> Framer {
+        // What it holds is copied once more to be run.
+        let most = self.machine.process_bound as usize / 2;
+        Framer::new(
+            offset,
+            db,
+            Rules { table: self.replayed_table, databases: self.settings().databases, most, is_file },
+        )
     }
 }

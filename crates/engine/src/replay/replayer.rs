@@ -11,7 +11,7 @@ use tracing::warn;
 use super::{Chunk, Feed, MAX_QUEUED, Origin};
 use crate::client::{Connection, Pause, Status};
 use crate::context::Step;
-use crate::error::excerpt;
+use crate::error::{Error, excerpt};
 use crate::executor::Executor;
 use crate::stats::Counter;
 
@@ -142,7 +142,7 @@ impl Executor {
         Step::More
     }
 
-    /// As in Redis, an error is logged and passed over. But a write that found no room ends the feed.
+    /// As in Redis, an error is logged and passed over. But a write that this server cannot hold ends the feed.
     #[cold]
     fn judge_errors(&mut self, feed: &Feed, connection: &Connection) -> Option<String> {
         let replies = connection.reply.unsent().collect::<Vec<_>>().concat();
@@ -150,6 +150,9 @@ impl Executor {
             replies.split(|&byte| byte == b'\r').filter_map(|line| line.trim_ascii_start().strip_prefix(b"-"));
         if errors.clone().any(|error| error.starts_with(b"OOM ") || error.ends_with(b"> 'maxmemory'.")) {
             return Some(NO_ROOM.into());
+        }
+        if errors.clone().any(|error| error == Error::NoSuchDb.to_string().as_bytes()) {
+            return Some("it names a database that 'databases' does not allow".into());
         }
         self.count(Counter::UnexpectedErrors, errors.clone().count() as u64);
         let source = if feed.origin == Origin::File { "the append-only file" } else { "the primary" };

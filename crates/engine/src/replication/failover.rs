@@ -86,7 +86,10 @@ impl Engine {
                 Some(Some(replica)) if !replica.progress.lock().is_online() => {
                     "ERR FAILOVER target replica is not online."
                 }
-                _ => return Ok(state.failover = Some(Failover::Waiting(plan.clone()))),
+                _ => {
+                    state.failover = Some(Failover::Waiting(plan.clone()));
+                    return Ok(());
+                }
             };
             Err(Error::Said(refusal))
         })?;

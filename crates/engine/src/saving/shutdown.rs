@@ -82,6 +82,11 @@ impl Saving {
         self.is_stopping.load(Relaxed)
     }
 
+    /// Until when a shutdown that is underway waits for replicas.
+    pub fn shutdown_deadline(&self) -> Option<UnixMillis> {
+        self.state.lock().stopping.as_ref().map(|stopping| stopping.deadline)
+    }
+
     /// `None` means that there is nothing to save, and the process is ending.
     pub fn shut_down(&self, engine: &Engine, manner: Manner) -> Option<Refused> {
         let (settings, mut state) = (engine.settings(), self.state.lock());

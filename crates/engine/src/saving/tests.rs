@@ -66,11 +66,14 @@ fn a_failed_save_is_tried_again_after_five_seconds() {
 #[test]
 fn the_last_save_waits_until_every_worker_holds_its_writers_back() {
     let (mut rig, _dir) = rig_with("");
+    let mut other = Executor::new(rig.executor.engine, 1);
     assert_eq!(rig.call("SHUTDOWN SAVE"), "");
     assert!(!saves_after(&mut rig, 100));
     assert_eq!(rig.call_on(1, "GET k\nSET k v"), "$-1");
-    Executor::new(rig.executor.engine, 1).tend_saving();
-    assert!(rig.executor.engine.snapshots.is_underway());
+    rig.advance(1);
+    other.run(&mut slab::Slab::new(), &[]);
+    other.do_chores();
+    assert_eq!(rig.executor.engine.stats.counters()[crate::stats::Counter::Saves], 1);
     saves_after(&mut rig, 100);
     assert_eq!(rig.call_on(1, ""), "");
 }

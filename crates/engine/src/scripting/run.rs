@@ -44,23 +44,17 @@ impl Program<'_> {
             cx.show_to_monitors(self.command, args);
         }
         let is_full = cx.engine.scripts.memory_is_full() && !declares(script::Flags::ALLOW_OOM);
-        if self.flags.is_some() && !declares(script::Flags::ALLOW_STALE) && cx.keys.check_fresh().is_err() {
-            return Err(Error::Said(
-                "MASTERDOWN Link with MASTER is down, replica-serve-stale-data is set to 'no' and 'allow-stale' flag is \
-                 not set on the script.",
-            ));
-        }
         if self.flags.is_some() && !declares(script::Flags::NO_WRITES) {
             if only_reads {
                 return Err(Error::Said("ERR Can not execute a script with write flag using *_ro command."));
             }
-            cx.keys.check_writable().map_err(|error| match error {
-                Error::ReadOnly => Error::Said("READONLY Can not run script with write flag on readonly replica"),
-                other => other,
-            })?;
+            cx.keys.check_writable()?;
             if is_full {
                 return Err(cx.keys.refuse_script());
             }
+        }
+        if self.flags.is_some() && !declares(script::Flags::ALLOW_STALE) {
+            cx.keys.check_fresh()?;
         }
         let (command, kind, began) = (self.command, self.kind, cx.meter.mark());
         let mut run = Run {

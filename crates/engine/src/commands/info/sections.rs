@@ -40,6 +40,9 @@ pub(super) fn server(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     page.field("uptime_in_days", uptime / 86_400);
     page.text("executable", env::current_exe().unwrap_or_default().display());
     page.text("config_file", settings.file.clone().unwrap_or_default().display());
+    if let Some(deadline) = engine.saving.shutdown_deadline() {
+        page.field("shutdown_in_milliseconds", deadline.since(cx.keys.now).max(0));
+    }
     page.field("threads", settings.threads);
     page.field("shards", cx.keys.shard_count());
 }

@@ -1,6 +1,6 @@
 //! `XADD`'s `IDMP` and `IDMPAUTO`, and the commands that manage what they remember.
 
-use collections::{Fields, Stream, Token, Window};
+use collections::{Draft, Fields, Stream, Token, Type, Window};
 use config::Settings;
 use resp::Args;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
@@ -81,6 +81,17 @@ pub(super) fn xcfgset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     Ok(())
 }
 
+/// Remembers a token, in place of any of that name. Nothing is swept on a replica, so each that it is told of makes it
+/// forget some dead ones.
+pub(super) fn record(stream: &mut Draft<'_, Stream>, token: Token<'_>, replayed_at: Option<u64>) {
+    replayed_at.inspect(|&now| _ = Stream::tend(stream, now.min(token.id.millis) as i64, 4));
+    if stream.view().recall(token.producer, token.name).is_some() {
+        stream.renew(token)
+    } else {
+        stream.remember(token)
+    }
+}
+
 pub(super) fn xidmprecord(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let token = Token { producer: &args[2], name: &args[3], id: ids::id(&args[4])? };
     if token.producer.is_empty() {
@@ -91,14 +102,15 @@ pub(super) fn xidmprecord(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     cx.keys.reserve_arguments(Token::footprint(token.producer.len(), token.name.len()))?;
     // Expiry is not logged. But the time in a replayed id shows what had expired by then, even if this clock is behind.
-    let latest = now(cx).max(token.id.millis);
+    let (latest, replayed_at) = (now(cx).max(token.id.millis), cx.keys.standing.is_replaying.then(|| now(cx)));
     cx.keys.change::<Stream, _>(&args[1], |stream| {
         existing(stream.view())?.get(token.id).ok_or(Error::Said("ERR No such message in stream"))?;
         match stream.view().recall(token.producer, token.name) {
-            None => stream.remember(token),
             Some(id) if id == token.id => {}
-            Some(id) if stream.view().tracking().window.has_passed(id, latest) => stream.renew(token),
-            Some(_) => return Err(Error::Said("ERR IID already exists for this producer with a different stream ID")),
+            Some(id) if replayed_at.is_none() && !stream.view().tracking().window.has_passed(id, latest) => {
+                return Err(Error::Said("ERR IID already exists for this producer with a different stream ID"));
+            }
+            _ => record(stream, token, replayed_at),
         }
         Ok(())
     })?;

@@ -112,7 +112,9 @@ fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         };
     }
     let (wanted, words) = (rest.get(0).map(NewId::parse).transpose()?, rest.skip(1));
-    if origin.is_some() && matches!(wanted, Some(NewId::Given(_) | NewId::Within(_))) {
+    // Redis passes the command on with its option, and with the id that it chose.
+    let is_replaying = cx.keys.standing.is_replaying;
+    if origin.is_some() && !is_replaying && matches!(wanted, Some(NewId::Given(_) | NewId::Within(_))) {
         return Err(Error::Said("ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs"));
     }
     trim.check(false)?;
@@ -139,7 +141,8 @@ fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         if !creates && is_new {
             return Ok(None);
         }
-        if let Some(earlier) = origin.and_then(|(producer, token)| stream.view().recall(producer, token)) {
+        let earlier = origin.and_then(|(producer, token)| stream.view().recall(producer, token));
+        if let Some(earlier) = earlier.filter(|_| !is_replaying) {
             stream.count_duplicate();
             return Ok(Some(earlier));
         }
@@ -149,7 +152,7 @@ fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
             stream.set_window(window);
         }
         if let Some((producer, name)) = origin {
-            stream.remember(Token { producer, name, id });
+            idempotence::record(stream, Token { producer, name, id }, is_replaying.then_some(now));
         }
         events = Events(Some(Event::Xadd), (trim.apply(stream) > 0).then_some(Event::Xtrim));
         Ok(Some(id))

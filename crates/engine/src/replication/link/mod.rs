@@ -16,7 +16,7 @@ use super::failover::Failover;
 use super::{LinkPhase, Position, State, Upstream};
 use crate::client::Tie;
 use crate::engine::Engine;
-use crate::replay::{Feeder, Framer, Origin};
+use crate::replay::{Feeder, Origin};
 
 /// Attempts to connect begin at least this far apart.
 const RETRY: Duration = Duration::from_secs(1);
@@ -58,6 +58,7 @@ impl Link {
         }
         loop {
             let (began, address) = (Instant::now(), self.note(|upstream| upstream.address.clone())?);
+            let offset = self.engine.applied_offset();
             let Err(cause) = self.session(&address);
             let was_up = self.change(|state| {
                 warn!("The link with the primary at {address} is down: {cause}");
@@ -70,7 +71,8 @@ impl Link {
                 }
                 was_up
             })?;
-            while began.elapsed() < if was_up { POLL } else { RETRY } {
+            // A link that has got anywhere is tried again at once.
+            while began.elapsed() < RETRY && !(was_up && self.engine.applied_offset() != offset) {
                 thread::sleep(POLL);
                 self.change(|_| ())?;
             }
@@ -132,7 +134,7 @@ impl Link {
 
     fn relay(self, line: &mut Line, feeder: &Feeder, position: &Position) -> io::Result<std::convert::Infallible> {
         let (engine, replication) = (self.engine, &self.engine.replication);
-        let mut framer = Framer::new(position.offset, position.db, None, engine.most_framed());
+        let mut framer = engine.framer(position.offset, position.db, false);
         let (mut acks, mut is_asked) = (Acks::default(), true);
         loop {
             line.check_alive()?;
@@ -154,11 +156,12 @@ impl Link {
                 count => count?,
             };
             replication.received.fetch_add(count as u64, Relaxed);
-            framer.scan().map_err(io::Error::other)?;
+            let scanned = framer.scan();
             if let Some(chunk) = framer.take() {
                 is_asked = chunk.wants_ack;
                 feeder.send(chunk);
             }
+            scanned.map_err(|flaw| io::Error::other(format!("its stream cannot be followed: {flaw}")))?;
         }
     }
 }
