@@ -158,6 +158,7 @@ settings! {
     auto_aof_rewrite_min_size: u64 = directive("auto-aof-rewrite-min-size", BYTES, "67108864");
     /// Zero turns automatic rewrites off.
     auto_aof_rewrite_percentage: u32 = directive("auto-aof-rewrite-percentage", COUNT, "100");
+    aof_timestamp_enabled: bool = directive("aof-timestamp-enabled", Switch, "no");
     aof_load_truncated: bool = directive("aof-load-truncated", Switch, "yes");
 
     /// `REPLICAOF` changes it.

@@ -124,7 +124,6 @@ pub(super) static DIRECTIVES: &[Directive] = &[
     directive("aof-disable-auto-gc", Switch, "no").hidden(),
     directive("aof-load-corrupt-tail-max-size", LONG_COUNT, "0"),
     directive("aof-rewrite-incremental-fsync", Switch, "yes"),
-    directive("aof-timestamp-enabled", Switch, "no"),
     directive("aof-use-rdb-preamble", Switch, "yes"),
     directive("key-load-delay", Integer(-INT_MAX - 1, INT_MAX), "0").hidden(),
     directive("loading-process-events-interval-bytes", Integer(1024, INT_MAX), "524288").hidden(),

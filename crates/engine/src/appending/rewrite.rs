@@ -57,7 +57,7 @@ impl Engine {
             self.journal.with(|streams| {
                 let follows_gap = status.phase == Phase::Starting || streams.cut.is_some_and(|cut| cut.follows_gap);
                 streams.cut = Some(Cut { offset: streams.file.log.end(), follows_gap });
-                (streams.file.is_open, streams.file.db) = (true, None);
+                (streams.file.is_open, streams.file.db, streams.stamped) = (true, None, 0);
             });
             self.appending.rouse();
         }

@@ -77,7 +77,7 @@ impl Context<'_> {
         if !command.accepts(call.args().len()) {
             return self.reject(Some(command), Error::Arity(command.name));
         }
-        if let Err(error) = self.check_rights(command, call.args()).and_then(|()| self.check_data(command)) {
+        if let Err(error) = self.check_admission(command, call.args()) {
             return self.reject(Some(command), error);
         }
         let is_harmless = command.is(Flags::ALLOW_BUSY) || command.is(Flags::FAST) && command.scope == Scope::Nothing;
@@ -127,7 +127,7 @@ impl Context<'_> {
         None
     }
 
-    fn check_rights(&mut self, command: &Command, args: Args<'_>) -> Outcome {
+    fn check_admission(&mut self, command: &Command, args: Args<'_>) -> Outcome {
         if !self.session.identity.is_authenticated() && !command.is(Flags::NO_AUTH) {
             return Err(Error::NoAuth);
         }
@@ -139,11 +139,9 @@ impl Context<'_> {
         if self.session.replica.is_some() && command.is(Flags::READONLY | Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(Error::Said("ERR Replica can't interact with the keyspace"));
         }
-        if command.is(Flags::ALLOW_BUSY) || self.keys.standing.is_replaying {
-            Ok(())
-        } else {
-            self.engine.scripts.watchdog.0.check_not_busy()
-        }
+        self.check_data(command)?;
+        let is_exempt = command.is(Flags::ALLOW_BUSY) || self.keys.standing.is_replaying;
+        if is_exempt { Ok(()) } else { self.engine.scripts.watchdog.0.check_not_busy() }
     }
 
     #[inline]

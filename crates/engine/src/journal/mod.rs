@@ -62,10 +62,18 @@ pub(crate) struct Cut {
 pub(crate) struct Streams {
     pub file: Stream,
     pub cut: Option<Cut>,
+    /// The last second that has been noted in the file.
+    pub stamped: i64,
     pub replicas: Stream,
 }
 
 impl Streams {
+    #[cold]
+    fn stamp(&mut self, second: i64) {
+        self.stamped = second;
+        self.file.log.append(format!("#TS:{second}\r\n").as_bytes());
+    }
+
     #[inline]
     pub fn ends(&self) -> Mark {
         Mark { file: self.file.log.end(), replicas: self.replicas.log.end() }
@@ -120,9 +128,12 @@ impl Journal {
     }
 
     #[inline(always)]
-    fn commit(&self, [for_file, for_replicas]: &mut [sheet::Sheet; 2]) -> Mark {
+    fn commit(&self, [for_file, for_replicas]: &mut [sheet::Sheet; 2], stamp: i64) -> Mark {
         let mut streams = self.shared.0.streams.lock();
         if !for_file.is_empty() && streams.file.is_open {
+            if stamp > streams.stamped {
+                streams.stamp(stamp);
+            }
             for_file.copy_to(&mut streams.file);
             self.shared.0.file_end.store(streams.file.log.end(), Release);
         }

@@ -30,6 +30,8 @@ pub(crate) struct Quill {
     /// The payload of the collection that the running command is about to store.
     pub payload: Option<Arc<Blob>>,
     sheets: [Sheet; 2],
+    /// The present second if the file has timestamps, and otherwise zero.
+    pub stamp: i64,
     /// Where the last commit for the running connection ended.
     pub mark: Mark,
     /// Something has been added for replicas since they were last roused.
@@ -48,6 +50,7 @@ impl Quill {
             owes_quotation: false,
             of_job: None,
             payload: None,
+            stamp: 0,
             sheets: Default::default(),
             mark: Mark::default(),
             has_news: false,
@@ -165,7 +168,7 @@ impl Quill {
             return;
         }
         self.has_news |= !self.sheets[1].is_empty();
-        self.mark = self.engine.journal.commit(&mut self.sheets);
+        self.mark = self.engine.journal.commit(&mut self.sheets, self.stamp);
         self.sheets.iter_mut().for_each(Sheet::clear);
     }
 

@@ -40,6 +40,7 @@ impl Keyspace {
         let keeps_dead = is_replica | is_loading | is_replaying | (self.pause != Pause::Nothing);
         self.standing = Standing { is_replica, is_replaying, keeps_dead };
         self.horizon = if is_replaying { DAWN } else { self.now };
+        self.books.quill.stamp = if self.settings.aof_timestamp_enabled { self.now.seconds() } else { 0 };
         // A replica passes its primary's stream on as it came.
         let own = if is_replica | is_replaying { Targets::FILE } else { Targets::all() };
         self.books.quill.serve(if is_loading { Targets::empty() } else { engine.journal.targets() & own });

@@ -53,7 +53,7 @@ impl Program<'_> {
                 return Err(cx.keys.refuse_script());
             }
         }
-        if self.flags.is_some() && !declares(script::Flags::ALLOW_STALE) {
+        if !declares(script::Flags::ALLOW_STALE) {
             cx.keys.check_fresh()?;
         }
         let (command, kind, began) = (self.command, self.kind, cx.meter.mark());
@@ -63,7 +63,8 @@ impl Program<'_> {
             only_reads,
             is_full,
             db: cx.session.db,
-            has_written: false,
+            // One that is replayed must not be killed.
+            has_written: cx.keys.standing.is_replaying,
             is_watched: false,
             has_call: false,
         };
@@ -189,15 +190,15 @@ impl Run {
         if command.is(Flags::NOSCRIPT) {
             return Err(Error::Said("ERR This Redis command is not allowed from script"));
         }
+        if !command.is(Flags::STALE) && cx.keys.check_fresh().is_err() {
+            return Err(Error::Said("ERR Can not execute the command on a stale replica"));
+        }
         cx.authorize_if_restricted(command, args, Place::Script)?;
         if self.only_reads && command.is(Flags::WRITE | Flags::MAY_REPLICATE) {
             return Err(Error::Said("ERR Write commands are not allowed from read-only scripts."));
         }
         if !self.has_written && command.is(Flags::WRITE) {
             cx.keys.check_writable()?;
-        }
-        if !command.is(Flags::STALE) && cx.keys.check_fresh().is_err() {
-            return Err(Error::Said("ERR Can not execute the command on a stale replica"));
         }
         if self.is_full && !self.has_written && command.is(Flags::ADDS_DATA) {
             return Err(cx.keys.refuse_script());
