@@ -1,15 +1,18 @@
 //! Tests that talk to a running server. They share one binary, so that they are linked once and run in parallel.
 
 mod acl;
+mod appending;
 mod blocking;
 mod clients;
 mod connections;
 mod differential;
 mod events;
+mod fleet;
 mod incidents;
 mod loading;
 mod migrate;
 mod pubsub;
+mod replicating;
 mod saving;
 mod scripts;
 mod start_up;

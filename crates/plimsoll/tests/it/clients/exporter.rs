@@ -3,14 +3,8 @@
 use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
 
-use tempfile::TempDir;
-
-use super::Background;
-use crate::support::{Keys, MB, Server, installed, output_of, run, wait_until};
+use crate::support::{Background, Keys, MB, Server, debian_program, wait_until};
 
 const EXPORTER: &str = "prometheus-redis-exporter";
 
@@ -35,37 +29,12 @@ const ON_DASHBOARDS: &[&str] = &[
     r#"redis_latency_percentiles_usec{cmd="get",quantile="99"}"#,
 ];
 
-/// The one on the `PATH`, or else the distribution's package, unpacked. That needs no privileges.
-fn exporter() -> PathBuf {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let on_path = env::split_paths(&path).map(|dir| dir.join(EXPORTER)).find(|file| file.is_file());
-    on_path.unwrap_or_else(|| installed(EXPORTER, unpack).join("usr/bin").join(EXPORTER))
-}
-
-fn unpack(prefix: &Path) {
-    fs::create_dir(prefix).unwrap();
-    let apt_get = |options: &[&str]| {
-        let mut command = Command::new("apt-get");
-        command.args(["-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="]).args(options).current_dir(prefix);
-        command
-    };
-    if !run(&mut apt_get(&["download", EXPORTER])).0.success() {
-        // The system's lists of packages are stale or absent. An update may fail for other sources and still do.
-        let lists = TempDir::new().unwrap();
-        let own_lists = format!("-oDir::State::Lists={}", lists.path().display());
-        run(&mut apt_get(&[&own_lists, "update"]));
-        output_of(&mut apt_get(&[&own_lists, "download", EXPORTER]));
-    }
-    let package = fs::read_dir(prefix).unwrap().next().expect("a package was downloaded").unwrap();
-    output_of(Command::new("dpkg-deb").arg("--extract").arg(package.path()).arg(prefix));
-}
-
 /// Each series with its labels, and its value.
 fn scrape(server: &Server, flags: &str) -> HashMap<String, f64> {
     // The server's claim on its port number holds for every loopback address.
     let address = SocketAddr::from((Ipv4Addr::new(127, 0, 0, 2), server.port()));
     let addresses = [format!("-redis.addr=127.0.0.1:{}", server.port()), format!("-web.listen-address={address}")];
-    let exporter = Background::start(Command::new(exporter()).env_clear().args(addresses).args(flags.split(' ')));
+    let exporter = Background::start(debian_program(EXPORTER, &[]).args(addresses).args(flags.split(' ')));
     wait_until("the exporter listens", || TcpStream::connect(address).is_ok());
 
     let (mut socket, mut response) = (TcpStream::connect(address).unwrap(), String::new());

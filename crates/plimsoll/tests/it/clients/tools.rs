@@ -5,8 +5,7 @@ use std::fs::{self, File};
 use std::iter::repeat_n;
 use std::process::Command;
 
-use super::Background;
-use crate::support::{Keys, MB, Server, Value, output_of, redis_program, wait_for_fall, wait_until, words};
+use crate::support::{Background, Keys, MB, Server, Value, output_of, redis_program, wait_for_fall, wait_until, words};
 
 fn tool(name: &str, server: &Server, line: &str) -> Command {
     let mut command = Command::new(redis_program(name));

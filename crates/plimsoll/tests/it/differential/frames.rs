@@ -1,8 +1,8 @@
 //! Raw bytes: malformed frames and inline commands get the same replies, and close the connection or not alike.
 
 use super::draw::Draw;
-use super::seeds;
 use super::session::Both;
+use super::{DEFAULT_SEEDS, seeds};
 use crate::support::{Client, Escaped, Server, Value};
 
 /// Follows a case, so that an open connection is known by a reply rather than by a silence.
@@ -75,7 +75,7 @@ fn inline_commands_are_split_alike() {
 
 #[test]
 fn random_quoting_is_split_alike() {
-    compare_cases(seeds().flat_map(|seed| {
+    compare_cases(seeds(DEFAULT_SEEDS).flat_map(|seed| {
         let mut draw = Draw::new(seed);
         (0..30).map(move |_| [b"ECHO ", &draw.text(b"ax4n\\\\\"\"'' \t", 0..=8)[..], b"\r\n", PROBE].concat())
     }));

@@ -23,7 +23,7 @@ use std::ops::Range;
 use draw::Draw;
 use session::Session;
 
-use crate::support::{Value, args};
+use crate::support::{Args, Value, args};
 
 const DEFAULT_SEEDS: u64 = 25;
 /// Sequences whose events are compared take longer, as nothing is pipelined, so only one in so many is run.
@@ -51,17 +51,18 @@ fn random_commands_agree_in_resp3_on_four_threads() {
     run_sequences(3, 4, false);
 }
 
-fn seeds() -> Range<u64> {
+/// The seeds that the environment asks for, or else the first `count`.
+pub fn seeds(count: u64) -> Range<u64> {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     match number("PLIMSOLL_SEED") {
         Some(seed) => seed..seed + 1,
-        None => 0..number("PLIMSOLL_SEEDS").unwrap_or(DEFAULT_SEEDS),
+        None => 0..number("PLIMSOLL_SEEDS").unwrap_or(count),
     }
 }
 
 /// With `events`, the keyspace notifications are compared too.
 pub fn run_sequences(protocol: u32, threads: u32, events: bool) {
-    for seed in seeds().step_by(if events { SEED_STRIDE_WITH_EVENTS } else { 1 }) {
+    for seed in seeds(DEFAULT_SEEDS).step_by(if events { SEED_STRIDE_WITH_EVENTS } else { 1 }) {
         // Each configuration gets sequences of its own, which covers more for the same time.
         let mut draw = Draw::new(seed << 16 | u64::from(u32::from(events) << 15 | threads << 8 | protocol));
         let mut session = Session::start(seed, protocol, threads);
@@ -70,6 +71,17 @@ pub fn run_sequences(protocol: u32, threads: u32, events: bool) {
         }
         run_sequence(&mut session, &mut draw);
     }
+}
+
+/// What each of two connections sends in a random sequence, less what manages a connection or a server. The generators
+/// look at replies, so the sequence is run to find out.
+pub fn data_commands(seed: u64) -> [Vec<Args>; 2] {
+    const OTHERS: &str = "auth client config failover hello replicaof shutdown slaveof sync wait waitaof bgrewriteaof";
+    let (mut session, mut draw) = (Session::start(seed, 2, 1), Draw::new(seed << 16));
+    (0..STEPS_PER_SEED).for_each(|_| families::step(&mut session, &mut draw));
+    session.flush();
+    let is_other = |command: &Args| OTHERS.split(' ').any(|name| command[0].eq_ignore_ascii_case(name.as_bytes()));
+    session.sent.map(|commands| commands.into_iter().filter(|command| !is_other(command)).collect())
 }
 
 fn run_sequence(session: &mut Session, draw: &mut Draw) {

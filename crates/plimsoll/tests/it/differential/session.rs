@@ -57,6 +57,8 @@ pub struct Session {
     servers: Both<Server>,
     /// The names of the commands that both servers have carried out with like replies. A refusal does not count.
     pub compared: BTreeSet<String>,
+    /// What has gone to Plimsoll on each connection.
+    pub sent: [Vec<Args>; 2],
 }
 
 impl Session {
@@ -76,6 +78,7 @@ impl Session {
             listeners: None,
             servers,
             compared: BTreeSet::new(),
+            sent: Default::default(),
         };
         session.restore_protocol();
         session.on_other_connection(Self::restore_protocol);
@@ -176,6 +179,7 @@ impl Session {
                 redis: self.arrived("Redis", &command, redis),
                 plimsoll: self.arrived("Plimsoll", &command, plimsoll),
             };
+            self.sent[self.current].push(command.clone());
             take(self, command, &replies);
             last = Some(replies);
         }

@@ -7,7 +7,7 @@ use std::fs;
 use tempfile::TempDir;
 
 use super::session::{Both, Session};
-use crate::support::{Args, Server, Value, args, words};
+use crate::support::{Server, Value, args, commands, words};
 
 const LIBRARY: &str = "#!lua name=shelf
     redis.register_function{function_name = 'one', flags = {'no-writes'}, callback = function() return 1 end}";
@@ -43,7 +43,7 @@ pub fn take(protocol: u32) -> BTreeSet<String> {
     let servers =
         Both { redis: start(Server::redis, &files, "redis"), plimsoll: start(Server::plimsoll, &files, "own") };
     let mut session = Session::over(servers, protocol, "the tour");
-    let ask_all = |session: &mut Session, lines: &str| calls(lines).for_each(|call| drop(session.ask(call)));
+    let ask_all = |session: &mut Session, lines: &str| commands(lines).for_each(|call| drop(session.ask(call)));
 
     let sha = session.ask(words("SCRIPT LOAD return(1)")).redis;
     session.ask(args!["FUNCTION", "LOAD", LIBRARY]);
@@ -59,7 +59,7 @@ pub fn take(protocol: u32) -> BTreeSet<String> {
     // The graph needs a spike.
     ask_all(&mut session, "CONFIG SET latency-monitor-threshold 1; DEBUG SLEEP 0.005");
     let helps = WITH_HELP.split(' ').map(|container| args![container, "HELP"]);
-    calls(OF_ONE_TYPE).chain(helps).for_each(|call| drop(session.ask_through(call, type_of)));
+    commands(OF_ONE_TYPE).chain(helps).for_each(|call| drop(session.ask_through(call, type_of)));
     // Which kind of string this is depends on the allocator that Redis was built with.
     session.ask_through(words("MEMORY MALLOC-STATS"), |report| Value::Bool(report.bytes().is_empty()));
 
@@ -74,10 +74,6 @@ fn start(server: fn(&[&str]) -> Server, files: &TempDir, name: &str) -> Server {
     fs::write(&users, "").unwrap();
     fs::write(&config, format!("aclfile {users:?}\nenable-debug-command yes\n")).unwrap();
     server(&[config.to_str().unwrap()])
-}
-
-fn calls(lines: &str) -> impl Iterator<Item = Args> {
-    lines.split(';').map(words)
 }
 
 /// An error stays as it is, so that it is not taken for a success.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Client, Server, Value, args, words};
+use crate::support::{Args, Client, Server, Value, args, words};
 
 /// A time in the year 2500, in seconds.
 pub const FAR: u64 = 16_725_225_600;
@@ -80,7 +80,9 @@ pub fn add_large_things(server: &Server) {
 }
 
 /// What is read of each key, by database and name, and the libraries.
-pub fn contents(server: &Server) -> BTreeMap<(u32, Value), Vec<Value>> {
+pub type Contents = BTreeMap<(u32, Value), Vec<Value>>;
+
+pub fn contents(server: &Server) -> Contents {
     let mut client = server.client();
     let mut all = BTreeMap::from([((0, Value::Null), vec![client.run("FUNCTION LIST WITHCODE")])]);
     for db in 0..16 {
@@ -98,7 +100,10 @@ pub fn contents(server: &Server) -> BTreeMap<(u32, Value), Vec<Value>> {
 }
 
 fn read(client: &mut Client, key: &Value, kind: &str) -> Vec<Value> {
-    let mut run = |line: &str| client.run(&line.replace('%', key.text()));
+    let spell = |line: &str| -> Args {
+        line.split(' ').map(|word| if word == "%" { key.bytes().to_vec() } else { word.into() }).collect()
+    };
+    let mut run = |line: &str| client.call(&spell(line));
     let sorted = |reply: Value| {
         let mut items = reply.items().to_vec();
         items.sort();
@@ -108,12 +113,14 @@ fn read(client: &mut Client, key: &Value, kind: &str) -> Vec<Value> {
         "list" => vec![run("LRANGE % 0 -1")],
         "set" => sorted(run("SMEMBERS %")),
         "zset" => vec![run("ZRANGE % 0 -1 WITHSCORES")],
-        "array" => vec![run("ARSCAN % 0 100000000"), run("ARNEXT %")],
+        "array" => vec![run("ARSCAN % 0 18446744073709551614"), run("ARNEXT %")],
         "hash" => {
             let fields = sorted(run("HKEYS %"));
-            let names = fields.iter().map(Value::text).collect::<Vec<_>>().join(" ");
-            let deadlines = run(&format!("HPEXPIRETIME % FIELDS {} {names}", fields.len()));
-            vec![run(&format!("HMGET % {names}")), deadlines, Value::Array(fields)]
+            let names: Args = fields.iter().map(|field| field.bytes().to_vec()).collect();
+            let questions = ["HMGET %", &format!("HPEXPIRETIME % FIELDS {}", names.len())];
+            let mut seen = client.pipeline(questions.map(|line| [spell(line), names.clone()].concat()));
+            seen.push(Value::Array(fields));
+            seen
         }
         "stream" => {
             let info = run("XINFO STREAM % FULL COUNT 0");
@@ -125,7 +132,7 @@ fn read(client: &mut Client, key: &Value, kind: &str) -> Vec<Value> {
 }
 
 #[track_caller]
-pub fn assert_same(server: &Server, expected: &BTreeMap<(u32, Value), Vec<Value>>) {
+pub fn assert_same(server: &Server, expected: &Contents) {
     let found = contents(server);
     expected.iter().for_each(|(key, seen)| assert_eq!(found.get(key), Some(seen), "{key:?}"));
     assert_eq!(found.len(), expected.len());

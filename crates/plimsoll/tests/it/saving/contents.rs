@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fastrand::Rng;
 use rustix::process::Signal;
 
-use super::{dump_of, read_by_redis, save_in_background, signal};
+use super::{dump_of, read_by_redis, save_in_background};
 use crate::support::{Args, Client, Keys, Server, Value, args, pattern, wait_until, words};
 
 const LIBRARY: &str = "#!lua name=shelf\nredis.register_function('one', function() return 1 end)";
@@ -172,7 +172,7 @@ fn transfers_keep_their_sum_in_the_file_when_the_server_is_killed_amid_saves() {
                     (0..random.usize(1..3)).for_each(|_| save_in_background(client));
                     client.run("BGSAVE");
                     await_batches(random.usize(..30));
-                    signal(&server, Signal::KILL);
+                    server.signal(Signal::KILL);
                 }
             },
         );

@@ -8,8 +8,6 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use rustix::process::{Pid, Signal, kill_process};
-
 use crate::support::{Client, Server, Value, output_of, redis_program, wait_until};
 
 /// A save that has a key to write does not end by itself.
@@ -43,8 +41,4 @@ fn save_in_background(client: &mut Client) {
 
 fn has_temporary_file(server: &Server) -> bool {
     fs::read_dir(server.dir()).unwrap().any(|entry| entry.unwrap().file_name().to_string_lossy().starts_with("temp-"))
-}
-
-fn signal(server: &Server, signal: Signal) {
-    kill_process(Pid::from_raw(server.pid() as i32).unwrap(), signal).unwrap();
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::process::Signal;
 
-use super::{STALLED, dump_of, has_temporary_file, read_by_redis, signal};
+use super::{STALLED, dump_of, has_temporary_file, read_by_redis};
 use crate::support::{Server, Value, args, wait_until, words};
 
 const POINTS: &str = "--save 9999 1";
@@ -14,8 +14,8 @@ const POINTS: &str = "--save 9999 1";
 /// `how` is a signal or a command.
 fn stop(server: &Server, how: &str) {
     match how {
-        "TERM" => signal(server, Signal::TERM),
-        "INT" => signal(server, Signal::INT),
+        "TERM" => server.signal(Signal::TERM),
+        "INT" => server.signal(Signal::INT),
         command => _ = server.client().send([words(command)]).unwrap(),
     }
 }

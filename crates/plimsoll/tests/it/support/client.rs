@@ -8,7 +8,7 @@ use std::path::Path;
 use socket2::Socket;
 
 use super::wait::PATIENCE;
-use super::{Value, words};
+use super::{Value, commands, words};
 
 /// One connection. It reads both protocols, so `HELLO 3` is a command like any other.
 pub struct Client {
@@ -39,6 +39,26 @@ impl Client {
         assert_eq!(self.run(line), Value::ok(), "{line}");
     }
 
+    /// Pipelines the [`commands`] of `lines`, none of which may fail.
+    #[track_caller]
+    pub fn run_all(&mut self, lines: &str) -> Vec<Value> {
+        let replies = self.pipeline(commands(lines));
+        assert_eq!(replies.iter().find(|reply| matches!(reply, Value::Error(_))), None, "{lines}");
+        replies
+    }
+
+    /// Runs a command that must fail with an error that begins with `code`.
+    #[track_caller]
+    pub fn refused(&mut self, line: &str, code: &str) {
+        let reply = self.run(line);
+        assert!(matches!(&reply, Value::Error(text) if text.starts_with(code)), "{line} gave {reply:?}, not {code}");
+    }
+
+    /// The reply to a command, or `None` if the connection is lost.
+    pub fn try_call(&mut self, command: &[Vec<u8>]) -> Option<Value> {
+        self.send([command]).and_then(|_| self.try_read()).ok()?
+    }
+
     /// Calls the command that `line` spells, split at spaces.
     #[track_caller]
     pub fn run(&mut self, line: &str) -> Value {
@@ -59,17 +79,8 @@ impl Client {
 
     /// Writes the commands without waiting for their replies, and counts them.
     pub fn send(&mut self, commands: impl IntoIterator<Item: AsRef<[Vec<u8>]>>) -> io::Result<usize> {
-        let (mut bytes, mut count) = (Vec::new(), 0);
-        for command in commands {
-            write!(bytes, "*{}\r\n", command.as_ref().len())?;
-            for arg in command.as_ref() {
-                write!(bytes, "${}\r\n", arg.len())?;
-                bytes.extend_from_slice(arg);
-                bytes.extend_from_slice(b"\r\n");
-            }
-            count += 1;
-        }
-        self.send_raw(&bytes).map(|()| count)
+        let mut count = 0;
+        self.send_raw(&encode(commands.into_iter().inspect(|_| count += 1))).map(|()| count)
     }
 
     pub fn send_raw(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -147,6 +158,20 @@ impl Client {
     pub fn info_number(&mut self, field: &str) -> u64 {
         number_in(&self.run("INFO everything"), field)
     }
+}
+
+/// Commands as they travel, and as an append-only file holds them.
+pub fn encode(commands: impl IntoIterator<Item: AsRef<[Vec<u8>]>>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for command in commands {
+        write!(bytes, "*{}\r\n", command.as_ref().len()).unwrap();
+        for arg in command.as_ref() {
+            write!(bytes, "${}\r\n", arg.len()).unwrap();
+            bytes.extend_from_slice(arg);
+            bytes.extend_from_slice(b"\r\n");
+        }
+    }
+    bytes
 }
 
 fn field_in<'a>(info: &'a Value, field: &str) -> Option<&'a str> {

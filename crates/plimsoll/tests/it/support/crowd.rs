@@ -1,9 +1,24 @@
 //! Clients that work side by side.
 
 use std::panic::resume_unwind;
+use std::sync::mpsc::{self, TryRecvError};
 use std::thread;
 
 use super::{Client, Server};
+
+/// Calls each of `steps` over and over on a thread of its own, until it gives `None` or `act` has ended.
+pub fn repeat_during<T>(steps: impl IntoIterator<Item: FnMut() -> Option<()> + Send>, act: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        // The senders are dropped by a panic too.
+        let mut senders = Vec::new();
+        for mut step in steps {
+            let (sender, receiver) = mpsc::channel::<()>();
+            senders.push(sender);
+            scope.spawn(move || while receiver.try_recv() == Err(TryRecvError::Empty) && step().is_some() {});
+        }
+        act()
+    })
+}
 
 impl Server {
     /// Runs `work` on `count` numbered connections at once. Until all have finished, and at least once, `meanwhile`

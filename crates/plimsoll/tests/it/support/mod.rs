@@ -1,8 +1,11 @@
 //! Servers to test against, and a client to do it with. Anything unexpected panics, which fails the test.
 
+mod background;
 mod client;
 mod crowd;
+mod debian;
 mod keys;
+mod ledger;
 mod port;
 mod program;
 mod real_redis;
@@ -10,12 +13,16 @@ mod server;
 mod value;
 mod wait;
 
-pub use client::Client;
+pub use background::Background;
+pub use client::{Client, encode};
+pub use crowd::repeat_during;
+pub use debian::debian_program;
 pub use keys::{Keys, MB, pattern};
+pub use ledger::Ledger;
 pub use port::Port;
 pub use program::{installed, output_of, run, spawn};
 pub use real_redis::redis_program;
-pub use server::{PLIMSOLL, Server};
+pub use server::{Make, PLIMSOLL, Server};
 pub use value::{Escaped, Value};
 pub use wait::{wait_for_fall, wait_until};
 
@@ -56,6 +63,11 @@ to_arg_as_text!(str, i32, i64, u32, u64, usize);
 /// The arguments of a command that has no spaces inside them.
 pub fn words(line: &str) -> Args {
     line.split_whitespace().map(Vec::from).collect()
+}
+
+/// The commands that `lines` spells, with a semicolon between each and the next.
+pub fn commands(lines: &str) -> impl Iterator<Item = Args> {
+    lines.split(';').map(words)
 }
 
 /// The harness is checked against Redis, so that its own faults are not taken for Plimsoll's.

@@ -1,23 +1,51 @@
 //! A server process that lasts as long as a test needs it.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+use super::real_redis::valkey_server;
 use super::wait::{PATIENCE, poll};
-use super::{Client, Port, Value, redis_program, spawn, words};
+use super::{Client, Port, Value, redis_program, spawn, wait_until, words};
 
 pub const PLIMSOLL: &str = env!("CARGO_BIN_EXE_plimsoll");
 const LOG: &str = "output.log";
+
+/// Whose server it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Make {
+    Plimsoll,
+    Redis,
+    Valkey,
+}
+
+impl Make {
+    /// With the flags that `line` spells. Plimsoll has two workers on any machine, unless they say otherwise.
+    #[track_caller]
+    pub fn start(self, line: &str) -> Server {
+        self.try_start(line).unwrap_or_else(|log| panic!("{self:?} {line} exited without serving:\n{log}"))
+    }
+
+    pub fn try_start(self, line: &str) -> Result<Server, String> {
+        let (program, own_flags) = match self {
+            Self::Plimsoll => (PathBuf::from(PLIMSOLL), "--threads 2"),
+            Self::Redis => (redis_program("redis-server"), ""),
+            Self::Valkey => (valkey_server(), ""),
+        };
+        Server::try_start(&program, &own_flags.split_whitespace().chain(line.split_whitespace()).collect::<Vec<_>>())
+    }
+}
 
 /// A server on loopback that saves nothing and works in a temporary directory. Dropping it kills it, and a failing
 /// test prints the end of its log.
 #[derive(Debug)]
 pub struct Server {
     process: Child,
+    command: Command,
     port: Port,
     dir: TempDir,
 }
@@ -28,10 +56,10 @@ impl Server {
         Self::start(Path::new(PLIMSOLL), flags)
     }
 
-    /// Plimsoll with the flags that `line` spells. It has two workers on any machine, unless they say otherwise.
+    /// Plimsoll with the flags that `line` spells.
     #[track_caller]
     pub fn with(line: &str) -> Self {
-        Self::plimsoll(&["--threads", "2"].into_iter().chain(line.split_whitespace()).collect::<Vec<_>>())
+        Make::Plimsoll.start(line)
     }
 
     #[track_caller]
@@ -50,11 +78,61 @@ impl Server {
     /// Waits until `program` answers, or gives its log if it exits first. `flags` may begin with a configuration file.
     pub fn try_start(program: &Path, flags: &[&str]) -> Result<Self, String> {
         let mut server = Self::spawn(program, flags);
-        let serves = poll(PATIENCE, || match server.process.try_wait().unwrap() {
+        if server.comes_to_serve() { Ok(server) } else { Err(server.log()) }
+    }
+
+    fn comes_to_serve(&mut self) -> bool {
+        let serves = poll(PATIENCE, || match self.process.try_wait().unwrap() {
             Some(_) => Some(false),
-            None => server.answers().then_some(true),
+            None => self.answers().then_some(true),
         });
-        if serves.expect("the server either serves or exits") { Ok(server) } else { Err(server.log()) }
+        serves.expect("the server either serves or exits")
+    }
+
+    /// `kill -9`, unless it has ended already.
+    pub fn kill(&mut self) {
+        // Both fail only if the process is already gone.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+
+    /// Kills it, and starts it again with the same port, directory and flags, and a new log.
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.kill();
+        let log = File::create(self.dir().join(LOG)).unwrap();
+        self.process = spawn(&mut self.command, log);
+        assert!(self.comes_to_serve(), "the server did not start again");
+    }
+
+    /// How it will be started next.
+    pub fn command(&mut self) -> &mut Command {
+        &mut self.command
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    /// Stops the process while `act` runs.
+    pub fn while_frozen<T>(&self, act: impl FnOnce() -> T) -> T {
+        self.signal(Signal::STOP);
+        wait_until("every thread has stopped", || {
+            let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap();
+            let mut states = threads.flat_map(|thread| fs::read_to_string(thread?.path().join("status")));
+            states.all(|status| status.contains("(stopped)"))
+        });
+        let outcome = act();
+        self.signal(Signal::CONT);
+        outcome
+    }
+
+    /// Waits until a field of `INFO` has this value.
+    #[track_caller]
+    pub fn await_info(&self, field: &str, value: &str) {
+        let mut client = self.client();
+        let has_it = poll(PATIENCE, || (client.info(field).as_deref() == Some(value)).then_some(())).is_some();
+        assert!(has_it, "{field} stays at {:?}, and not {value:?}", client.info(field));
     }
 
     fn spawn(program: &Path, flags: &[&str]) -> Self {
@@ -72,7 +150,7 @@ impl Server {
             .args(flags)
             .current_dir(dir.path())
             .stdin(Stdio::null());
-        Self { process: spawn(&mut command, log), port, dir }
+        Self { process: spawn(&mut command, log), command, port, dir }
     }
 
     /// Any reply but `LOADING` will do, since the server may want a password.
@@ -141,9 +219,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // Both fail only if the process is already gone.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        self.kill();
         if thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();

@@ -1,6 +1,6 @@
 //! TLS, with certificates that are made for each test.
 
-mod certificates;
+pub mod certificates;
 mod client;
 mod files;
 mod handshakes;

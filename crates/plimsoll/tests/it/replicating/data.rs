@@ -1,0 +1,41 @@
+//! The part of a server's contents that a stream of commands carries to another.
+
+use crate::loading::contents::{Contents, contents};
+use crate::support::{Server, Value};
+
+/// Fields of `XINFO STREAM` that each server keeps for itself, or that Valkey lacks.
+const OWN: &[&str] = &["seen-time", "active-time", "iids-added", "iids-duplicates"];
+
+pub fn data(server: &Server) -> Contents {
+    let mut all = contents(server);
+    all.values_mut().filter(|seen| seen.contains(&Value::status("stream"))).for_each(drop_own_fields);
+    all
+}
+
+fn drop_own_fields(items: &mut Vec<Value>) {
+    let is_own = |item: &Value| OWN.iter().any(|name| *item == Value::bulk(name));
+    while let Some(at) = items.iter().position(is_own) {
+        items.drain(at..at + 2);
+    }
+    for item in items {
+        if let Value::Array(inner) = item {
+            drop_own_fields(inner);
+        }
+    }
+}
+
+/// A key that is not the same in both, and how.
+pub fn difference(expected: &Contents, found: &Contents) -> Option<(Value, String)> {
+    let key = expected.keys().chain(found.keys()).find(|key| expected.get(key) != found.get(key))?;
+    let [expected, found] = [expected, found].map(|all| format!("{:?}", all.get(key)));
+    let same = expected.chars().zip(found.chars()).take_while(|(a, b)| a == b).count();
+    let around = |text: &str| text.chars().skip(same.saturating_sub(200)).take(500).collect::<String>();
+    Some((key.1.clone(), format!("{key:?} differs\nexpected: {}\n   found: {}", around(&expected), around(&found))))
+}
+
+#[track_caller]
+pub fn assert_data(server: &Server, expected: &Contents) {
+    if let Some((_, how)) = difference(expected, &data(server)) {
+        panic!("on port {}, {how}", server.port());
+    }
+}

@@ -1,0 +1,154 @@
+//! The differential test's whole mix of commands, on a primary whose replicas and files must keep equal to it.
+//!
+//! `PLIMSOLL_SEEDS`, `PLIMSOLL_SEED` and `PLIMSOLL_FAMILIES` work as they do there.
+
+use std::thread;
+
+use fastrand::Rng;
+
+use super::data::{data, difference};
+use super::{await_offset, replica_of, start, syncs};
+use crate::appending::Files;
+use crate::differential::{data_commands, seeds};
+use crate::loading::contents::Contents;
+use crate::support::Make::{Plimsoll, Redis};
+use crate::support::{Args, Client, Escaped, Server, Value, args, wait_until};
+
+/// The mix has few keys and soon overwrites a wrong one, so the servers are compared this many times in a sequence.
+const ROUNDS: usize = 25;
+const PIPELINE: usize = 8;
+const LONGEST_BRIEF_LIFE_MS: u64 = 5;
+
+const ONCE: &str = "return redis.pcall(unpack(ARGV))";
+const TWICE: &str = "redis.pcall(unpack(ARGV)) return redis.call('INCR', 'scripts') and redis.pcall(unpack(ARGV))";
+
+/// Adds what two primaries could not be compared on: brief lives, random choices, and commands run by scripts.
+fn embellish(commands: Vec<Args>, random: &mut Rng) -> Vec<Args> {
+    let mut mix = Vec::new();
+    for command in commands {
+        let name = String::from_utf8_lossy(&command[0]).to_uppercase();
+        let (key, life) = (command.get(1).cloned().unwrap_or_default(), random.u64(1..=LONGEST_BRIEF_LIFE_MS));
+        let extra = match (name.as_str(), random.usize(..60)) {
+            (_, 0) => Some(args!["PEXPIRE", key, life]),
+            ("HSET" | "HGET" | "HINCRBY" | "HINCRBYFLOAT", 1..25) if command.len() > 2 => {
+                Some(args!["HPEXPIRE", key, life, "FIELDS", 1, command[2]])
+            }
+            ("SET", 1..8) => Some(args!["SET", key, 1, "PX", life]),
+            ("SADD", 1..10) => Some(args!["SPOP", key, random.usize(1..4)]),
+            ("XADD", 1..4) => Some(args!["XTRIM", key, "MAXLEN", "~", random.usize(..5)]),
+            _ => None,
+        };
+        // Commands that would block for ever count on their transaction, which a script cannot begin.
+        let script = [ONCE, TWICE].get(random.usize(..20)).filter(|_| name != "MULTI" && name != "EXEC");
+        mix.push(script.map_or(Vec::new(), |script| args!["EVAL", script, 0]).into_iter().chain(command).collect());
+        mix.extend(extra);
+    }
+    mix
+}
+
+/// Connections to a primary, and what each has to send.
+struct Mix {
+    seed: u64,
+    lanes: Vec<(Client, Vec<Args>)>,
+}
+
+impl Mix {
+    /// Odd seeds run two sequences side by side. They try the order of writes from several workers, but do not replay.
+    fn new(primary: &Server, seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let sequences = (seed..=seed + seed % 2).flat_map(data_commands);
+        Self { seed, lanes: sequences.map(|commands| (primary.client(), embellish(commands, &mut random))).collect() }
+    }
+
+    fn share(commands: &[Args], round: usize) -> &[Args] {
+        &commands[commands.len() * round / ROUNDS..commands.len() * (round + 1) / ROUNDS]
+    }
+
+    fn play(&mut self, round: usize) {
+        let send = |(client, commands): &mut (Client, Vec<Args>)| {
+            Self::share(commands, round).chunks(PIPELINE).for_each(|pipeline| drop(client.pipeline(pipeline)));
+        };
+        match self.seed % 2 {
+            0 => self.lanes.iter_mut().for_each(send),
+            _ => thread::scope(|scope| self.lanes.iter_mut().for_each(|lane| drop(scope.spawn(move || send(lane))))),
+        }
+    }
+
+    #[track_caller]
+    fn assert_equal(&self, round: usize, what: &str, expected: &Contents, server: &Server) {
+        let Some((key, how)) = difference(expected, &data(server)) else { return };
+        let sent = self.lanes.iter().flat_map(|(_, commands)| Self::share(commands, round));
+        let about_key = sent.filter(|command| command.iter().any(|word| Value::bulk(word) == key));
+        let show = |command: &Args| {
+            format!("  {:.400}\n", format!("{:?}", Vec::from_iter(command.iter().map(|it| Escaped(it)))))
+        };
+        let history: String = about_key.map(show).collect();
+        panic!("In round {round} of PLIMSOLL_SEED={}, on {what}, {how}\nThe round named it in:\n{history}", self.seed);
+    }
+}
+
+/// What a primary holds once every brief life is over and it has said so.
+fn settled(primary: &Server) -> Contents {
+    let mut client = primary.client();
+    client.pipeline([args!["SET", "witness", "", "PX", LONGEST_BRIEF_LIFE_MS + 1]]);
+    wait_until("the brief lives are over", || client.run("EXISTS witness").int() == 0);
+    let mut last = data(primary);
+    // Reading a hash may remove its last field, and with it the key.
+    wait_until("nothing changes", || std::mem::replace(&mut last, data(primary)) == last);
+    last
+}
+
+fn assert_no_errors(replica: &Server) {
+    assert_eq!(replica.client().info_number("unexpected_error_replies"), 0, "{}", replica.log());
+}
+
+#[test]
+fn our_replica_a_redis_replica_and_the_append_only_file_keep_equal_to_our_primary() {
+    const LOGGED: &str = "--appendonly yes --appendfsync always";
+    for seed in seeds(2) {
+        let primary = start(Plimsoll, &format!("{LOGGED} --threads {}", [1, 4, 2, 2][seed as usize % 4]));
+        let (ours, theirs) = (replica_of(&primary, Plimsoll, ""), replica_of(&primary, Redis, ""));
+        let (mut mix, mut replicas) = (Mix::new(&primary, seed), vec![("our replica", ours), ("Redis", theirs)]);
+        for round in 0..ROUNDS {
+            if round == ROUNDS / 2 {
+                primary.client().run("BGREWRITEAOF");
+            } else if round == ROUNDS * 3 / 4 {
+                replicas
+                    .push(("a late replica", start(Plimsoll, &format!("--replicaof 127.0.0.1 {}", primary.port()))));
+            }
+            mix.play(round);
+            let expected = settled(&primary);
+            for (what, replica) in &replicas {
+                await_offset(replica, &primary);
+                mix.assert_equal(round, what, &expected, replica);
+                assert_no_errors(replica);
+            }
+            if [ROUNDS / 2 - 1, ROUNDS - 1].contains(&round) {
+                primary.await_info("aof_rewrite_in_progress", "0");
+                for make in [Plimsoll, Redis] {
+                    let opened = Files::of(&primary).open(make);
+                    mix.assert_equal(round, &format!("a replay by {make:?}"), &expected, &opened.server);
+                }
+            }
+        }
+        assert_eq!(syncs(&primary), [3, 0]);
+    }
+}
+
+/// Redis's own replica is the measure, since Redis does not send every detail of a stream.
+#[test]
+fn our_replica_keeps_equal_to_a_redis_replica_of_a_redis_primary() {
+    for seed in seeds(2) {
+        let primary = start(Redis, "");
+        let [ours, theirs] = [Plimsoll, Redis].map(|make| replica_of(&primary, make, ""));
+        let mut mix = Mix::new(&primary, seed);
+        for round in 0..ROUNDS {
+            mix.play(round);
+            settled(&primary);
+            [&ours, &theirs].into_iter().for_each(|replica| await_offset(replica, &primary));
+            mix.assert_equal(round, "our replica", &data(&theirs), &ours);
+            assert_no_errors(&ours);
+        }
+        assert_eq!(syncs(&primary), [2, 0]);
+    }
+}
