@@ -16,21 +16,25 @@ Method:
   and are sent the same requests. A figure is the median of its rounds; only figures from one run are comparable.
   An error reply fails that measure for that server, and the exit status is then 1.
 
-  speed/  Commands per second of the server's CPU clock: user and system time of all its threads. Unless the name
-          says otherwise, 50 connections each send 16 commands and wait for the replies, with 32-byte values under
-          random 12-byte keys. Mixed sizes run from 16 B to 4 KB, evenly in the logarithm. MULTI and EXEC count as
-          commands; an MGET counts as one. A warm-up of a fifth of the run comes first, and measures that add data
-          end early at a fixed count. A round trip is that of a whole pipeline.
-          Subscribers read every message before a run ends; 1000 of them have one publisher. A script counts as one
-          command. TLS is 1.3, without client certificates, and handshakes are not measured.
-          TYPE/COMMAND/SIZE runs on a million elements in collections of that size, with 16-byte values. Those of one
-          type and size share a server, which is filled once. A command that goes through a whole collection is not
-          pipelined at 1000 elements, and has one connection at a million. So has XREADGROUP, with pipelines of 256.
-  bytes/  Growth of resident memory per key, less the key's and value's own bytes (a counter's are its digits),
-          averaged over four key counts across one doubling. Memory is read once it has stopped falling.
-          TYPE/SIZE is per element, less its strings; keys, numbers, scores and ids count as overhead.
-  wait/   The longest round trip of a bystander, who rests half a millisecond between GETs, during an event and for
-          a quarter of --seconds after it. TYPE/EVENT is on one key of a million elements, or a string of 300 MB.
+  speed/   Commands per second of the server's CPU clock: user and system time of all its threads. Unless the name
+           says otherwise, 50 connections each send 16 commands and wait for the replies, with 32-byte values under
+           random 12-byte keys. Mixed sizes run from 16 B to 4 KB, evenly in the logarithm. MULTI and EXEC count as
+           commands; an MGET counts as one. A warm-up of a fifth of the run comes first, and measures that add data
+           end early at a fixed count. A round trip is that of a whole pipeline.
+           Subscribers read every message before a run ends; 1000 of them have one publisher. A script counts as one
+           command. TLS is 1.3, without client certificates, and handshakes are not measured.
+           TYPE/COMMAND/SIZE runs on a million elements in collections of that size, with 16-byte values. Those of one
+           type and size share a server, which is filled once. A command that goes through a whole collection is not
+           pipelined at 1000 elements, and has one connection at a million. So has XREADGROUP, with pipelines of 256.
+  bytes/   Growth of resident memory per key, less the key's and value's own bytes (a counter's are its digits),
+           averaged over four key counts across one doubling. Memory is read once it has stopped falling.
+           TYPE/SIZE is per element, less its strings; keys, numbers, scores and ids count as overhead.
+  wait/    The longest round trip of a bystander, who rests half a millisecond between GETs, during an event and for
+           a quarter of --seconds after it. TYPE/EVENT is on one key of a million elements, or a string of 300 MB.
+  replica/ Writes per wall-clock second that a primary takes at full speed, as under speed/, while a replica of the same
+           binary follows it. The lag is the primary's offset less the replica's, read every 10 ms. The replica has a
+           core of its own if three are allowed, and otherwise shares the load's. More than one full sync means that it
+           fell so far behind that it was dropped.
 
 Example:
   plimsoll-bench --server plimsoll=target/release/plimsoll --server redis=redis-server \\

@@ -57,7 +57,12 @@ impl Client {
     }
 
     pub fn info_number(&mut self, name: &str) -> Result<u64> {
-        let info = self.call("INFO")?;
+        self.number_in("default", name)
+    }
+
+    /// One section of `INFO` costs the server less than all.
+    pub fn number_in(&mut self, section: &str, name: &str) -> Result<u64> {
+        let info = self.call(&format!("INFO {section}"))?;
         field(&info, name).and_then(|value| value.parse().ok()).with_context(|| format!("INFO has no {name}"))
     }
 }

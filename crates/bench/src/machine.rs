@@ -22,6 +22,11 @@ impl Cores {
         &self.0[..1]
     }
 
+    /// The next to last core, which is the load's if there are only two.
+    pub fn for_replica(&self) -> &[usize] {
+        &self.0[self.0.len().saturating_sub(2)..][..1]
+    }
+
     /// The last core: however hyperthreads are numbered, it is the least likely to be a sibling of the first.
     pub fn for_server(&self) -> &[usize] {
         &self.0[self.0.len() - 1..]

@@ -30,6 +30,10 @@ impl Figure {
         Figure { value: bytes / f64::from(1 << 20), unit: " MB" }
     }
 
+    pub fn count(value: u64) -> Figure {
+        Figure { value: value as f64, unit: "" }
+    }
+
     pub fn times(value: f64) -> Figure {
         Figure { value, unit: "x" }
     }
@@ -37,6 +41,7 @@ impl Figure {
     /// The number to about three digits, with its thousands set off.
     fn number(self) -> String {
         let decimals = match self.value.abs() {
+            _ if self.unit.is_empty() => 0,
             100.0.. => 0,
             10.0.. => 1,
             0.1.. | 0.0 => 2,

@@ -52,6 +52,8 @@ pub struct Settings {
     pub transport: Transport,
     /// Run this many threads, with neither server nor load pinned.
     pub workers: Option<u32>,
+    /// Follow the server on this port.
+    pub replica_of: Option<u16>,
 }
 
 /// Replaces this process with a server that the kernel kills when its parent ends.
@@ -85,11 +87,15 @@ impl Server {
         if let Some((limit, policy)) = settings.cache {
             command.args(["--maxmemory", &limit.to_string(), "--maxmemory-policy", policy]);
         }
+        if let Some(port) = settings.replica_of {
+            command.args(["--replicaof", "127.0.0.1", &port.to_string()]);
+        }
         let (server_cores, load_cores) = match settings.workers {
             Some(workers) => {
                 command.arg(threads_flag(binary, cores)?).arg(workers.to_string());
                 (cores.all(), cores.all())
             }
+            None if settings.replica_of.is_some() => (cores.for_replica(), cores.for_load()),
             None => (cores.for_server(), cores.for_load()),
         };
         let [port, tls_port] = free_ports()?;
@@ -135,6 +141,10 @@ impl Server {
 
     pub fn client(&self) -> Result<Client> {
         Client::connect(self.port)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     pub fn tcp(&self) -> Address {

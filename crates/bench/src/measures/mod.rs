@@ -5,6 +5,7 @@ mod bytes;
 mod collection_speed;
 mod datasets;
 mod feature_speed;
+mod replica;
 mod speed;
 mod wait;
 
@@ -69,6 +70,7 @@ pub fn all() -> Vec<Kind> {
             .with(collection_speed::table()),
         Kind::new("bytes", bytes::LAYOUT).with(bytes::TABLE.iter().copied()).with(bytes::of_collections()),
         Kind::new("wait", wait::LAYOUT).with(wait::TABLE.iter().copied()).with(big_keys::table()),
+        Kind::new("replica", replica::LAYOUT).with(replica::TABLE.iter().copied()),
     ]
 }
 

@@ -15,7 +15,7 @@ pub const SET: &str = "SET key:{key} {value}";
 const WITH_TTL: &str = "SET key:{next} {value} EX 3600";
 const COUNTERS: &str = "INCR key:{next}";
 const BITOP: &str = "BITOP XOR result key:{key} key:{key}";
-const TRANSACTION: &str = "MULTI; SET key:{key} {value}; EXPIRE key:{same} 3600; INCR count:{small}; EXEC";
+pub const TRANSACTION: &str = "MULTI; SET key:{key} {value}; EXPIRE key:{same} 3600; INCR count:{small}; EXEC";
 
 /// Holds every bit that `{small}` can name, and a 16-bit field that starts there.
 const BITMAP: Sizes = Fixed(128);
@@ -202,7 +202,8 @@ impl Measure for Speed {
             Data::Evicting(policy) => (Some((maxmemory, policy)), self.keys),
             Data::Nothing | Data::FilledBy(_) => (None, trial.count(self.keys)),
         };
-        let server = trial.start(&Settings { cache, transport: self.transport, workers: self.workers })?;
+        let server =
+            trial.start(&Settings { cache, transport: self.transport, workers: self.workers, replica_of: None })?;
         match self.data {
             Data::Nothing => {}
             Data::FilledBy(template) => fill(&server, &mut Template::new(template, keys, self.values)?, keys)?,
