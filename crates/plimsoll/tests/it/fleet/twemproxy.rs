@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use tempfile::NamedTempFile;
+use tempfile::TempDir;
 
 use super::{HIGH_AVAILABILITY, blocks, on_loopback};
 use crate::support::{Background, Client, Keys, Port, Server, Value, args, debian_program, wait_until, words};
@@ -10,14 +10,15 @@ use crate::support::{Background, Client, Keys, Port, Server, Value, args, debian
 #[test]
 fn twemproxy_shards_over_three_servers_and_outlasts_the_loss_of_one() {
     let mut shards = [(); 3].map(|()| Server::with("--appendonly yes --appendfsync always"));
-    let (port, statistics, config) = (Port::claim(), Port::claim(), NamedTempFile::new().unwrap());
+    let (port, statistics, dir) = (Port::claim(), Port::claim(), TempDir::new().unwrap());
     let pool = on_loopback(blocks(HIGH_AVAILABILITY, "yaml").next().unwrap(), &shards.each_ref().map(Server::port));
     let pool = pool.replace("127.0.0.1:22121", &format!("127.0.0.1:{}", port.number));
     // A busy machine must not pass for a lost server.
-    fs::write(&config, pool.replace("timeout: 1000", "timeout: 60000")).unwrap();
+    fs::write(dir.path().join("pool.yml"), pool.replace("timeout: 1000", "timeout: 60000")).unwrap();
+    let start = blocks(HIGH_AVAILABILITY, "sh").next().unwrap().trim();
     let mut command = debian_program("nutcracker", &["libyaml-0-2"]);
-    command.args(["--stats-addr=127.0.0.1", &format!("--stats-port={}", statistics.number), "--conf-file"]);
-    let _proxy = Background::start(command.arg(config.path()));
+    command.args(start.split(' ').skip(1)).arg(format!("--stats-port={}", statistics.number)).current_dir(&dir);
+    let _proxy = Background::start(&mut command);
     wait_until("the proxy listens", || Client::tcp(port.number).is_ok());
 
     let (mut client, keys) = (Client::tcp(port.number).unwrap(), Keys::new("key", 3000, 100));

@@ -8,6 +8,8 @@ const OWN: &[&str] = &["seen-time", "active-time", "iids-added", "iids-duplicate
 
 pub fn data(server: &Server) -> Contents {
     let mut all = contents(server);
+    // A hash whose fields have all expired is listed until it is swept.
+    all.retain(|_, seen| !(seen.contains(&Value::status("hash")) && seen[2].items().is_empty()));
     all.values_mut().filter(|seen| seen.contains(&Value::status("stream"))).for_each(drop_own_fields);
     all
 }

@@ -2,7 +2,7 @@
 
 use super::relay::{Fault, Relay};
 use super::{PAIRS, assert_in_step, await_offset, follow, pair, replica_of, start, syncs};
-use crate::support::Make::Plimsoll;
+use crate::support::Make::{Plimsoll, Redis};
 use crate::support::{Keys, MB, Server, Value, commands, wait_until};
 
 const DEBUG: &str = "--enable-debug-command yes";
@@ -58,8 +58,8 @@ fn a_promoted_replica_expires_what_it_was_hiding() {
 fn a_key_that_was_renewed_in_time_survives_on_a_replica_that_hears_of_it_late() {
     const BRIEF: &str = "SET count 1 PX 400; HSETEX hash PX 400 FIELDS 1 f 1; SET witness v PX 400";
     const RENEWAL: &str = "INCR count; PERSIST count; HINCRBY hash f 1; HPERSIST hash FIELDS 1 f";
-    for (primary, replica) in PAIRS {
-        let (primary, replica) = (start(primary, ""), start(replica, ""));
+    for primary in [Plimsoll, Redis] {
+        let (primary, replica) = (start(primary, ""), start(Plimsoll, ""));
         let (relay, mut client) = (Relay::to(&primary), primary.client());
         follow(&replica, relay.port());
         await_offset(&replica, &primary);

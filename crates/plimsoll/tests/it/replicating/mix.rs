@@ -98,6 +98,13 @@ fn settled(primary: &Server) -> Contents {
     last
 }
 
+/// A replica that merely hides a key would pass for equal.
+fn await_same_count(replica: &Server, primary: &Server) {
+    let counts =
+        |server: &Server| server.client().pipeline((0..16).flat_map(|db| [args!["SELECT", db], args!["DBSIZE"]]));
+    wait_until("the replica holds as many keys", || counts(replica) == counts(primary));
+}
+
 fn assert_no_errors(replica: &Server) {
     assert_eq!(replica.client().info_number("unexpected_error_replies"), 0, "{}", replica.log());
 }
@@ -131,6 +138,7 @@ fn our_replica_a_redis_replica_and_the_append_only_file_keep_equal_to_our_primar
                 }
             }
         }
+        replicas.iter().for_each(|(_, replica)| await_same_count(replica, &primary));
         assert_eq!(syncs(&primary), [3, 0]);
     }
 }
@@ -149,6 +157,7 @@ fn our_replica_keeps_equal_to_a_redis_replica_of_a_redis_primary() {
             mix.assert_equal(round, "our replica", &data(&theirs), &ours);
             assert_no_errors(&ours);
         }
+        await_same_count(&ours, &primary);
         assert_eq!(syncs(&primary), [2, 0]);
     }
 }

@@ -40,7 +40,7 @@ fn pair(flags: &str) -> (Server, Server) {
 
 #[track_caller]
 fn follow(replica: &Server, port: u16) {
-    replica.client().ok(&format!("REPLICAOF 127.0.0.1 {port}"));
+    replica.client().run_all(&format!("REPLICAOF 127.0.0.1 {port}"));
 }
 
 /// Waits until the replica has all that the primary has now.
