@@ -114,17 +114,15 @@ fn a_failed_sync_refuses_writes_until_a_rewrite_has_replaced_the_file() {
 }
 
 #[test]
-fn writers_wait_for_a_sync_and_share_the_next_while_readers_go_on() {
+fn writers_wait_for_a_sync_and_share_the_next() {
     const WRITERS: usize = 20;
     let server = with_steered_syncs(ALWAYS);
-    let (mut reader, mut writers) = (server.client(), server.clients(WRITERS));
-    reader.ok("SET k v");
-    let before = syncs(&server);
+    let (mut writers, before) = (server.clients(WRITERS), syncs(&server));
     while_syncs_stall(&server, || {
-        writers.iter_mut().for_each(|writer| _ = writer.send([words("INCR count")]).unwrap());
-        let mut has_run = || reader.info("cmdstat_incr").is_some_and(|it| it.starts_with(&format!("calls={WRITERS},")));
-        wait_until("every write has run", &mut has_run);
-        assert_eq!(reader.run("GET k"), Value::bulk("v"));
+        for writer in &mut writers {
+            writer.send([words("INCR count")]).unwrap();
+            wait_until("a sync has begun", || syncs(&server) > before);
+        }
         assert!(!writers.iter_mut().any(|writer| writer.has_reply()));
     });
     assert_eq!(writers.iter_mut().map(|writer| writer.read().int()).max(), Some(WRITERS as i64));

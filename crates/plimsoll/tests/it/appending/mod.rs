@@ -5,6 +5,7 @@ mod crashes;
 mod damage;
 mod disk;
 mod faults;
+mod fixtures;
 mod rewriting;
 
 use std::collections::BTreeMap;
@@ -110,7 +111,7 @@ fn await_rewrite(server: &Server) {
 }
 
 #[track_caller]
-fn rewrite(server: &Server) {
+pub fn rewrite(server: &Server) {
     assert_eq!(server.client().run("BGREWRITEAOF"), Value::status("Background append only file rewriting started"));
     await_rewrite(server);
     assert_eq!(server.client().info("aof_last_bgrewrite_status").unwrap(), "ok");

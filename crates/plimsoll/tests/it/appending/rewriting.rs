@@ -1,5 +1,7 @@
 //! Rewrites, and turning the file on and off.
 
+use std::fs;
+
 use super::{ALWAYS, Files, await_rewrite, rewrite};
 use crate::loading::contents::add_small_things;
 use crate::replicating::data::{assert_data, data};
@@ -81,7 +83,8 @@ fn a_kill_in_the_middle_of_a_rewrite_loses_nothing() {
         assert_eq!(server.client().run("GET count").text(), (2 * round).to_string());
     }
     rewrite(&server);
-    wait_until("nothing is left of the crashes", || Files::of(&server).0.len() == 3);
+    let count_parts = || fs::read_dir(server.dir().join("appendonlydir")).unwrap().count();
+    wait_until("only a base, an increment and the manifest are left", || count_parts() == 3);
 }
 
 #[test]

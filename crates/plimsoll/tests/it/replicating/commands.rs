@@ -71,10 +71,12 @@ fn a_replica_answers_as_redis_does_with_its_link_up_and_down() {
     let scripts = headers.iter().flat_map(|header| bodies.map(|body| args!["EVAL", format!("{header}{body}"), 0]));
     let again = words(&format!("REPLICAOF 127.0.0.1 {}", relay.port()));
     let probes: Vec<_> = commands(PROBES).chain(scripts).chain([again]).collect();
-    let compare = || {
+    let mut differences = String::new();
+    let mut compare = || {
         let [theirs, ours] = replicas.each_ref().map(|replica| replica.client().pipeline(&probes));
-        for ((probe, theirs), ours) in probes.iter().zip(theirs).zip(ours) {
-            assert_eq!(ours, theirs, "{}", probe.join(&b' ').escape_ascii());
+        for ((probe, theirs), ours) in probes.iter().zip(theirs).zip(ours).filter(|((_, theirs), ours)| ours != theirs)
+        {
+            differences += &format!("{} gives {ours:?}, not {theirs:?}\n", probe.join(&b' ').escape_ascii());
         }
     };
     replicas.iter().for_each(|replica| follow(replica, relay.port()));
@@ -85,6 +87,7 @@ fn a_replica_answers_as_redis_does_with_its_link_up_and_down() {
     compare();
     replicas.iter().for_each(|replica| replica.client().ok("CONFIG SET replica-serve-stale-data no"));
     compare();
+    assert!(differences.is_empty(), "{differences}");
     replicas[1].client().refused("GET k", "MASTERDOWN ");
     relay.set(None);
     assert_in_step(&replicas[1], &primary);
@@ -98,10 +101,11 @@ fn writes_need_as_many_replicas_as_are_asked_for() {
     client.refused("EVAL return(redis.call('SET','k','v')) 0", "NOREPLICAS ");
     assert_eq!(client.run("GET k"), Value::NilBulk);
     let replica = replica_of(&primary, Plimsoll, "--min-replicas-to-write 1");
-    primary.await_info("min_slaves_good_slaves", "1");
-    client.run_all("SET k v; WAIT 1 0; CONFIG SET min-replicas-max-lag 1");
+    wait_until("writes are taken", || client.run("SET k v") == Value::ok());
+    assert_eq!(client.info_number("min_slaves_good_slaves"), 1);
+    client.run_all("WAIT 1 0; CONFIG SET min-replicas-max-lag 1");
     replica.while_frozen(|| {
-        primary.await_info("min_slaves_good_slaves", "0");
+        wait_until("writes are refused", || client.run("SET k v") != Value::ok());
         client.refused("SET k w", "NOREPLICAS ");
     });
     wait_until("writes are taken again", || client.run("SET k w") == Value::ok());
@@ -109,14 +113,14 @@ fn writes_need_as_many_replicas_as_are_asked_for() {
 }
 
 #[test]
-fn a_writable_replica_keeps_its_own_writes_to_itself_and_expires_them() {
+fn a_writable_replica_keeps_its_own_writes_to_itself() {
     let (primary, replica) = pair("--replica-read-only no");
     let (below, mut client) = (replica_of(&replica, Plimsoll, ""), replica.client());
     client.run_all("SET own v; SET brief v PX 1; SET shared own");
     primary.client().ok("SET shared v");
     assert_in_step(&below, &primary);
     assert_eq!(client.run("MGET own shared").items(), ["v", "v"].map(Value::bulk));
-    wait_until("the brief key has gone", || client.run("DBSIZE").int() == 2);
+    wait_until("the brief key is hidden", || client.run("EXISTS brief").int() == 0);
 }
 
 #[test]

@@ -165,6 +165,6 @@ fn a_replica_reports_a_write_that_it_cannot_make() {
     let primary = start(Redis, "");
     let (replica, mut client) = (replica_of(&primary, Plimsoll, ""), primary.client());
     client.run_all("SET k old; WAIT 1 0; VADD vectors VALUES 2 1 2 element; SET k new");
-    wait_until("the replica says why", || replica.log().to_uppercase().contains("VADD"));
+    wait_until("the replica says why", || replica.logged("vector sets") > 0);
     assert_eq!(replica.client().info_number("unexpected_error_replies"), 1);
 }

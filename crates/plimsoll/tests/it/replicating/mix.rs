@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::data::{data, difference};
 use super::{await_offset, replica_of, start, syncs};
-use crate::appending::Files;
+use crate::appending::{ALWAYS, Files};
 use crate::differential::{data_commands, seeds};
 use crate::loading::contents::Contents;
 use crate::support::Make::{Plimsoll, Redis};
@@ -111,9 +111,8 @@ fn assert_no_errors(replica: &Server) {
 
 #[test]
 fn our_replica_a_redis_replica_and_the_append_only_file_keep_equal_to_our_primary() {
-    const LOGGED: &str = "--appendonly yes --appendfsync always";
     for seed in seeds(2) {
-        let primary = start(Plimsoll, &format!("{LOGGED} --threads {}", [1, 4, 2, 2][seed as usize % 4]));
+        let primary = start(Plimsoll, &format!("{ALWAYS} --threads {}", [1, 4, 2, 2][seed as usize % 4]));
         let (ours, theirs) = (replica_of(&primary, Plimsoll, ""), replica_of(&primary, Redis, ""));
         let (mut mix, mut replicas) = (Mix::new(&primary, seed), vec![("our replica", ours), ("Redis", theirs)]);
         for round in 0..ROUNDS {

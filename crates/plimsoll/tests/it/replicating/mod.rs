@@ -1,5 +1,6 @@
 //! Primaries and replicas, of one make and of several.
 
+mod churn;
 mod commands;
 pub mod data;
 mod expiry;

@@ -225,6 +225,7 @@ fn valkey_can_be_followed() {
         await_offset(&replica, &valkey);
         assert_eq!(replica.client().run("CLIENT KILL TYPE master").int(), 1);
         add(&valkey, 3);
+        wait_until("the replica is back", || syncs(&valkey) != [1, 0]);
         await_offset(&replica, &valkey);
         assert_eq!(syncs(&valkey), [1, 1]);
 
