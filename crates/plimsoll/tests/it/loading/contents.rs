@@ -84,7 +84,7 @@ pub type Contents = BTreeMap<(u32, Value), Vec<Value>>;
 
 pub fn contents(server: &Server) -> Contents {
     let mut client = server.client();
-    let mut all = BTreeMap::from([((0, Value::Null), vec![client.run("FUNCTION LIST WITHCODE")])]);
+    let mut all = BTreeMap::from([((0, Value::Null), sorted(client.run("FUNCTION LIST WITHCODE")))]);
     for db in 0..16 {
         client.ok(&format!("SELECT {db}"));
         let keys = client.run("KEYS *").items().to_vec();
@@ -99,16 +99,17 @@ pub fn contents(server: &Server) -> Contents {
     all
 }
 
+fn sorted(reply: Value) -> Vec<Value> {
+    let mut items = reply.items().to_vec();
+    items.sort();
+    items
+}
+
 fn read(client: &mut Client, key: &Value, kind: &str) -> Vec<Value> {
     let spell = |line: &str| -> Args {
         line.split(' ').map(|word| if word == "%" { key.bytes().to_vec() } else { word.into() }).collect()
     };
     let mut run = |line: &str| client.call(&spell(line));
-    let sorted = |reply: Value| {
-        let mut items = reply.items().to_vec();
-        items.sort();
-        items
-    };
     match kind {
         "list" => vec![run("LRANGE % 0 -1")],
         "set" => sorted(run("SMEMBERS %")),

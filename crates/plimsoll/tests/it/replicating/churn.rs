@@ -7,7 +7,7 @@ use super::{assert_in_step, await_offset, follow, replica_of, start};
 use crate::appending::{ALWAYS, Files, rewrite};
 use crate::differential::seeds;
 use crate::support::Make::Plimsoll;
-use crate::support::{Client, Keys, Ledger, Server, commands, repeat_during, wait_until};
+use crate::support::{Client, Keys, Ledger, Server, Value, commands, repeat_during, wait_until};
 
 /// `#` and `%` are random numbers, and `~` is a brief life.
 const BRIEF_LIVES: &[&str] = &[
@@ -130,9 +130,10 @@ fn a_replica_that_is_promoted_or_killed_at_any_moment_has_no_half_of_a_transfer(
                 ledger.await_transfers(random.i64(0..400));
                 match random.usize(..3) {
                     0 => replica.restart(),
-                    _ => replica.client().ok("REPLICAOF NO ONE"),
+                    _ => {
+                        wait_until("no load is in the way", || replica.client().run("REPLICAOF NO ONE") == Value::ok())
+                    }
                 }
-                replica.await_info("loading", "0");
                 ledger.assert_balanced(&replica);
                 follow(&replica, primary.port());
             }
