@@ -202,6 +202,7 @@ impl Engine {
         if !self.loading.is_underway() {
             self.follow_appendonly();
         }
+        self.review_goals();
         self.prompt_saving();
         self.announce_change();
         Ok(())

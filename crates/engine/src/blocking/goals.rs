@@ -9,7 +9,7 @@ use store::UnixMillis;
 use super::{Ending, Wait, Waiter, Want};
 use crate::context::Context;
 use crate::engine::Engine;
-use crate::error::Outcome;
+use crate::error::{Error, Outcome};
 use crate::journal::Mark;
 
 #[derive(Clone, Copy)]
@@ -27,16 +27,24 @@ impl Goal {
 
     fn is_met(self, engine: &Engine, mark: Mark) -> bool {
         let (is_local, replicas) = self.standing(engine, mark);
-        replicas as i64 >= self.replicas && (is_local || self.local != Some(true))
+        replicas as i64 >= self.replicas && (is_local || self.local != Some(true)) || self.is_hopeless(engine)
     }
 
-    pub(super) fn reply(self, engine: &Engine, mark: Mark, reply: &mut Reply) {
+    fn is_hopeless(self, engine: &Engine) -> bool {
+        self.local == Some(true) && !engine.settings().appendonly
+    }
+
+    pub(super) fn reply(self, engine: &Engine, mark: Mark, reply: &mut Reply) -> Outcome {
+        if self.is_hopeless(engine) {
+            return Err(Error::Said("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled."));
+        }
         let (is_local, replicas) = self.standing(engine, mark);
         if self.local.is_some() {
             reply.array(2);
             reply.count(is_local.into());
         }
         reply.count(replicas);
+        Ok(())
     }
 }
 
@@ -45,8 +53,7 @@ impl Context<'_> {
     pub fn await_goal(&mut self, args: Args<'_>, goal: Goal, deadline: Option<UnixMillis>) -> Outcome {
         let (engine, mark) = (self.engine, self.keys.books.quill.mark);
         if self.may_not_block() || goal.is_met(engine, mark) {
-            goal.reply(engine, mark, self.reply);
-            return Ok(());
+            return goal.reply(engine, mark, self.reply);
         }
         let waiter = Waiter { goal: Some((goal, mark)), ..self.waiter(args, Want::default(), UnixMillis::NEVER) };
         let waiter = Arc::new(waiter);
@@ -65,7 +72,7 @@ impl Context<'_> {
 }
 
 impl Engine {
-    /// Follows an acknowledgement or a sync.
+    /// Follows an acknowledgement, a sync or a change of the settings.
     pub(crate) fn review_goals(&self) {
         if self.blocking.0.has_goals.load(SeqCst) {
             let mut goals = self.blocking.0.goals.lock();

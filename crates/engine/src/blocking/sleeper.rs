@@ -84,7 +84,11 @@ impl Executor {
                 }
             }
             Ending::TimedOut => match waiter.goal {
-                Some((goal, mark)) => goal.reply(self.engine, mark, &mut answer),
+                Some((goal, mark)) => {
+                    if let Err(error) = goal.reply(self.engine, mark, &mut answer) {
+                        self.meter.fail(Some(waiter.command), true, error, &mut answer);
+                    }
+                }
                 None => answer.null_array(),
             },
             Ending::Demoted => {

@@ -8,6 +8,7 @@ use super::saving::AwaitedSave;
 use crate::command::{Command, Handler, Scope, flags};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
+use crate::saving::Obstacle;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("select", 2, select)
@@ -107,10 +108,14 @@ struct AwaitFlush {
 
 impl Job for AwaitFlush {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
-        if self.save.as_mut().is_some_and(|save| save.poll(cx).is_err()) {
-            return Step::Blocked;
+        match self.save.as_mut().map(|save| save.poll(cx)) {
+            Some(Err(Obstacle::Passing)) => return Step::Blocked,
+            Some(Err(_)) => cx.engine.saving.schedule(),
+            _ => {}
         }
-        let step = if self.frees { cx.keys.collect() } else { Step::Done };
+        self.save = None;
+        // A snapshot has yet to write the flushed keys, at its own pace.
+        let step = if self.frees && cx.engine.saving.report().1.is_none() { cx.keys.collect() } else { Step::Done };
         if step == Step::Done {
             cx.reply.ok();
         }

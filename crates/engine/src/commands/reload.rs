@@ -8,6 +8,7 @@ use store::UnixMillis;
 use super::arguments::is;
 use super::derived::or_fail;
 use super::saving::AwaitedSave;
+use crate::appending::Phase;
 use crate::client::Pause;
 use crate::context::{Context, Job, Step};
 use crate::engine::Engine;
@@ -27,8 +28,8 @@ pub(super) fn reload(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 pub(super) fn loadaof(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    if cx.engine.appending.durable().is_none() {
-        return Err(Error::Said("ERR The append-only file is off, or is still being begun"));
+    if cx.engine.appending.status().phase == Phase::Starting {
+        return Err(Error::Said("ERR The append-only file is still being begun"));
     }
     begin(cx, false, Engine::restore_appended)
 }

@@ -211,8 +211,5 @@ fn waitaof(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
              and are not propagated.",
         ));
     }
-    if local == 1 && !cx.keys.settings.appendonly {
-        return Err(Error::Said("ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled."));
-    }
     cx.await_goal(args, goal, deadline)
 }

@@ -77,13 +77,13 @@ impl Engine {
         self.follow_appendonly();
         self.forget_history();
         self.saving.cancel_any();
-        let feeder = Feeder::unlisted(self);
-        feeder.send(Chunk { bytes: b"FLUSHALL SYNC\r\nFUNCTION FLUSH\r\n".into(), ..Chunk::default() });
-        feeder.wait_long(true).expect("a flush needs no room");
         // A pass that has been cancelled still has to end.
         while self.snapshots.is_underway() || self.saving.is_busy() {
             thread::sleep(Duration::from_millis(1));
         }
+        let feeder = Feeder::unlisted(self);
+        feeder.send(Chunk { bytes: b"FLUSHALL SYNC\r\nFUNCTION FLUSH\r\n".into(), ..Chunk::default() });
+        feeder.wait_long(true).expect("a flush needs no room");
     }
 
     pub(crate) fn end_load(&'static self) {

@@ -99,11 +99,6 @@ impl Saving {
             engine.host.shut_down();
             return None;
         }
-        if engine.appending.status().phase == Phase::Starting && !manner.force && !engine.replication.is_replica() {
-            warn!("Writing initial AOF, can't exit. SHUTDOWN FORCE stops the server without it");
-            self.is_interrupted.store(false, Relaxed);
-            return Some(Arc::new(().into()));
-        }
         self.is_stopping.store(true, Relaxed);
         let deadline = engine.host.now().plus(if manner.now { 0 } else { i64::from(settings.shutdown_timeout) * 1000 });
         let stopping = state.stopping.get_or_insert_with(|| Stopping {
@@ -155,6 +150,13 @@ impl Saving {
     pub(super) fn go_on_stopping(&self, state: &mut State, keys: &mut Keyspace) -> UnixMillis {
         let Some(mut stopping) = state.stopping.take() else { return UnixMillis::NEVER };
         let (engine, is_ready) = (keys.engine, stopping.attempt.is_some() || stopping.is_ready(keys));
+        let is_file_incomplete = engine.appending.status().phase == Phase::Starting && !engine.replication.is_replica();
+        if is_ready && is_file_incomplete && !stopping.force {
+            warn!("Writing initial AOF, can't exit. SHUTDOWN FORCE stops the server without it");
+            state.stopping = Some(stopping);
+            self.carry_on(engine, state);
+            return keys.now;
+        }
         if is_ready && stopping.saves && stopping.attempt.is_none() {
             state.cancel_if(|_| true);
             stopping.attempt = self.launch(state, keys, Purpose::Shutdown);

@@ -181,9 +181,12 @@ pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
         page.field(name, counters[counter]);
     }
     page.field("instantaneous_ops_per_sec", stats.rate(Counter::Commands, now).round());
-    for (name, counter) in
-        [("instantaneous_input_kbps", Counter::InputBytes), ("instantaneous_output_kbps", Counter::OutputBytes)]
-    {
+    for (name, counter) in [
+        ("instantaneous_input_kbps", Counter::InputBytes),
+        ("instantaneous_output_kbps", Counter::OutputBytes),
+        ("instantaneous_input_repl_kbps", Counter::ReplicationInputBytes),
+        ("instantaneous_output_repl_kbps", Counter::ReplicationOutputBytes),
+    ] {
         page.field(name, format_args!("{:.2}", stats.rate(counter, now) / 1024.0));
     }
     let (total, current) = cx.engine.accounts.exceeded_millis(now);

@@ -134,6 +134,11 @@ fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if let Some((producer, token)) = origin {
         cx.keys.reserve_arguments(size + Token::footprint(producer.len(), token.len()))?;
     }
+    // It passes a duplicate on too, with no id.
+    if is_replaying && origin.is_some() && !matches!(wanted, NewId::Given(_)) {
+        cx.reply.null();
+        return Ok(());
+    }
     let window = default_window(&cx.keys.settings);
     let mut events = Events::default();
     let added = cx.keys.change::<Stream, _>(&args[1], |stream| {
