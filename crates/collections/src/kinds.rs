@@ -143,6 +143,14 @@ macro_rules! kinds {
                 }
             }
 
+            /// See [`View::size`].
+            pub fn size(self) -> usize {
+                match self {
+                    Contents::Packed(_, bytes) => bytes.len(),
+                    $(Contents::Paged(Paged::$type(value)) => value.memory()),*
+                }
+            }
+
             /// See [`Type::is_empty`].
             pub fn is_empty(self) -> bool {
                 match self {

@@ -8,9 +8,18 @@ use thiserror::Error;
 /// Where a directive was given. Lines and arguments count from 1.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
-    File { path: PathBuf, line: usize },
-    StandardInput { line: usize },
-    CommandLine { argument: usize },
+    File {
+        path: PathBuf,
+        line: usize,
+    },
+    StandardInput {
+        line: usize,
+    },
+    CommandLine {
+        argument: usize,
+    },
+    /// A command has made it.
+    Running,
 }
 
 impl fmt::Display for Place {
@@ -19,6 +28,7 @@ impl fmt::Display for Place {
             Self::File { path, line } => write!(f, "{}:{line}", path.display()),
             Self::StandardInput { line } => write!(f, "standard input, line {line}"),
             Self::CommandLine { argument } => write!(f, "command line, argument {argument}"),
+            Self::Running => write!(f, "the running server"),
         }
     }
 }
@@ -142,8 +152,8 @@ pub enum RewriteError {
     /// The file, or one that it includes, was spoilt after the start.
     #[error("Rewriting config file: {0}")]
     Unloadable(#[from] LoadError),
-    #[error("Rewriting config file: {0}: this user has changed, and included files are not rewritten")]
-    IncludedUser(Place),
+    #[error("Rewriting config file: {0}: this {1} has changed, and included files are not rewritten")]
+    Included(Place, &'static str),
     #[error("Rewriting config file: {0}")]
     Io(#[from] io::Error),
 }

@@ -10,6 +10,7 @@ mod directive;
 mod error;
 mod events;
 mod field;
+mod key_rules;
 mod load;
 mod rewrite;
 mod runtime;
@@ -20,6 +21,7 @@ mod users;
 
 pub use error::{LoadError, Place, Refusal, RewriteError, SetError, ValueError};
 pub use events::EventClasses;
+pub use key_rules::{KeyRule, Quota};
 pub use load::load;
 pub use table::live::Settings;
 pub use types::{

@@ -19,16 +19,17 @@ use crate::client::Clients;
 use crate::clock::Clock;
 use crate::command::{TABLE, Table};
 use crate::commands::migrate::Migrations;
-use crate::error::Outcome;
+use crate::error::{Error, Outcome};
 use crate::journal::Journal;
 use crate::keyspace::Shard;
 use crate::loading::Loading;
 use crate::locks::Apart;
-use crate::memory::Accounts;
+use crate::memory::{Accounts, Limits};
 use crate::monitor::Monitors;
 use crate::pubsub::PubSub;
 use crate::replay::Feeds;
 use crate::replication::Replication;
+use crate::rules::Rules;
 use crate::saving::Saving;
 use crate::scripting::Scripts;
 use crate::snapshot::Snapshots;
@@ -117,6 +118,10 @@ pub struct Engine {
     pub(crate) feeds: Feeds,
     /// No value has ever needed a later version of the file format.
     pub(crate) file_version: AtomicU16,
+    /// They are changed under the lock of the settings.
+    rules: Mutex<Arc<Rules>>,
+    /// Some shard's ledger may not be complete.
+    pub(crate) is_counting: AtomicBool,
     settings: Mutex<Arc<Settings>>,
     settings_version: AtomicU64,
     /// For each worker, a version that it has taken up between two rounds.
@@ -133,14 +138,14 @@ pub(crate) fn random_id() -> String {
 }
 
 impl Engine {
-    /// The engine lasts as long as the process. An error says what is wrong with the users or the renamed commands.
+    /// The engine lasts as long as the process. An error says what is wrong with the users, the rules or the renamed commands.
     pub fn start(settings: Settings, machine: Machine, host: Arc<dyn Host>) -> Result<&'static Engine, String> {
         let for_memory = machine.process_bound.div_ceil(store::Shard::CAPACITY) as usize;
         let count = (settings.threads * SHARDS_PER_WORKER).max(for_memory).next_power_of_two().min(MAX_SHARDS);
         let (pool, hasher, started) = (Arc::new(Pool::default()), Hasher::default(), host.now());
         let shard = |_| Apart(Mutex::new(Shard::new(store::Shard::new(pool.clone(), hasher.clone()))));
         let table = TABLE.renamed(&settings.renames)?;
-        Ok(Box::leak(Box::new(Engine {
+        let engine = Engine {
             shards: (0..count).map(shard).collect(),
             token: Apart::default(),
             last_worker: Apart::default(),
@@ -170,13 +175,17 @@ impl Engine {
             feeds: Feeds::default(),
             file_version: rdb::WRITTEN_VERSION.into(),
             confirmed: (0..settings.threads).map(|_| Apart(u64::MAX.into())).collect(),
+            rules: Mutex::default(),
+            is_counting: AtomicBool::new(false),
             settings: Mutex::new(Arc::new(settings)),
             settings_version: AtomicU64::new(0),
             host,
             machine,
             started,
             run_id: random_id(),
-        })))
+        };
+        engine.follow_rules(&engine.settings())?;
+        Ok(Box::leak(Box::new(engine)))
     }
 
     pub fn count_rejected_connection(&self) {
@@ -195,7 +204,9 @@ impl Engine {
 
     pub(crate) fn change_settings(&'static self, change: impl FnOnce(&Settings) -> Outcome<Settings>) -> Outcome {
         let mut settings = self.settings.lock();
-        *settings = Arc::new(change(&settings)?);
+        let changed = change(&settings)?;
+        self.follow_rules(&changed).map_err(Error::other)?;
+        *settings = Arc::new(changed);
         self.saving.follow(&settings);
         drop(settings);
         self.count_good_replicas(&self.settings());
@@ -205,6 +216,18 @@ impl Engine {
         self.review_goals();
         self.prompt_saving();
         self.announce_change();
+        Ok(())
+    }
+
+    pub(crate) fn rules(&self) -> Arc<Rules> {
+        self.rules.lock().clone()
+    }
+
+    fn follow_rules(&self, settings: &Settings) -> Result<(), String> {
+        if let Some(rules) = self.rules().successor(settings, Limits::new(settings, self).asked_data)? {
+            *self.rules.lock() = Arc::new(rules);
+            self.is_counting.store(true, Relaxed);
+        }
         Ok(())
     }
 

@@ -21,6 +21,10 @@ pub(crate) enum Error {
     NoAuth,
     #[error("OOM command not allowed when used memory > 'maxmemory'.")]
     OutOfMemory,
+    #[error(
+        "OOM command not allowed when used memory > 'maxmemory'. Only protected keys, and those of other quotas, are left."
+    )]
+    AllProtected,
     #[error("READONLY You can't write against a read only replica.")]
     ReadOnly,
     #[error("LOADING Redis is loading the dataset in memory")]

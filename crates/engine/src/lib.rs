@@ -27,6 +27,7 @@ mod post;
 mod pubsub;
 mod replay;
 mod replication;
+mod rules;
 mod saving;
 mod scripting;
 mod snapshot;

@@ -59,7 +59,11 @@ impl GlobMatch {
     }
 }
 
-/// Whether the pattern's first element accepts `byte`, and what follows that element.
+/// Whether the pattern's first element accepts `byte`, and what follows that element. A star is taken literally.
+pub fn glob_step(pattern: &[u8], byte: u8) -> (bool, &[u8]) {
+    match_byte(pattern, byte, false)
+}
+
 #[inline]
 fn match_byte(pattern: &[u8], byte: u8, ignore_case: bool) -> (bool, &[u8]) {
     match pattern {

@@ -14,7 +14,7 @@ mod words;
 
 pub use args::{Arena, Args, LARGE_ARG, LargeArgs, OwnedArgs, Request};
 pub use double::{DoubleText, parse_f64, parse_f64_bound};
-pub use glob::{GlobMatch, glob_matches};
+pub use glob::{GlobMatch, glob_matches, glob_step};
 pub use long_double::LongDouble;
 pub use number::parse_i64;
 pub use reply::{Later, PART, Protocol, Reply, SharedBytes};

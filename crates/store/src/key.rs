@@ -30,7 +30,7 @@ impl Hash {
     }
 
     #[inline]
-    pub(crate) fn position(self) -> Position {
+    pub fn position(self) -> Position {
         Position(self.0 >> (64 - Position::BITS))
     }
 }

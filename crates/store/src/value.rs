@@ -126,6 +126,12 @@ impl<'a> Entry<'a> {
         layout.size() + if layout.key_in_blob() || layout.value_is_outside() { self.outside_memory() } else { 0 }
     }
 
+    /// The same with its lane in the table.
+    #[inline]
+    pub fn footprint(self) -> usize {
+        self.memory() + 1 + size_of::<crate::heap::Handle>()
+    }
+
     fn outside_memory(self) -> usize {
         let outside = |part| match part {
             Value::String(Text::Blob(blob)) => blob.memory(),

@@ -7,6 +7,7 @@ use std::{env, thread};
 
 use super::{BYTES, COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT};
 use crate::directive::{Class, Directive, directive, host_dependent};
+use crate::key_rules::KEY_RULE;
 use crate::syntax::Syntax::{
     FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, Primary, SavePoints, ShutdownFlags, Switch, Text,
     Words,
@@ -34,6 +35,8 @@ macro_rules! settings {
             $($(#[$doc])* pub $field: $type,)+
             /// The `user` directives, in order.
             pub(crate) users: Vec<Declaration>,
+            /// The `key-rule` directives, in order.
+            pub(crate) key_rules: Vec<Declaration>,
             /// The `rename-command` directives, in order.
             pub renames: Vec<Declaration>,
             /// Rises whenever a TLS directive is set, even to the value that it had: its file may have changed.
@@ -57,6 +60,10 @@ macro_rules! settings {
         )+
             Directive { class: Class::Listed(|settings| &mut settings.users), ..directive(USER, Words, "").action() },
             Directive {
+                class: Class::Listed(|settings| &mut settings.key_rules),
+                ..directive(KEY_RULE, Words, "").action()
+            },
+            Directive {
                 class: Class::Listed(|settings| &mut settings.renames),
                 ..directive("rename-command", Words, "").action()
             },
@@ -66,6 +73,7 @@ macro_rules! settings {
             Settings {
                 $($field: Default::default(),)+
                 users: Vec::new(),
+                key_rules: Vec::new(),
                 renames: Vec::new(),
                 tls_revision: 0,
                 file: None,

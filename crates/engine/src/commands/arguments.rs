@@ -8,6 +8,7 @@ use store::UnixMillis;
 
 use crate::context::Context;
 use crate::error::{Error, Outcome};
+use crate::keyspace::Expiry;
 
 /// Whether a word is this keyword, in any letter case.
 #[inline]
@@ -103,6 +104,12 @@ impl TimeUnit {
         ("EXAT", TimeUnit::UnixSeconds),
         ("PXAT", TimeUnit::UnixMillis),
     ];
+
+    /// For a deadline that was given in this unit.
+    #[inline(always)]
+    pub fn expiry(self, deadline: UnixMillis, is_lease: bool) -> Expiry {
+        Expiry::Timed { deadline, is_relative: matches!(self, TimeUnit::Seconds | TimeUnit::Millis), is_lease }
+    }
 
     /// `None` if the deadline does not fit 64 bits.
     #[inline]

@@ -95,7 +95,7 @@ impl Conditions {
 fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit, command: &str) -> Outcome {
     let conditions = Conditions::parse(args.skip(3))?;
     let new = unit.deadline(integer(&args[2])?, cx.keys.now).ok_or_else(|| invalid_expire_time(command))?;
-    change_if(cx, &args[1], Expiry::At(new), |old| conditions.allow(old, new))
+    change_if(cx, &args[1], unit.expiry(new, false), |old| conditions.allow(old, new))
 }
 
 fn persist(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {

@@ -103,6 +103,7 @@ fn type_of(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 /// Moves a key of the current database, if it exists, in place of whatever the target holds.
 fn transfer(cx: &mut Context<'_>, source: &[u8], db: Db, target: &[u8]) -> Outcome<bool> {
+    cx.keys.check_transfer(source, target, false)?;
     if target.len() > source.len() {
         cx.keys.admit_overdraft()?;
         cx.keys.slot_in(db, target).reserve(0)?;
@@ -164,6 +165,9 @@ fn copy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut source = cx.keys.slot(&args[1]);
     source.count_read();
     let parcel = source.duplicate();
+    if replace || !cx.keys.slot_in(db, &args[2]).exists() {
+        cx.keys.check_transfer(&args[1], &args[2], true)?;
+    }
     let former = cx.keys.holding_of(db, &args[2]);
     let mut target = cx.keys.slot_in(db, &args[2]);
     let parcel = parcel.filter(|_| replace || !target.exists());

@@ -10,8 +10,6 @@ use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
 use crate::stats::Counter;
 
-/// A key's tag and handle in its bucket.
-const LANE_BYTES: usize = 5;
 /// The least share of waste, in 1/1024ths, for which a purge compacts a chunk.
 const WORTH_PURGING: usize = 8;
 /// A purge takes at most one step for each this many resident bytes, so that writers cannot keep it going for ever.
@@ -53,7 +51,7 @@ fn usage(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         }
     }
     match cx.keys.slot(&args[2]).entry() {
-        Some(entry) => cx.reply.count(entry.memory() + LANE_BYTES),
+        Some(entry) => cx.reply.count(entry.footprint()),
         None => cx.reply.null(),
     }
     Ok(())

@@ -35,6 +35,7 @@ mod process;
 mod pubsub;
 mod reload;
 mod replication;
+mod rules;
 mod saving;
 mod scan;
 mod scripts;
@@ -100,5 +101,6 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("server", memory::COMMANDS),
     ("server", process::COMMANDS),
     ("server", replication::COMMANDS),
+    ("server", rules::COMMANDS),
     ("server", saving::COMMANDS),
 ];

@@ -57,10 +57,11 @@ pub(super) fn reply_set(reply: &mut Reply, set: View<'_, Set>) {
 }
 
 fn sadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change_as::<Set, _>(Event::Sadd, &args[1], |set| {
-        cx.reply.count(args.skip(2).iter().filter(|member| set.insert(member)).count());
-        Ok(())
-    })
+    let added = cx.keys.change_as::<Set, _>(Event::Sadd, &args[1], |set| {
+        Ok(args.skip(2).iter().filter(|member| set.insert(member)).count())
+    })?;
+    cx.reply.count(added);
+    Ok(())
 }
 
 fn srem(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -99,6 +100,9 @@ fn smove(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         cx.keys.inspect::<Set>(destination)?;
     }
     let stays = source == destination;
+    if cx.keys.find_view::<Set>(source)?.contains(member) {
+        cx.keys.rehearse::<Set>(destination, |set| _ = set.insert(member))?;
+    }
     let found = cx.keys.change_as::<Set, _>(Event::Srem, source, |set| {
         Ok(if stays { set.view().contains(member) } else { set.remove(member) })
     })?;

@@ -88,13 +88,12 @@ impl Executor {
     /// Does a slice of whatever background work there is, after [`Self::run`]. Returns how long the worker may sleep.
     pub fn do_chores(&mut self) -> Duration {
         let replayed = self.replay();
-        if self.keys.suspended.is_none() {
-            self.engine.confirm(self.keys.worker, self.keys.settings_version);
-        }
+        self.keys.confirm_settings();
         self.keys.books.quill.flags = Flags::empty();
         let (now, until_saving) = (self.keys.now, self.tend_saving());
         if now >= self.chores.next_beat
             || self.engine.pool.garbage() > 0
+            || self.keys.is_over_quota
             || self.engine.snapshots.is_underway()
             || self.engine.loading.is_underway()
             || self.keys.is_over_limit() && !self.chores.stuck_over_limit
@@ -168,10 +167,12 @@ impl Executor {
 
     /// One step of the most pressing kind of work that is not blocked.
     fn step(&mut self) -> Step {
-        const CHORES: [fn(&mut Executor) -> Step; 9] = [
+        const CHORES: [fn(&mut Executor) -> Step; 11] = [
             Executor::sweep,
             |executor| executor.keys.expire_local_key(),
             |executor| if executor.keys.pause == Pause::Nothing { executor.keys.shed_excess() } else { Step::Done },
+            |executor| if executor.keys.pause == Pause::Nothing { executor.keys.shed_quotas() } else { Step::Done },
+            |executor| executor.keys.tend_ledgers(),
             |executor| executor.keys.review_leases(),
             |executor| if executor.keys.forget_watches() { Step::Done } else { Step::Blocked },
             |executor| executor.keys.tend_readers(),
@@ -247,9 +248,12 @@ impl Executor {
         step
     }
 
-    /// Makes writers pay for the slack that they cause at the limit, so that they cannot outrun compaction.
+    /// Makes writers pay for the slack that they cause at the limit, and for passing a quota, so that they cannot outrun the background.
     #[inline]
     pub(super) fn keep_within_limit(&mut self) {
+        if self.keys.is_over_quota && self.keys.pause == Pause::Nothing {
+            self.keys.is_over_quota = self.keys.shed_quotas() != Step::Done;
+        }
         if self.must_compact() {
             let (began, limits) = (Instant::now(), self.keys.limits);
             let is_behind = self.keys.slack() > (limits.resident - limits.data) * 5 / 4;

@@ -95,12 +95,14 @@ impl Context<'_> {
     }
 
     #[cold]
-    pub(super) fn without_room(&mut self, command: &Command, room: Room) -> Option<Halt> {
-        match room {
-            Room::Made | Room::Coming => Some(Halt::Retry),
-            Room::Blocked => Some(Halt::Park),
-            Room::Refused => self.reject(Some(command), Error::OutOfMemory),
-        }
+    pub(super) fn without_room(&mut self, command: &Command, room: Outcome<Room>) -> Option<Halt> {
+        let error = match room {
+            Ok(Room::Made | Room::Coming) => return Some(Halt::Retry),
+            Ok(Room::Blocked) => return Some(Halt::Park),
+            Ok(Room::Refused) => self.keys.out_of_memory(),
+            Err(error) => error,
+        };
+        self.reject(Some(command), error)
     }
 
     #[inline(always)]
@@ -112,8 +114,13 @@ impl Context<'_> {
     ) -> Option<Halt> {
         self.session.last_command = Some(command);
         if command.is(Flags::ADDS_DATA) || self.session.claim.is_some() {
-            let room = self.keys.admit(call.bytes, self.session.claim.as_ref());
-            if room != Room::Made {
+            let claim = self.session.claim.as_ref();
+            let room = if self.keys.has_quotas() {
+                self.keys.admit_to_quotas([(command, call.args())], |keys| keys.admit(call.bytes, claim))
+            } else {
+                Ok(self.keys.admit(call.bytes, claim))
+            };
+            if !matches!(room, Ok(Room::Made)) {
                 return self.without_room(command, room);
             }
         }

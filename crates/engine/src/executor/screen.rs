@@ -92,12 +92,14 @@ impl Context<'_> {
         if is_paused && self.session.replica.is_none() {
             return Some(Halt::Park);
         }
-        if let Some(bytes) =
-            self.queue_run_by(command).filter(|queued| !queued.doomed).map(|queued| queued.written_bytes)
-        {
-            let room =
-                if bytes == 0 { Room::Made } else { self.keys.admit_transaction(bytes, &mut self.session.claim) };
-            if room != Room::Made {
+        let runs_writes =
+            |queued: &&Transaction| command.scope == Scope::Transaction && !queued.doomed && queued.written_bytes > 0;
+        if let Some(queued) = self.session.transaction.as_deref().filter(runs_writes) {
+            let calls = queued.queue.iter().map(|(command, args)| (*command, args.args()));
+            let room = self
+                .keys
+                .admit_to_quotas(calls, |keys| keys.admit_transaction(queued.written_bytes, &mut self.session.claim));
+            if room != Ok(Room::Made) {
                 return self.without_room(command, room);
             }
         }
@@ -116,7 +118,7 @@ impl Context<'_> {
             return self.reject(Some(command), Error::Said("ERR Command not allowed inside a transaction"));
         }
         if command.is(Flags::ADDS_DATA) && self.keys.is_exhausted() {
-            return self.reject(Some(command), Error::OutOfMemory);
+            return self.without_room(command, Ok(Room::Refused));
         }
         let (transaction, args) = (self.session.transaction.as_mut()?, OwnedArgs::from(call.args()));
         transaction.bytes += args.memory();

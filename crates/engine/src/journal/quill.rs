@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pages::Blob;
 use resp::{Args, OwnedArgs};
-use store::Db;
+use store::{Db, Lifetime};
 
 use super::sheet::Sheet;
 use super::{Mark, Targets};
@@ -25,6 +25,8 @@ pub(crate) struct Quill {
     pub is_tending: bool,
     /// The command is quoted, and has changed something.
     owes_quotation: bool,
+    /// The lifetimes that rules have given meanwhile, which follow the quotation.
+    postscripts: Vec<(Db, Box<[u8]>, Lifetime)>,
     /// The same command, while its job runs.
     of_job: Option<Box<(&'static Command, Db, OwnedArgs)>>,
     /// The payload of the collection that the running command is about to store.
@@ -48,6 +50,7 @@ impl Quill {
             flags: Flags::empty(),
             is_tending: false,
             owes_quotation: false,
+            postscripts: Vec::new(),
             of_job: None,
             payload: None,
             stamp: 0,
@@ -105,6 +108,9 @@ impl Quill {
         let is_own =
             !self.is_tending && !matches!(effect, Effect::Remove { cause: Cause::Expired | Cause::Evicted, .. });
         if is_own && self.flags.contains(Flags::QUOTED) {
+            if let (Effect::Retime { db, key, lifetime }, true) = (effect, self.is_on()) {
+                self.postscripts.push((db, key.into(), lifetime));
+            }
             return self.owe_quotation();
         }
         // A script has no say in what the server does of its own accord.
@@ -126,6 +132,9 @@ impl Quill {
         if mem::take(&mut self.owes_quotation) {
             let name = command.name.as_bytes();
             self.quote(self.targets, name.split(|&byte| byte == b'|').next().unwrap_or(name), Some(db), args);
+            for (db, key, lifetime) in mem::take(&mut self.postscripts) {
+                self.spell(self.targets, Effect::Retime { db, key: &key, lifetime });
+            }
         }
     }
 

@@ -63,12 +63,13 @@ impl Keyspace {
     }
 
     /// Does as [`Self::store`], for the result of a command.
-    pub fn store_as<T: Type>(&mut self, event: Event, name: &[u8], value: Owned<T>) {
+    pub fn store_as<T: Type>(&mut self, event: Event, name: &[u8], value: Owned<T>) -> Outcome {
         let former = self.holding_of(self.db, name);
-        self.store(name, value, Expiry::Never);
+        self.store(name, value, Expiry::Never)?;
         if self.is_announcing() {
             self.slot(name).announce_replacement(former, event.into());
         }
+        Ok(())
     }
 }
 

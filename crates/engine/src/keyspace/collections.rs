@@ -7,7 +7,9 @@ use store::{Db, Entry, Record, UnixMillis, Value};
 
 use super::effect::Effect;
 use super::room::SMALL_WRITE;
+use super::terms::extent;
 use super::{Expiry, Keyspace, Slot};
+use crate::command::Flags;
 use crate::commands::dump::file_version_of;
 use crate::error::{Error, Outcome};
 use crate::events::{Event, Events};
@@ -143,20 +145,24 @@ impl Keyspace {
 
     /// Gives a key a whole collection, whatever it held, or deletes it if that is empty. The collection must have been
     /// built in [`Self::arena`].
-    pub fn store<T: Type>(&mut self, name: &[u8], value: Owned<T>, expiry: Expiry) {
+    pub fn store<T: Type>(&mut self, name: &[u8], value: Owned<T>, expiry: Expiry) -> Outcome {
+        let (bytes, elements) = extent(value.view());
+        self.check_size(name, bytes, elements)?;
+        let replaced = self.find(name).map_or(0, Entry::memory);
+        self.check_quota(name, bytes.saturating_sub(replaced))?;
         let (now, is_empty, mut slot) = (self.horizon, value.view().is_empty(), self.slot(name));
-        let deadline = if let Expiry::At(deadline) = expiry { Some(deadline) } else { None };
+        let deadline = expiry.deadline();
         if is_empty || deadline.is_some_and(|deadline| deadline <= now) {
             slot.remove();
-            return;
+            return Ok(());
         }
-        let (lifetime, stamp) = (store::Lifetime { deadline, ..Default::default() }, slot.keys.recency.fresh());
-        slot.put_collection(&Record {
-            value: Value::Collection(Collection::from(value).contents()),
-            lifetime,
-            stamp,
-            edited: false,
-        });
+        let (asked, stamp) = (store::Lifetime { deadline, ..Default::default() }, slot.keys.recency.fresh());
+        let (lifetime, value) = (slot.governed(asked, expiry.origin()), Collection::from(value));
+        slot.put_collection(&Record { value: Value::Collection(value.contents()), lifetime, stamp, edited: false });
+        if lifetime != asked {
+            slot.journal_lifetime(lifetime);
+        }
+        Ok(())
     }
 
     /// Makes sure of room for a command that adds this many bytes of arguments to a collection.
@@ -253,6 +259,7 @@ impl Slot<'_, '_> {
         is_use: bool,
         change: impl FnOnce(&mut Draft<'_, T>) -> R,
     ) -> Outcome<R> {
+        let is_limited = self.keys.is_governed() && is_use && self.is_limited();
         let Keyspace { held, arena, scratch, books, .. } = &mut *self.keys;
         let shard = held.get_mut(self.shard);
         let is_observed = books.has_consumers(&shard.audience) | books.herald.is_on();
@@ -266,19 +273,30 @@ impl Slot<'_, '_> {
         };
         let contents = self.place.map(|place| (place, shard.store.entry(place).collection()));
         let (result, changes, is_empty, due) = match contents {
-            Some((place, Some(Contents::Paged(_)))) => {
+            Some((place, Some(Contents::Paged(_)))) if !is_limited => {
+                let old = shard.weigh(self.place, books);
                 let outcome = shard.store.change_paged(place, |paged| T::of_mut(paged).map(Subject::Paged).map(run));
                 let Some(outcome) = outcome else { return Err(Error::WrongType) };
+                if let Some(old) = old {
+                    shard.reweigh(self.db, self.key, old, self.place, books);
+                }
                 outcome
             }
             Some((_, contents)) if contents.map(Contents::kind) != Some(T::KIND) => return Err(Error::WrongType),
             _ => {
-                // A packed collection is changed in a copy.
+                // A packed collection is changed in a copy, and so is one whose change may be refused.
                 if let Some((_, Some(Contents::Packed(_, bytes)))) = contents {
                     scratch.extend_from_slice(bytes);
                 }
-                let mut value = Owned::Packed(mem::take(scratch));
+                let mut value = match contents {
+                    Some((_, Some(paged @ Contents::Paged(_)))) => paged.view().unwrap_or_default().duplicate(),
+                    _ => Owned::Packed(mem::take(scratch)),
+                };
+                let old = is_limited.then(|| extent(value.view()));
                 let (result, changes, is_empty, due) = run(Subject::Owned(&mut value));
+                if let Some(old) = old {
+                    self.keys.check_growth(self.key.bytes, old, extent(value.view()))?;
+                }
                 self.write_back(value, changes > 0 && !is_empty);
                 (result, changes, is_empty, due)
             }
@@ -298,6 +316,7 @@ impl Slot<'_, '_> {
                 self.keys.books.counters[Counter::Changes] -= u64::from(existed);
             } else if is_use {
                 self.touch();
+                self.govern();
                 self.keys.held.get(self.shard).lines.note_write(self.db, self.key, &mut self.keys.books.notes);
             }
         }
@@ -309,6 +328,11 @@ impl Slot<'_, '_> {
             self.note_format();
         }
         Ok(result)
+    }
+
+    #[inline(never)]
+    fn is_limited(&mut self) -> bool {
+        self.keys.books.quill.flags.contains(Flags::ADDS_DATA) && self.keys.has_size_limit(self.key.bytes)
     }
 
     /// Follows a change that an older version of the file format may not be able to hold.

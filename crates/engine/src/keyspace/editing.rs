@@ -33,19 +33,25 @@ impl Slot<'_, '_> {
             Some(_) => self.touch(),
         }
         let (db, key, place) = (self.db, self.key.bytes, self.place.expect("the key was created"));
-        let (place, value) = self.shard().store.edit(place, len);
-        let result = change(&mut value[range.clone()]);
-        self.place = Some(place);
+        let (place, result) = self.alter(|store, _| {
+            let (place, value) = store.edit(place, len);
+            (place, (place, change(&mut value[range.clone()])))
+        });
         self.changed(|store| {
             let bytes = &store.entry(place).string().expect("it was edited").bytes()[range.clone()];
             Effect::Patch { db, key, offset: range.start, bytes }
         });
+        self.govern();
         Ok(result)
     }
 
     /// Makes sure that no edit of this command can fail or wait, if it leaves the string no longer than `len`.
     #[inline]
     pub fn prepare_edit(&mut self, len: usize) -> Outcome {
+        self.keys.check_size(self.key.bytes, len, 0)?;
+        if self.keys.has_quotas() {
+            self.keys.check_quota(self.key.bytes, self.growth(len))?;
+        }
         if len <= MAX_COPIED_AT_ONCE { self.reserve(len) } else { self.prepare_large_edit(len) }
     }
 
@@ -116,6 +122,7 @@ impl Slot<'_, '_> {
 
     /// Gives the key a string that has had its room while it was written.
     pub fn set_drafted(&mut self, draft: BlobDraft, expiry: Expiry) -> Outcome {
+        self.keys.check_quota(self.key.bytes, self.growth(draft.capacity()))?;
         self.keys.granted = usize::MAX;
         self.set(draft.finish().bytes(), expiry)
     }

@@ -9,10 +9,11 @@ use config::EvictionPolicy;
 use pages::Address;
 use store::{Entry, Place, Recency, Sample, Stamp, UnixMillis};
 
-use super::Keyspace;
 use super::effect::Cause;
+use super::{Books, Keyspace, Shard};
 use crate::context::Step;
 use crate::memory::Trouble;
+use crate::rules::{Group, Number};
 
 /// Victims chosen at a time.
 const BATCH: usize = 64;
@@ -53,9 +54,36 @@ fn coldness(policy: EvictionPolicy, recency: Recency, entry: Entry<'_>) -> u64 {
     }
 }
 
+pub(crate) fn evicts_only_volatile(policy: EvictionPolicy) -> bool {
+    use EvictionPolicy::{AllKeysLfu, AllKeysLrm, AllKeysLru, AllKeysRandom};
+    !matches!(policy, AllKeysLru | AllKeysLfu | AllKeysLrm | AllKeysRandom)
+}
+
 impl Keyspace {
-    /// Takes a step towards evicting one key. `Done` means that none may be evicted.
+    /// Takes a step towards evicting one key for the server's sake. `Done` means that none may be evicted.
+    ///
+    /// A quota is also a promise, so its keys go only for a write of their own, and only if there are no others.
+    #[inline]
     pub(super) fn evict(&mut self) -> Step {
+        match self.evict_next(None) {
+            Step::Done => self.own_quota().map_or(Step::Done, |own| self.evict_from(own)),
+            step => step,
+        }
+    }
+
+    fn own_quota(&self) -> Group {
+        self.own_quota.filter(|(version, _)| *version == self.books.matcher.rules.version).map(|(_, number)| number)
+    }
+
+    /// The same among the keys of a quota.
+    pub(super) fn evict_from(&mut self, quota: Number) -> Step {
+        let others = mem::replace(&mut self.victims, self.victims_of_quotas.remove(&quota).unwrap_or_default());
+        let step = self.evict_next(Some(quota));
+        self.victims_of_quotas.insert(quota, mem::replace(&mut self.victims, others));
+        step
+    }
+
+    fn evict_next(&mut self, group: Group) -> Step {
         if self.settings.maxmemory_policy == EvictionPolicy::NoEviction
             || self.standing.is_replica
             || self.standing.is_replaying
@@ -63,14 +91,16 @@ impl Keyspace {
             return Step::Done;
         }
 
-        let Some(rank) = self.victims.queue.pop() else { return self.choose_victims() };
+        let Some(rank) = self.victims.queue.pop() else { return self.choose_victims(group) };
         let (victim, sample) = (self.victims.candidates[usize::from(rank as u16)], self.victims.sample);
         let (hasher, policy, recency) = (&self.engine.hasher, self.settings.maxmemory_policy, self.recency);
         self.visit(victim.shard.into(), |shard, books| {
             let is_as_chosen = |entry: &Entry<'_>| {
                 let is_as_near =
                     policy != EvictionPolicy::VolatileTtl || coldness(policy, recency, *entry) >= rank >> NUMBER_BITS;
-                entry.stamp() == victim.stamp && sample.admits(entry.lifetime()) && is_as_near
+                let is_of_group =
+                    !books.matcher.rules.divides || books.matcher.terms(entry.key()).is_evictable_in(group);
+                entry.stamp() == victim.stamp && sample.admits(entry.lifetime()) && is_as_near && is_of_group
             };
             if let Some(entry) = shard.store.revisit(victim.place).filter(is_as_chosen) {
                 shard.remove(victim.place, hasher.key(entry.key()).hash, Cause::Evicted, books);
@@ -79,18 +109,13 @@ impl Keyspace {
         Step::More
     }
 
-    fn choose_victims(&mut self) -> Step {
-        let volatile_only = self.evicts_only_volatile();
-        let step = self.sample(Sample { volatile_only, leases_too: false });
+    fn choose_victims(&mut self, group: Group) -> Step {
+        let volatile_only = evicts_only_volatile(self.settings.maxmemory_policy);
+        let step = self.sample(Sample { volatile_only, leases_too: false }, group);
         match if step == Step::Done { self.review_leases() } else { step } {
-            Step::Done if self.leases_are_overdrawn() => self.sample(Sample { volatile_only, leases_too: true }),
+            Step::Done if self.leases_are_overdrawn() => self.sample(Sample { volatile_only, leases_too: true }, group),
             step => step,
         }
-    }
-
-    fn evicts_only_volatile(&self) -> bool {
-        use EvictionPolicy::{AllKeysLfu, AllKeysLrm, AllKeysLru, AllKeysRandom};
-        !matches!(self.settings.maxmemory_policy, AllKeysLru | AllKeysLfu | AllKeysLrm | AllKeysRandom)
     }
 
     /// Leases are this far past their share only if the limit has been lowered under them.
@@ -107,7 +132,10 @@ impl Keyspace {
     /// The least data that would be left once everything that may be evicted had gone. `None` if a shard is busy.
     pub(super) fn unevictable(&mut self) -> Option<i64> {
         let leases = if self.leases_are_overdrawn() { 0 } else { self.usage().brief_leases };
-        if !self.evicts_only_volatile() {
+        if self.books.matcher.rules.divides {
+            return self.evictable_by_ledgers().map(|bytes| self.data() - bytes - self.usage().long_leases);
+        }
+        if !evicts_only_volatile(self.settings.maxmemory_policy) {
             return Some(leases + self.shard_count() as i64 * store::Shard::EMPTY_TABLE_BYTES as i64);
         }
         let volatile =
@@ -116,7 +144,19 @@ impl Keyspace {
         Some(self.data() - volatile as i64 + leases)
     }
 
-    fn sample(&mut self, sample: Sample) -> Step {
+    /// `None` if a shard is busy or has not been counted.
+    fn evictable_by_ledgers(&mut self) -> Option<i64> {
+        let (own, version) = (self.own_quota(), self.books.matcher.rules.version);
+        let of_shard = |shard: &mut Shard, _: &mut Books| {
+            let ledger = shard.ledger().filter(|ledger| ledger.is_complete() && ledger.rules.version == version)?;
+            // Their share of the table goes with them.
+            let bytes = |group| Some(ledger.evictable(group)).map(|count| count.bytes + 15 * count.keys);
+            Some(bytes(None)? + own.and_then(|_| bytes(own)).unwrap_or(0))
+        };
+        (0..self.shard_count()).map(|number| self.visit(number, of_shard).flatten()).sum()
+    }
+
+    fn sample(&mut self, sample: Sample, group: Group) -> Step {
         use EvictionPolicy::{AllKeysLfu, AllKeysRandom, VolatileLfu, VolatileRandom, VolatileTtl};
         let samples = self.settings.maxmemory_samples as usize;
         let per_victim = match self.settings.maxmemory_policy {
@@ -126,7 +166,7 @@ impl Keyspace {
             _ => (samples * 3).div_ceil(5),
         };
         let mut victims = Victims { sample, ..mem::take(&mut self.victims) };
-        let step = self.gather_candidates(&mut victims, BATCH * per_victim);
+        let step = self.gather_candidates(&mut victims, group, BATCH * per_victim);
         self.rank_candidates(&mut victims);
         let Victims { candidates, queue, .. } = &mut victims;
         if !queue.is_empty() {
@@ -138,25 +178,40 @@ impl Keyspace {
             if per_victim >= samples || candidates.len() < BATCH * per_victim {
                 queue.sort_unstable();
             }
-            self.report(Trouble::Evicting);
+            if group.is_none() {
+                self.report(Trouble::Evicting);
+            }
         }
         self.victims = victims;
         step
     }
 
     /// Finds about `wanted` keys, and fetches their entries all together.
-    fn gather_candidates(&mut self, victims: &mut Victims, wanted: usize) -> Step {
+    fn gather_candidates(&mut self, victims: &mut Victims, group: Group, wanted: usize) -> Step {
         let Victims { candidates, sample, next_shard, .. } = victims;
         let (per_shard, mut random, mut step) =
             (PER_SHARD.max(wanted / self.shard_count()), self.random.fork(), Step::Done);
         candidates.clear();
         for _ in 0..self.shard_count() {
             let number = mem::replace(next_shard, (*next_shard + 1) % self.shard_count());
-            let add = |place, address| {
+            let mut add = |place, address| {
                 candidates.push(Candidate { place, shard: number as u8, stamp: Stamp::default(), address })
             };
-            match self.visit(number, |shard, _| shard.store.sample(*sample, per_shard, &mut random, add)) {
-                Some(1..) => step = Step::More,
+            let gather = |shard: &mut Shard, books: &mut Books| {
+                shard.align(books);
+                match shard.ledger.as_mut().filter(|ledger| ledger.rules.divides) {
+                    None => group.is_none() && shard.store.sample(*sample, per_shard, &mut random, add) > 0,
+                    Some(ledger) => ledger.sample(
+                        &mut books.matcher,
+                        &mut shard.store,
+                        (group, *sample, per_shard),
+                        &mut random,
+                        &mut add,
+                    ),
+                }
+            };
+            match self.visit(number, gather) {
+                Some(true) => step = Step::More,
                 None if step == Step::Done => step = Step::Blocked,
                 _ => {}
             }

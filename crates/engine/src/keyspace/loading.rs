@@ -69,7 +69,8 @@ impl Keyspace {
             KeyUsage::IdleSeconds(seconds) => self.idle_stamp(seconds.min(u32::MAX.into()) as i64),
             KeyUsage::Frequency(count) => self.recency.with_count(count),
         };
-        let store = &mut self.held.get_mut(shard).store;
+        let shard = self.held.get_mut(shard);
+        let (old, store) = (shard.weigh(None, &mut self.books), &mut shard.store);
         if store.find(db, key).is_some() {
             return false;
         }
@@ -78,6 +79,9 @@ impl Keyspace {
         if let Value::Collection(contents) = value {
             self.engine.note_format(file_version_of(contents));
             contents.due().into_iter().for_each(|due| store.remind(place, UnixMillis(due)));
+        }
+        if let Some(old) = old {
+            shard.reweigh(db, key, old, Some(place), &mut self.books);
         }
         true
     }

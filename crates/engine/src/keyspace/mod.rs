@@ -12,17 +12,20 @@ mod eviction;
 mod loading;
 mod local;
 mod lookahead;
+mod quotas;
 mod room;
 mod scripted;
 mod shard;
 mod slot;
 mod snapshots;
 mod standing;
+mod terms;
 #[cfg(test)]
 mod tests;
 mod upkeep;
 mod watch;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,6 +37,7 @@ use store::{Census, Db, Entry, Key, Recency, Stamp, UnixMillis, Usage};
 
 pub(crate) use self::effect::{Cause, Effect};
 use self::eviction::Victims;
+pub(crate) use self::eviction::evicts_only_volatile;
 pub(crate) use self::loading::Arrival;
 use self::lookahead::Lookahead;
 pub(crate) use self::lookahead::Targets;
@@ -51,6 +55,7 @@ use crate::events::Herald;
 use crate::executor::SLICE;
 use crate::locks::{Apart, Held, ShardSet};
 use crate::memory::Limits;
+use crate::rules::Number;
 use crate::stats::Counter;
 
 pub(crate) struct Keyspace {
@@ -94,6 +99,12 @@ pub(crate) struct Keyspace {
     /// Bytes that may be inserted before the LRU clock ticks.
     until_tick: isize,
     victims: Victims,
+    /// The same for each quota that has had to evict.
+    victims_of_quotas: HashMap<Number, Victims>,
+    /// The quota of the write that is being admitted, with the version of the rules.
+    own_quota: Option<(u64, Number)>,
+    /// This worker has let a write take a quota over its limit.
+    pub is_over_quota: bool,
     /// The shard at which background work goes on.
     hand: usize,
     unwatched: Vec<Watches>,
@@ -136,6 +147,9 @@ impl Keyspace {
             awaited: None,
             until_tick: 0,
             victims: Victims::default(),
+            victims_of_quotas: HashMap::new(),
+            own_quota: None,
+            is_over_quota: false,
             hand: fastrand::usize(..engine.shards.len()),
             unwatched: Vec::new(),
             errands: Errands::default(),
@@ -168,7 +182,8 @@ impl Keyspace {
             self.limits = Limits::new(&self.settings, self.engine);
             self.arena = Arena::new(&self.engine.pool, self.worker % self.limits.arenas);
             self.recency = self.engine.clock.recency(&self.settings, self.now);
-            self.victims = Victims::default();
+            (self.victims, self.victims_of_quotas) = Default::default();
+            self.books.matcher.follow(&self.engine.rules());
             self.books.herald = Herald::new(&self.settings);
             self.books.post.follow(&self.settings);
         }
@@ -365,6 +380,9 @@ impl Keyspace {
             shard.audience.watchers.touch_where(changes);
             shard.lines.note_all(|db| involved(db).is_some(), &mut self.books.notes);
             change(&mut shard.store);
+            if shard.ledger.is_some() {
+                shard.recount(&mut self.books);
+            }
             self.books.settle(number, shard);
         }
         self.invalidate_all();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use config::EvictionPolicy;
 use pages::Successor;
 
 use super::Keyspace;
@@ -67,9 +68,15 @@ impl Keyspace {
 
     /// Makes sure of room for several keys to get values of these lengths, so that writing them cannot fail half-way.
     pub fn reserve<'a>(&mut self, writes: impl Iterator<Item = (&'a [u8], usize)> + Clone) -> Outcome {
+        if self.is_governed() {
+            writes.clone().try_for_each(|(name, len)| self.check_size(name, len, 0))?;
+        }
         let size = writes.clone().map(|(name, len)| name.len() + len + KEY_OVERHEAD).sum();
         if size <= SMALL_WRITE {
             return Ok(());
+        }
+        if self.has_quotas() {
+            self.check_quotas_of(writes.clone())?;
         }
         let fits_anyway = self.data() + size as i64 <= self.limits.data;
         let growth = if fits_anyway { size } else { writes.map(|(name, len)| self.slot(name).growth(len)).sum() };
@@ -147,9 +154,21 @@ impl Keyspace {
         room
     }
 
+    /// The error for a write that has been refused room.
+    #[cold]
+    pub fn out_of_memory(&mut self) -> Error {
+        let is_divided =
+            self.books.matcher.rules.divides && self.settings.maxmemory_policy != EvictionPolicy::NoEviction;
+        if is_divided && self.unevictable() >= Some(self.data() - self.data() / 16) {
+            Error::AllProtected
+        } else {
+            Error::OutOfMemory
+        }
+    }
+
     pub fn refuse_script(&mut self) -> Error {
         self.refuse(Trouble::Full);
-        Error::OutOfMemory
+        self.out_of_memory()
     }
 
     #[inline]

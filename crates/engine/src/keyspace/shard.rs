@@ -1,6 +1,7 @@
 //! A shard as the engine keeps it, and the books that every change to one goes through.
 
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 
 use collections::Edit;
 use config::Settings;
@@ -14,6 +15,7 @@ use crate::engine::Engine;
 use crate::events::{Event, Herald};
 use crate::journal::{Quill, Unsent};
 use crate::post::Post;
+use crate::rules::{Ledger, Matcher, Weight};
 use crate::stats::{Counter, Counters};
 use crate::tracking::Bulletin;
 use resp::Args;
@@ -33,6 +35,9 @@ pub(crate) struct Shard {
     pub(super) relocation: Relocation,
     /// Until this time it may have collections that are due without saying so.
     pub(super) postponed_until: UnixMillis,
+    /// There is one while there are rules, once a worker has brought it their version.
+    pub(super) ledger: Option<Box<Ledger>>,
+    pub(super) rules_version: u64,
 }
 
 impl Shard {
@@ -48,6 +53,8 @@ impl Shard {
             lease_review: Walk::default(),
             relocation: Relocation::default(),
             postponed_until: UnixMillis(0),
+            ledger: None,
+            rules_version: 0,
         }
     }
 
@@ -76,7 +83,20 @@ impl Shard {
             Cause::Expired => Counter::ExpiredKeys,
             Cause::Evicted => Counter::EvictedKeys,
         }] += 1;
+        if let Some(old) = self.weigh(Some(place), books) {
+            self.write_off(place, hash, old, cause, books);
+        }
         self.store.remove(place, hash);
+    }
+
+    #[inline(never)]
+    fn write_off(&mut self, place: Place, hash: Hash, old: Option<Weight>, cause: Cause, books: &mut Books) {
+        let (db, key) = (self.store.db_of(place), Key { bytes: self.store.entry(place).key(), hash });
+        self.ledger.iter_mut().for_each(|ledger| ledger.note(&mut books.matcher, db, key, old, None));
+        if cause == Cause::Evicted {
+            let (rules, terms) = books.matcher.judge(key.bytes);
+            terms.rules.iter().for_each(|&number| _ = rules.rule(number).counters.evictions.fetch_add(1, Relaxed));
+        }
     }
 
     /// Frees some flushed keys, or else some that died before `cutoff`. Returns keys whose collections need tending.
@@ -86,7 +106,17 @@ impl Shard {
             self.store.collect();
             return due;
         }
+        self.weigh(None, books);
         let dying = |db, entry: Entry<'_>| {
+            if let Some(ledger) = &mut self.ledger {
+                ledger.note(
+                    &mut books.matcher,
+                    db,
+                    books.engine.hasher.key(entry.key()),
+                    Some(Weight::of(entry)),
+                    None,
+                );
+            }
             books.counters[Counter::ExpiredKeys] += 1;
             if !self.lines.is_empty() {
                 self.lines.note_removal(db, books.engine.hasher.key(entry.key()), &mut books.notes);
@@ -103,7 +133,8 @@ impl Shard {
 
 /// What one worker has done and not yet told the others, so that a command writes no cache line that they share.
 pub(crate) struct Books {
-    engine: &'static Engine,
+    pub(super) engine: &'static Engine,
+    pub matcher: Matcher,
     pub counters: Counters,
     pub(super) unpublished: Usage,
     /// How much this worker has grown the data since it last admitted a write.
@@ -127,6 +158,7 @@ impl Books {
     pub(super) fn new(engine: &'static Engine, worker: usize, settings: &Settings) -> Books {
         Books {
             engine,
+            matcher: Matcher::new(engine.rules()),
             counters: Counters::default(),
             unpublished: Usage::default(),
             grown: 0,

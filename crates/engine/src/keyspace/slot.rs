@@ -8,6 +8,7 @@ use store::{Db, Entry, Hash, Key, Lease, Lifetime, Place, Recency, Record, Stamp
 
 use super::effect::{Cause, Effect};
 use super::room::{KEY_OVERHEAD, SMALL_WRITE};
+use super::terms::Origin;
 use super::{Books, Keyspace, Shard};
 use crate::error::{Error, Outcome};
 use crate::events::Event;
@@ -27,16 +28,30 @@ const MIN_TICK_BYTES: i64 = 2048;
 pub(crate) enum Expiry {
     Never,
     Keep,
-    /// A time that has come already deletes the key.
-    At(UnixMillis),
-    /// The same for `SET … NX`, which makes a lease of a short value.
-    Lease(UnixMillis),
+    Timed {
+        /// A time that has come already deletes the key.
+        deadline: UnixMillis,
+        /// It was given as a length of time.
+        is_relative: bool,
+        /// It is that of `SET … NX`, which makes a lease of a short value.
+        is_lease: bool,
+    },
 }
 
 impl Expiry {
     #[inline(always)]
+    pub fn deadline(self) -> Option<UnixMillis> {
+        if let Expiry::Timed { deadline, .. } = self { Some(deadline) } else { None }
+    }
+
+    #[inline(always)]
     pub fn is_timed(self) -> bool {
-        matches!(self, Expiry::At(_) | Expiry::Lease(_))
+        self.deadline().is_some()
+    }
+
+    #[inline(always)]
+    pub(super) fn origin(self) -> Origin {
+        if let Expiry::Timed { is_relative: true, .. } = self { Origin::Relative } else { Origin::Other }
     }
 }
 
@@ -245,9 +260,11 @@ impl<'a> Slot<'a, '_> {
     #[inline(always)]
     pub fn reserve(&mut self, len: usize) -> Outcome {
         let size = self.key.bytes.len() + len;
+        self.keys.check_size(self.key.bytes, len, 0)?;
         if size <= SMALL_WRITE {
             return Ok(());
         }
+        self.keys.check_quota(self.key.bytes, self.growth(len))?;
         self.keys.reserve_for(size, self.growth(len))
     }
 
@@ -291,6 +308,9 @@ impl<'a> Slot<'a, '_> {
             let entry = shard.store.entry(place);
             books.journal(Effect::Set { db, key: entry.key(), value, lifetime: entry.lifetime(), is_new: false });
         }
+        if self.keys.is_governed() && !Self::is_left_alone(self.keys, self.key.bytes, value.len()) {
+            return false;
+        }
         let Keyspace { held, recency, random, books, .. } = &mut *self.keys;
         let shard = held.get_mut(self.shard);
         let Some(place) = self.place.filter(|_| !shard.audience.is_present) else { return false };
@@ -306,7 +326,7 @@ impl<'a> Slot<'a, '_> {
 
     #[inline(always)]
     fn rewrite(&mut self, value: &[u8], expiry: Expiry) -> Outcome {
-        if matches!(expiry, Expiry::At(deadline) | Expiry::Lease(deadline) if deadline <= self.keys.horizon) {
+        if expiry.deadline().is_some_and(|deadline| deadline <= self.keys.horizon) {
             self.remove();
             return Ok(());
         }
@@ -316,8 +336,12 @@ impl<'a> Slot<'a, '_> {
             Some((stamp, _)) => self.keys.recency.touched(stamp, &mut self.keys.random),
             None => self.keys.recency.fresh(),
         };
-        let lifetime = self.lifetime(old.map(|(_, lifetime)| lifetime).unwrap_or_default(), expiry, value.len());
+        let asked = self.lifetime(old.map(|(_, lifetime)| lifetime).unwrap_or_default(), expiry, value.len());
+        let lifetime = self.governed(asked, expiry.origin());
         self.put(&Record { value: Value::String(Text::Bytes(value)), lifetime, stamp, edited: false });
+        if self.keys.is_governed() && lifetime != asked {
+            self.journal_lifetime(lifetime);
+        }
         Ok(())
     }
 
@@ -326,24 +350,42 @@ impl<'a> Slot<'a, '_> {
         let (deadline, lease) = match expiry {
             Expiry::Never => return Lifetime::default(),
             Expiry::Keep => (old.deadline, old.lease),
-            Expiry::At(deadline) | Expiry::Lease(deadline) if len > MAX_LEASE_VALUE => (Some(deadline), Lease::None),
-            Expiry::At(deadline) if old.lease == Lease::None => (Some(deadline), Lease::None),
-            Expiry::At(deadline) => (Some(deadline), self.keys.lease_until(deadline)),
-            Expiry::Lease(deadline) => (Some(deadline), self.keys.admit_lease(deadline, self.key.bytes.len() + len)),
+            Expiry::Timed { deadline, .. } if len > MAX_LEASE_VALUE => (Some(deadline), Lease::None),
+            Expiry::Timed { deadline, is_lease: true, .. } => {
+                (Some(deadline), self.keys.admit_lease(deadline, self.key.bytes.len() + len))
+            }
+            Expiry::Timed { deadline, .. } if old.lease == Lease::None => (Some(deadline), Lease::None),
+            Expiry::Timed { deadline, .. } => (Some(deadline), self.keys.lease_until(deadline)),
         };
         Lifetime { deadline, lease: if len > MAX_LEASE_VALUE { Lease::None } else { lease } }
     }
 
+    /// Makes any change to the stored entry but its removal, and tells the shard's ledger.
+    #[inline(always)]
+    pub(super) fn alter<T>(&mut self, change: impl FnOnce(&mut store::Shard, Option<Place>) -> (Place, T)) -> T {
+        let (shard, books) = (self.keys.held.get_mut(self.shard), &mut self.keys.books);
+        let old = shard.weigh(self.place, books);
+        let (place, result) = change(&mut shard.store, self.place);
+        self.place = Some(place);
+        if let Some(old) = old {
+            shard.reweigh(self.db, self.key, old, self.place, books);
+        }
+        result
+    }
+
     #[inline(always)]
     pub(super) fn write(&mut self, record: &Record<'_>, len: usize) {
-        let (db, key) = (self.db, self.key);
-        match self.place {
-            Some(place) => self.place = Some(self.shard().store.replace(place, key.bytes, record)),
-            None => {
-                self.place = Some(self.shard().store.insert(db, key, record));
-                self.keys.count_insertion(key.bytes.len() + len + 1);
-                self.announce(Event::New);
-            }
+        let (db, key, is_new) = (self.db, self.key, !self.exists());
+        self.alter(
+            #[inline(always)]
+            |store, place| match place {
+                Some(place) => (store.replace(place, key.bytes, record), ()),
+                None => (store.insert(db, key, record), ()),
+            },
+        );
+        if is_new {
+            self.keys.count_insertion(key.bytes.len() + len + 1);
+            self.announce(Event::New);
         }
     }
 
@@ -366,6 +408,8 @@ impl<'a> Slot<'a, '_> {
         if expiry != Expiry::Keep && lifetime.deadline.is_some_and(|deadline| deadline <= self.keys.horizon) {
             self.remove();
         } else {
+            let lifetime =
+                self.governed(lifetime, if expiry == Expiry::Never { Origin::Persisted } else { expiry.origin() });
             self.retime(lifetime);
             self.announce(if lifetime.deadline.is_some() { Event::Expire } else { Event::Persist });
         }
@@ -374,7 +418,7 @@ impl<'a> Slot<'a, '_> {
     pub(super) fn retime(&mut self, lifetime: Lifetime) {
         let (db, key, place) = (self.db, self.key.bytes, self.place.expect("the key exists"));
         self.touch();
-        self.place = Some(self.shard().store.set_lifetime(place, lifetime));
+        self.alter(|store, _| (store.set_lifetime(place, lifetime), ()));
         self.changed(|_| Effect::Retime { db, key, lifetime });
     }
 
@@ -434,6 +478,7 @@ impl<'a> Slot<'a, '_> {
             Cargo::Collection(collection) => Value::Collection(collection.contents()),
         };
         self.put(&Record { value, lifetime: parcel.lifetime, stamp: parcel.stamp, edited: parcel.edited });
+        self.govern();
     }
 
     #[inline(always)]

@@ -46,6 +46,14 @@ impl Keyspace {
         self.books.quill.serve(if is_loading { Targets::empty() } else { engine.journal.targets() & own });
     }
 
+    /// Says, between commands, that this worker has nothing underway from before its present settings.
+    #[inline]
+    pub fn confirm_settings(&self) {
+        if self.suspended.is_none() {
+            self.engine.confirm(self.worker, self.settings_version);
+        }
+    }
+
     pub fn set_replaying(&mut self, is_replaying: bool) {
         self.standing.is_replaying = is_replaying;
         self.refresh_standing();

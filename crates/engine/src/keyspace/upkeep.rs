@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use store::{UnixMillis, Walk};
+use crate::rules::Weight;
+use store::{Entry, Lease, Lifetime, UnixMillis, Walk};
 
 use super::room::Room;
 use super::slot::BRIEF_LEASE_MILLIS;
@@ -92,7 +93,16 @@ impl Keyspace {
                 return false;
             }
             let any = shard.store.usage().long_leases > 0;
-            let revoked = &mut books.counters[Counter::RevokedLeases];
+            shard.align(books);
+            let revoked = |db, entry: Entry<'_>| {
+                books.counters[Counter::RevokedLeases] += 1;
+                let (key, old) = (books.engine.hasher.key(entry.key()), Weight::of(entry));
+                let new = old.with_lifetime(Lifetime { lease: Lease::None, ..entry.lifetime() });
+                shard
+                    .ledger
+                    .iter_mut()
+                    .for_each(|ledger| ledger.note(&mut books.matcher, db, key, Some(old), Some(new)));
+            };
             shard.lease_review = shard.store.review_leases(shard.lease_review, horizon, revoked).unwrap_or_default();
             any
         });

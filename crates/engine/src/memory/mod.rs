@@ -27,6 +27,8 @@ const MAX_SCRIPT_LIMIT: u64 = 2 << 30;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     pub data: i64,
+    /// The same, but not lifted for a replica or a load.
+    pub asked_data: i64,
     /// What a transaction that has begun may take the data to.
     pub overdraft: i64,
     pub leases: i64,
@@ -58,6 +60,7 @@ impl Limits {
         };
         Limits {
             data: data as i64,
+            asked_data: asked_data as i64,
             overdraft: (ceiling + bound / 50) as i64,
             leases: asked_data as i64 / 10,
             // Each shard has a page that is partly filled.

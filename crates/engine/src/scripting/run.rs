@@ -200,6 +200,9 @@ impl Run {
         if !self.has_written && command.is(Flags::WRITE) {
             cx.keys.check_writable()?;
         }
+        if cx.keys.has_quotas() {
+            cx.keys.check_quotas(command, args)?;
+        }
         if self.is_full && !self.has_written && command.is(Flags::ADDS_DATA) {
             return Err(cx.keys.refuse_script());
         }

@@ -114,6 +114,12 @@ impl Shard {
         self.table(db).map(|table| table.census).unwrap_or_default()
     }
 
+    /// Its keys in all databases.
+    #[expect(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        self.tables.iter().map(|table| table.census.keys).sum()
+    }
+
     /// The databases that have keys here.
     pub fn databases(&self) -> impl Iterator<Item = (Db, Census)> {
         self.tables.iter().filter(|table| table.census.keys > 0).map(|table| (table.db, table.census))
@@ -141,6 +147,13 @@ impl Shard {
             #[inline(always)]
             |handle| pages::equal(key.bytes, self.entries.get(handle).key()),
         )?;
+        Some(Place { table: table as u16, slot, handle })
+    }
+
+    pub fn find_by_hash(&self, db: Db, hash: Hash) -> Option<Place> {
+        let table = self.table_number(db).ok()?;
+        let (slot, handle) =
+            self.tables[table].find(hash, |handle| self.hasher.key(self.entries.get(handle).key()).hash == hash)?;
         Some(Place { table: table as u16, slot, handle })
     }
 

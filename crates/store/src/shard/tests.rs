@@ -263,7 +263,7 @@ fn a_review_revokes_only_the_leases_that_end_late() {
     rig.fill(4000..4100, 1, Lifetime { deadline: Some(START), lease: Lease::Long });
     let (mut walk, mut revoked) = (Some(Walk::default()), 0);
     while let Some(stop) = walk {
-        walk = rig.shard.review_leases(stop, START, &mut revoked);
+        walk = rig.shard.review_leases(stop, START, |_, _| revoked += 1);
     }
     assert_eq!((revoked, rig.shard.census(0).leases, rig.shard.usage().long_leases), (4000, 100, 0));
 }

@@ -233,8 +233,13 @@ impl Shard {
     }
 
     /// In one segment, makes ordinary keys of the long leases that end after `horizon`, and brief leases of the rest.
-    /// Adds the number of the former to `revoked`.
-    pub fn review_leases(&mut self, walk: Walk, horizon: UnixMillis, revoked: &mut u64) -> Option<Walk> {
+    /// Shows each of the former to `revoked` first.
+    pub fn review_leases(
+        &mut self,
+        walk: Walk,
+        horizon: UnixMillis,
+        mut revoked: impl FnMut(Db, Entry<'_>),
+    ) -> Option<Walk> {
         let (table, number, next) = self.stop(walk).filter(|_| self.entries.long_lease_bytes > 0)?;
         let segment = &mut self.tables[table].segments[number];
         if mem::take(&mut segment.may_hold_long_leases) {
@@ -243,7 +248,9 @@ impl Shard {
                 let place = Place { table: table as u16, slot: Slot { segment: number as u32, spot }, handle };
                 let deadline = self.entry(place).deadline();
                 let lease = if deadline > Some(horizon) { Lease::None } else { Lease::Brief };
-                *revoked += u64::from(lease == Lease::None);
+                if lease == Lease::None {
+                    revoked(self.db_of(place), self.entry(place));
+                }
                 self.set_lifetime(place, Lifetime { deadline, lease });
             }
         }

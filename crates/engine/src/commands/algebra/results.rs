@@ -188,7 +188,6 @@ where
     }
 
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
-        derived::store_collection(keys, self.recipe.event(), destination, mem::take(&mut self.sink), reply);
-        Ok(())
+        derived::store_collection(keys, self.recipe.event(), destination, mem::take(&mut self.sink), reply)
     }
 }

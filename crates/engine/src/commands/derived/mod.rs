@@ -169,9 +169,9 @@ pub(super) fn store_collection<T: Type>(
     destination: &[u8],
     value: Owned<T>,
     reply: &mut Reply,
-) {
-    reply.count(value.view().len());
-    keys.store_as(event, destination, value);
+) -> Outcome {
+    let len = value.view().len();
+    keys.store_as(event, destination, value).map(|()| reply.count(len))
 }
 
 #[inline]

@@ -185,19 +185,15 @@ impl Builder {
 
     /// A hash whose fields were all dead deletes the key.
     pub fn store(self, keys: &mut Keyspace, key: &[u8], expiry: Expiry) -> Outcome {
-        fn store<T: Type>(keys: &mut Keyspace, key: &[u8], value: Owned<T>, expiry: Expiry) -> Outcome {
-            keys.store(key, value, expiry);
-            Ok(())
-        }
         match self {
             Builder::Short(string) => keys.slot(key).set(&string, expiry),
             Builder::Long(draft) => keys.slot(key).set_drafted(draft, expiry),
-            Builder::Hash(hash) => store(keys, key, hash, expiry),
-            Builder::Set(set) => store(keys, key, set, expiry),
-            Builder::Sorted(set) => store(keys, key, set, expiry),
-            Builder::List(list) => store(keys, key, list, expiry),
-            Builder::Stream(stream) => store(keys, key, stream.stream, expiry),
-            Builder::Array(array) => store(keys, key, array, expiry),
+            Builder::Hash(hash) => keys.store(key, hash, expiry),
+            Builder::Set(set) => keys.store(key, set, expiry),
+            Builder::Sorted(set) => keys.store(key, set, expiry),
+            Builder::List(list) => keys.store(key, list, expiry),
+            Builder::Stream(stream) => keys.store(key, stream.stream, expiry),
+            Builder::Array(array) => keys.store(key, array, expiry),
         }
     }
 }

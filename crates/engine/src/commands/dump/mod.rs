@@ -101,7 +101,7 @@ fn restore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let expiry = match integer(&args[2])? {
         ..0 => return Err(Error::Said("ERR Invalid TTL value, must be >= 0")),
         0 => Expiry::Never,
-        millis => Expiry::At(unit.deadline(millis, cx.keys.now).ok_or_else(|| invalid_expire_time("restore"))?),
+        millis => unit.expiry(unit.deadline(millis, cx.keys.now).ok_or_else(|| invalid_expire_time("restore"))?, false),
     };
     if payload.len() <= MAX_RESTORED_AT_ONCE
         && let Some(value) = unpack::at_once(cx.keys, payload, longest_string(cx))?

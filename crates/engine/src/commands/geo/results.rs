@@ -154,7 +154,6 @@ impl Product for Saving {
         self.copies.size()
     }
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
-        self.copies.store(keys, self.event, destination, reply);
-        Ok(())
+        self.copies.store(keys, self.event, destination, reply)
     }
 }

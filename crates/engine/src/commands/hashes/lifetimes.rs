@@ -173,7 +173,7 @@ fn hsetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (Extended { change, presence, fields }, now) = (Extended::of_hsetex(args, cx.keys.now)?, cx.keys.horizon);
     let pairs = fields.step_by(2).map(|at| (&args[at], &args[at + 1]));
     let then = if let Some(Change::At(deadline)) = change { Some(retiming(deadline, now)) } else { None };
-    cx.keys.change_as::<Hash, _>(Events(Some(Event::Hset), then), &args[1], |hash| {
+    let allowed = cx.keys.change_as::<Hash, _>(Events(Some(Event::Hset), then), &args[1], |hash| {
         let allowed = presence.is_none_or(|presence| {
             pairs.clone().all(|(field, _)| hash.view().get(field).is_some() == (presence == Presence::All))
         });
@@ -186,7 +186,8 @@ fn hsetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
                 retime(hash, field, deadline, now);
             }
         }
-        cx.reply.count(allowed.into());
-        Ok(())
-    })
+        Ok(allowed)
+    })?;
+    cx.reply.count(allowed.into());
+    Ok(())
 }

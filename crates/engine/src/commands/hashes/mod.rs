@@ -89,11 +89,11 @@ fn hmset(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hsetnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.keys.change_as::<Hash, _>(Event::Hset, &args[1], |hash| {
-        let created = hash.view().get(&args[2]).is_none() && hash.insert(&args[2], &args[3]);
-        cx.reply.count(created.into());
-        Ok(())
-    })
+    let created = cx.keys.change_as::<Hash, _>(Event::Hset, &args[1], |hash| {
+        Ok(hash.view().get(&args[2]).is_none() && hash.insert(&args[2], &args[3]))
+    })?;
+    cx.reply.count(created.into());
+    Ok(())
 }
 
 fn hget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -181,13 +181,14 @@ fn hgetall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn hincrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (field, amount) = (&args[2], integer(&args[3])?);
-    cx.keys.change_as::<Hash, _>(Event::Hincrby, &args[1], |hash| {
+    let new = cx.keys.change_as::<Hash, _>(Event::Hincrby, &args[1], |hash| {
         let old = hash.view().get(field).map_or(Some(0), |value| parse_i64(&value));
         let new = sum(old.ok_or(Error::Said("ERR hash value is not an integer"))?, amount)?;
         hash.update(field, itoa::Buffer::new().format(new).as_bytes());
-        cx.reply.integer(new);
-        Ok(())
-    })
+        Ok(new)
+    })?;
+    cx.reply.integer(new);
+    Ok(())
 }
 
 fn hincrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -195,11 +196,12 @@ fn hincrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if amount.checked_add(LongDouble::ZERO).is_none() {
         return Err(Error::Said("ERR value is NaN or Infinity"));
     }
-    cx.keys.change_as::<Hash, _>(Event::Hincrbyfloat, &args[1], |hash| {
+    let new = cx.keys.change_as::<Hash, _>(Event::Hincrbyfloat, &args[1], |hash| {
         let old = hash.view().get(field).map_or(Some(LongDouble::ZERO), |value| LongDouble::parse(&value));
         let new = float_sum(old.ok_or(Error::Said("ERR hash value is not a float"))?, amount)?;
         hash.update(field, new.as_bytes());
-        cx.reply.bulk(new.as_bytes());
-        Ok(())
-    })
+        Ok(new)
+    })?;
+    cx.reply.bulk(new.as_bytes());
+    Ok(())
 }

@@ -146,6 +146,9 @@ fn shift(cx: &mut Context<'_>, args: Args<'_>, (from, to): (End, End), timeout: 
             return Ok(());
         }
     };
+    if source == destination {
+        cx.keys.waive_size_limits();
+    }
     // Pushing first checks the destination's type, and keeps the key of a list that turns on its only element.
     cx.keys.change_as::<List, _>(pushing(to), destination, |list| {
         list.push(to, element);

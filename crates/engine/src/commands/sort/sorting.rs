@@ -271,7 +271,6 @@ impl Product for Sorting {
     }
 
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
-        derived::store_collection(keys, Event::Sortstore, destination, mem::take(&mut self.progress.list), reply);
-        Ok(())
+        derived::store_collection(keys, Event::Sortstore, destination, mem::take(&mut self.progress.list), reply)
     }
 }

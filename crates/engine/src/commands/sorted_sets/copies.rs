@@ -55,8 +55,8 @@ impl Copies {
     }
 
     /// Replies with the number of members.
-    pub fn store(&mut self, keys: &mut Keyspace, event: Event, destination: &[u8], reply: &mut Reply) {
-        derived::store_collection(keys, event, destination, mem::take(&mut self.0), reply);
+    pub fn store(&mut self, keys: &mut Keyspace, event: Event, destination: &[u8], reply: &mut Reply) -> Outcome {
+        derived::store_collection(keys, event, destination, mem::take(&mut self.0), reply)
     }
 }
 
@@ -76,8 +76,7 @@ pub(super) fn zrangestore(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let mut set = result.draft(&cx.keys.arena);
     set.remove_ranks(ranks.end..set.len());
     set.remove_ranks(0..ranks.start);
-    Copies(result).store(cx.keys, Event::Zrangestore, destination, cx.reply);
-    Ok(())
+    Copies(result).store(cx.keys, Event::Zrangestore, destination, cx.reply)
 }
 
 /// The copying of a range.
@@ -106,7 +105,6 @@ impl Product for Extract {
         self.copies.size()
     }
     fn store(&mut self, keys: &mut Keyspace, destination: &[u8], reply: &mut Reply) -> Outcome {
-        self.copies.store(keys, Event::Zrangestore, destination, reply);
-        Ok(())
+        self.copies.store(keys, Event::Zrangestore, destination, reply)
     }
 }

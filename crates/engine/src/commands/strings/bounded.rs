@@ -173,7 +173,10 @@ fn add<N: Number>(cx: &mut Context<'_>, key: &[u8], amount: N, options: &Options
     if options.spares_deadline && options.timing.is_none() {
         return Err(Error::Said("ERR ENX flag requires an expiration"));
     }
-    let deadline = options.timing.map(|(unit, word)| deadline(unit, word, cx.keys.now, "increx")).transpose()?;
+    let deadline = options
+        .timing
+        .map(|(unit, word)| deadline(unit, word, cx.keys.now, "increx").map(|at| unit.expiry(at, false)))
+        .transpose()?;
     let mut slot = cx.keys.slot(key);
     let old = slot.string()?.map_or(Ok(N::ZERO), |text| read(text.bytes(), "value"))?;
     if !old.is_finite() {
@@ -189,7 +192,7 @@ fn add<N: Number>(cx: &mut Context<'_>, key: &[u8], amount: N, options: &Options
     let applied = applied.ok_or_else(|| Error::other(format_args!("applied increment would {}", N::EXCESS)))?;
     let had_deadline = slot.entry().is_some_and(|entry| entry.deadline().is_some());
     let (expiry, retiming) = match deadline.filter(|_| !(options.spares_deadline && had_deadline)) {
-        Some(deadline) => (Expiry::At(deadline), Some(Event::Expire)),
+        Some(expiry) => (expiry, Some(Event::Expire)),
         None if options.persists && had_deadline => (Expiry::Never, Some(Event::Persist)),
         None => (Expiry::Keep, None),
     };

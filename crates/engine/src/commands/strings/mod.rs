@@ -192,7 +192,7 @@ impl<'a> Options<'a> {
             Some(Timing::Keyword) => Expiry::Keep,
             Some(Timing::Number(unit, word)) => {
                 let deadline = deadline(unit, word, now, command)?;
-                if self.condition == Some(Condition::Absent) { Expiry::Lease(deadline) } else { Expiry::At(deadline) }
+                unit.expiry(deadline, self.condition == Some(Condition::Absent))
             }
         })
     }
@@ -254,7 +254,7 @@ fn setnx(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn set_for(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit, command: &str) -> Outcome {
     let deadline = deadline(unit, &args[2], cx.keys.now, command)?;
-    cx.keys.slot(&args[1]).assign(&args[3], Expiry::At(deadline))?;
+    cx.keys.slot(&args[1]).assign(&args[3], unit.expiry(deadline, false))?;
     cx.reply.ok();
     Ok(())
 }
@@ -280,7 +280,7 @@ fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let text = string_of(entry)?;
     // Redis does not look at the number unless the key exists.
     let expiry = match (entry, timing) {
-        (Some(_), Some(Timing::Number(unit, word))) => Some(Expiry::At(deadline(unit, word, now, "getex")?)),
+        (Some(_), Some(Timing::Number(unit, word))) => Some(unit.expiry(deadline(unit, word, now, "getex")?, false)),
         (Some(entry), Some(Timing::Keyword)) => entry.deadline().map(|_| Expiry::Never),
         _ => None,
     };
