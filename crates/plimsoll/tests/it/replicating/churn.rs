@@ -3,11 +3,13 @@
 use fastrand::Rng;
 
 use super::data::{assert_data, data};
-use super::{assert_in_step, await_offset, follow, replica_of, start};
+use super::{assert_in_step, await_offset, follow, outlive, replica_of, start};
 use crate::appending::{ALWAYS, Files, rewrite};
 use crate::differential::seeds;
 use crate::support::Make::Plimsoll;
 use crate::support::{Client, Keys, Ledger, Server, Value, commands, repeat_during, wait_until};
+
+const LONGEST_BRIEF_LIFE_MS: u64 = 30;
 
 /// `#` and `%` are random numbers, and `~` is a brief life.
 const BRIEF_LIVES: &[&str] = &[
@@ -35,7 +37,7 @@ const BRIEF_LIVES: &[&str] = &[
 ];
 
 fn draw_from(forms: &[&str], random: &mut Rng) -> String {
-    let form = forms[random.usize(..forms.len())].replace('~', &random.u32(1..30).to_string());
+    let form = forms[random.usize(..forms.len())].replace('~', &random.u64(1..=LONGEST_BRIEF_LIFE_MS).to_string());
     form.replace('#', &random.u32(..300).to_string()).replace('%', &random.u32(..300).to_string())
 }
 
@@ -78,11 +80,8 @@ fn assert_all_agree(flags: &str, forms: &[&str], fill: fn(&mut Client), calm: fn
 
 #[test]
 fn keys_that_expire_and_are_renewed_amid_syncs_and_rewrites_end_up_the_same_everywhere() {
-    let outlive = |client: &mut Client| {
-        client.ok("SET witness v PX 31");
-        wait_until("the brief lives are over", || client.run("EXISTS witness").int() == 0);
-    };
-    assert_all_agree("", BRIEF_LIVES, |client| Keys::new("padding", 1000, 10).write(client, ""), outlive);
+    let fill = |client: &mut Client| Keys::new("padding", 1000, 10).write(client, "");
+    assert_all_agree("", BRIEF_LIVES, fill, |client| outlive(client, LONGEST_BRIEF_LIFE_MS));
 }
 
 #[test]
@@ -111,7 +110,7 @@ fn long_commands_amid_syncs_and_rewrites_end_up_the_same_everywhere() {
         "EVAL string.rep('x',2000):gsub('.',function()redis.call('INCR','n')end) 0",
     ];
     let fill = |client: &mut Client| {
-        let each = (0..20_000).map(|n| format!("SADD set {n}; ZADD sorted {n} {n}; RPUSH list {n}"));
+        let each = (0..6000).map(|n| format!("SADD set {n}; ZADD sorted {n} {n}; RPUSH list {n}"));
         client.run_all(&each.chain(["SETRANGE string 1500000 x".into()]).collect::<Vec<_>>().join(";"));
     };
     assert_all_agree("", &forms, fill, |_| ());

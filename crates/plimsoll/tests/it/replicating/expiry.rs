@@ -1,7 +1,7 @@
 //! A replica leaves expiry and eviction to its primary.
 
 use super::relay::{Fault, Relay};
-use super::{PAIRS, assert_in_step, await_offset, follow, pair, replica_of, start, syncs};
+use super::{PAIRS, assert_in_step, await_offset, follow, outlive, pair, replica_of, start, syncs};
 use crate::support::Make::{Plimsoll, Redis};
 use crate::support::{Keys, MB, Server, Value, commands, wait_until};
 
@@ -56,7 +56,7 @@ fn a_promoted_replica_expires_what_it_was_hiding() {
 /// The replica sees each write only when the first deadline has long passed.
 #[test]
 fn a_key_that_was_renewed_in_time_survives_on_a_replica_that_hears_of_it_late() {
-    const BRIEF: &str = "SET count 1 PX 400; HSETEX hash PX 400 FIELDS 1 f 1; SET witness v PX 400";
+    const BRIEF: &str = "SET count 1 PX 400; HSETEX hash PX 400 FIELDS 1 f 1";
     const RENEWAL: &str = "INCR count; PERSIST count; HINCRBY hash f 1; HPERSIST hash FIELDS 1 f";
     for primary in [Plimsoll, Redis] {
         let (primary, replica) = (start(primary, ""), start(Plimsoll, ""));
@@ -66,7 +66,7 @@ fn a_key_that_was_renewed_in_time_survives_on_a_replica_that_hears_of_it_late() 
         client.run_all("SET first v; WAIT 1 0");
         relay.sever();
         client.run_all(&format!("{BRIEF}; {RENEWAL}"));
-        wait_until("the deadline has passed", || client.run("EXISTS witness").int() == 0);
+        outlive(&mut client, 400);
         relay.set(None);
         assert_in_step(&replica, &primary);
         assert_eq!(syncs(&primary), [1, 1]);
@@ -79,11 +79,11 @@ fn a_key_that_expires_during_a_full_sync_is_loaded_for_the_renewal_behind_it() {
     let (relay, mut client) = (Relay::to(&primary), primary.client());
     Keys::new("padding", 1000, 10).write(&mut client, "");
     relay.set(Some(Fault::Hold(200)));
-    client.run_all("SET count 1 PX 700; HSETEX hash PX 700 FIELDS 1 f 1; SET witness v PX 700");
+    client.run_all("SET count 1 PX 700; HSETEX hash PX 700 FIELDS 1 f 1");
     follow(&replica, relay.port());
     relay.await_strikes(1);
     client.pipeline(commands("PERSIST count; HPERSIST hash FIELDS 1 f"));
-    wait_until("the deadline has passed", || client.run("EXISTS witness").int() == 0);
+    outlive(&mut client, 700);
     relay.set(None);
     assert_in_step(&replica, &primary);
 }

@@ -28,17 +28,17 @@ fn a_transfer_that_is_cut_or_corrupt_leaves_the_replicas_old_data() {
         let (relay, replica) = (Relay::to(&primary), with_old_data());
         let old = data(&replica);
         for fault in [Fault::Cut(150_000), Fault::Flip(150_000)] {
+            let failures = replica.logged("is down");
             relay.set(Some(fault));
             follow(&replica, relay.port());
-            // The second attempt shows that the first is over.
-            relay.await_strikes(2);
-            relay.sever();
-            replica.await_info("master_sync_in_progress", "0");
-            replica.await_info("loading", "0");
-            assert_eq!(replica.client().info("master_link_status").unwrap(), "down");
+            relay.await_strikes(1);
+            wait_until("the sync has failed", || replica.logged("is down") > failures);
+            // This forestalls the next attempt.
+            wait_until("no load is in the way", || replica.client().run("REPLICAOF NO ONE") == Value::ok());
             assert_data(&replica, &old);
         }
         relay.set(None);
+        follow(&replica, relay.port());
         assert_in_step(&replica, &primary);
     }
 }
@@ -160,11 +160,13 @@ fn a_replica_finds_a_primary_that_was_down_when_it_started() {
     assert_in_step(&replica, &primary);
 }
 
+/// Its offset must not claim a write that it has not made, or `WAIT` and a failover would trust it.
 #[test]
-fn a_replica_reports_a_write_that_it_cannot_make() {
+fn a_replica_stops_at_a_write_that_it_cannot_make() {
     let primary = start(Redis, "");
     let (replica, mut client) = (replica_of(&primary, Plimsoll, ""), primary.client());
     client.run_all("SET k old; WAIT 1 0; VADD vectors VALUES 2 1 2 element; SET k new");
-    wait_until("the replica says why", || replica.logged("vector sets") > 0);
-    assert_eq!(replica.client().info_number("unexpected_error_replies"), 1);
+    wait_until("the replica says why", || replica.logged("VADD") > 0);
+    assert_eq!(client.run("WAIT 1 20").int(), 0);
+    assert_eq!(replica.client().run("GET k"), Value::bulk("old"));
 }

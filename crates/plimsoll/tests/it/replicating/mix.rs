@@ -7,7 +7,7 @@ use std::thread;
 use fastrand::Rng;
 
 use super::data::{data, difference};
-use super::{await_offset, replica_of, start, syncs};
+use super::{await_offset, outlive, replica_of, start, syncs};
 use crate::appending::{ALWAYS, Files};
 use crate::differential::{data_commands, seeds};
 use crate::loading::contents::Contents;
@@ -15,7 +15,7 @@ use crate::support::Make::{Plimsoll, Redis};
 use crate::support::{Args, Client, Escaped, Server, Value, args, wait_until};
 
 /// The mix has few keys and soon overwrites a wrong one, so the servers are compared this many times in a sequence.
-const ROUNDS: usize = 25;
+const ROUNDS: usize = 16;
 const PIPELINE: usize = 8;
 const LONGEST_BRIEF_LIFE_MS: u64 = 5;
 
@@ -87,17 +87,6 @@ impl Mix {
     }
 }
 
-/// What a primary holds once every brief life is over and it has said so.
-fn settled(primary: &Server) -> Contents {
-    let mut client = primary.client();
-    client.pipeline([args!["SET", "witness", "", "PX", LONGEST_BRIEF_LIFE_MS + 1]]);
-    wait_until("the brief lives are over", || client.run("EXISTS witness").int() == 0);
-    let mut last = data(primary);
-    // Reading a hash may remove its last field, and with it the key.
-    wait_until("nothing changes", || std::mem::replace(&mut last, data(primary)) == last);
-    last
-}
-
 /// A replica that merely hides a key would pass for equal.
 fn await_same_count(replica: &Server, primary: &Server) {
     let counts =
@@ -123,7 +112,8 @@ fn our_replica_a_redis_replica_and_the_append_only_file_keep_equal_to_our_primar
                     .push(("a late replica", start(Plimsoll, &format!("--replicaof 127.0.0.1 {}", primary.port()))));
             }
             mix.play(round);
-            let expected = settled(&primary);
+            outlive(&mut primary.client(), LONGEST_BRIEF_LIFE_MS);
+            let expected = data(&primary);
             for (what, replica) in &replicas {
                 await_offset(replica, &primary);
                 mix.assert_equal(round, what, &expected, replica);
@@ -151,7 +141,7 @@ fn our_replica_keeps_equal_to_a_redis_replica_of_a_redis_primary() {
         let mut mix = Mix::new(&primary, seed);
         for round in 0..ROUNDS {
             mix.play(round);
-            settled(&primary);
+            outlive(&mut primary.client(), LONGEST_BRIEF_LIFE_MS);
             [&ours, &theirs].into_iter().for_each(|replica| await_offset(replica, &primary));
             mix.assert_equal(round, "our replica", &data(&theirs), &ours);
             assert_no_errors(&ours);

@@ -13,7 +13,7 @@ mod syncing;
 
 use self::data::{assert_data, data};
 use crate::support::Make::{self, Plimsoll, Redis};
-use crate::support::{Server, wait_until};
+use crate::support::{Client, Server, wait_until};
 
 /// The makes of a primary and its replica.
 const PAIRS: [(Make, Make); 3] = [(Plimsoll, Plimsoll), (Redis, Plimsoll), (Plimsoll, Redis)];
@@ -66,4 +66,10 @@ pub fn assert_in_step(replica: &Server, primary: &Server) {
 /// How many full and partial syncs a primary has granted.
 fn syncs(primary: &Server) -> [u64; 2] {
     ["sync_full", "sync_partial_ok"].map(|field| primary.client().info_number(field))
+}
+
+/// Waits until every life of up to `millis` that has begun is over.
+fn outlive(client: &mut Client, millis: u64) {
+    client.ok(&format!("SET witness v PX {}", millis + 1));
+    wait_until("the brief lives are over", || client.run("EXISTS witness").int() == 0);
 }
