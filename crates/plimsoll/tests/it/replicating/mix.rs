@@ -132,9 +132,10 @@ fn our_replica_a_redis_replica_and_the_append_only_file_keep_equal_to_our_primar
     }
 }
 
-/// Redis's own replica is the measure, since Redis does not send every detail of a stream.
+/// Redis's own replica can differ from it: not every detail of a stream is sent, and a field may expire there early.
+/// Where it does, ours may agree with either.
 #[test]
-fn our_replica_keeps_equal_to_a_redis_replica_of_a_redis_primary() {
+fn our_replica_keeps_equal_to_a_redis_primary() {
     for seed in seeds(2) {
         let primary = start(Redis, "");
         let [ours, theirs] = [Plimsoll, Redis].map(|make| replica_of(&primary, make, ""));
@@ -143,7 +144,10 @@ fn our_replica_keeps_equal_to_a_redis_replica_of_a_redis_primary() {
             mix.play(round);
             outlive(&mut primary.client(), LONGEST_BRIEF_LIFE_MS);
             [&ours, &theirs].into_iter().for_each(|replica| await_offset(replica, &primary));
-            mix.assert_equal(round, "our replica", &data(&theirs), &ours);
+            let [mut expected, copy, found] = [&primary, &theirs, &ours].map(data);
+            expected.retain(|key, _| found.contains_key(key) || copy.contains_key(key));
+            expected.extend(copy.into_iter().filter(|(key, seen)| found.get(key) == Some(seen)));
+            mix.assert_equal(round, "our replica", &expected, &ours);
             assert_no_errors(&ours);
         }
         await_same_count(&ours, &primary);
