@@ -104,7 +104,8 @@ fn nothing_expires_during_a_replay() {
     let log = format!(
         "SET renewed 1 PXAT 1000; INCR renewed; PEXPIREAT renewed {FAR}000; \
          RPUSH kept a; PEXPIREAT kept 1000; RPUSH kept b; PERSIST kept; \
-         HSET hash f 1; HPEXPIREAT hash 1000 FIELDS 1 f; HINCRBY hash f 1; HPERSIST hash FIELDS 1 f; \
+         HSET hash f 1; HPEXPIREAT hash 1000 FIELDS 1 f; HINCRBY hash f 1; \
+         RPUSH names hash; SORT names GET *->f BY nosort STORE sorted; HPERSIST hash FIELDS 1 f; \
          SET dead 1 PXAT 1000; INCR dead; SET source v PXAT 1000; RENAME source target; PERSIST target"
     );
     let manifest = "file log.aof seq 1 type i\n";
@@ -113,6 +114,7 @@ fn nothing_expires_during_a_replay() {
     let mut client = opened.server.client();
     let replies = client.run_all("GET renewed; LLEN kept; HGET hash f; GET target; GET dead");
     assert_eq!(replies, [Value::bulk("2"), Value::Int(2), Value::bulk("2"), Value::bulk("v"), Value::NilBulk]);
+    assert_eq!(client.run("LPOP sorted"), Value::bulk("2"));
 }
 
 #[test]

@@ -64,7 +64,16 @@ impl Mix {
         &commands[commands.len() * round / ROUNDS..commands.len() * (round + 1) / ROUNDS]
     }
 
-    fn play(&mut self, round: usize) {
+    /// Returns when the round's brief lives are over. In every other round, that is before `replica` hears of them.
+    fn play(&mut self, round: usize, primary: &Server, replica: &Server) {
+        let mut play = || {
+            self.send(round);
+            outlive(&mut primary.client(), LONGEST_BRIEF_LIFE_MS);
+        };
+        if round % 2 == 1 { replica.while_frozen(play) } else { play() }
+    }
+
+    fn send(&mut self, round: usize) {
         let send = |(client, commands): &mut (Client, Vec<Args>)| {
             Self::share(commands, round).chunks(PIPELINE).for_each(|pipeline| drop(client.pipeline(pipeline)));
         };
@@ -111,8 +120,7 @@ fn our_replica_a_redis_replica_and_the_append_only_file_keep_equal_to_our_primar
                 replicas
                     .push(("a late replica", start(Plimsoll, &format!("--replicaof 127.0.0.1 {}", primary.port()))));
             }
-            mix.play(round);
-            outlive(&mut primary.client(), LONGEST_BRIEF_LIFE_MS);
+            mix.play(round, &primary, &replicas[0].1);
             let expected = data(&primary);
             for (what, replica) in &replicas {
                 await_offset(replica, &primary);
@@ -141,8 +149,7 @@ fn our_replica_keeps_equal_to_a_redis_primary() {
         let [ours, theirs] = [Plimsoll, Redis].map(|make| replica_of(&primary, make, ""));
         let mut mix = Mix::new(&primary, seed);
         for round in 0..ROUNDS {
-            mix.play(round);
-            outlive(&mut primary.client(), LONGEST_BRIEF_LIFE_MS);
+            mix.play(round, &primary, &ours);
             [&ours, &theirs].into_iter().for_each(|replica| await_offset(replica, &primary));
             let [mut expected, copy, found] = [&primary, &theirs, &ours].map(data);
             expected.retain(|key, _| found.contains_key(key) || copy.contains_key(key));
