@@ -113,14 +113,14 @@ fn writes_need_as_many_replicas_as_are_asked_for() {
 }
 
 #[test]
-fn a_writable_replica_keeps_its_own_writes_to_itself() {
+fn a_writable_replica_keeps_its_own_writes_to_itself_and_expires_them() {
     let (primary, replica) = pair("--replica-read-only no");
     let (below, mut client) = (replica_of(&replica, Plimsoll, ""), replica.client());
     client.run_all("SET own v; SET brief v PX 1; SET shared own");
     primary.client().ok("SET shared v");
     assert_in_step(&below, &primary);
     assert_eq!(client.run("MGET own shared").items(), ["v", "v"].map(Value::bulk));
-    wait_until("the brief key is hidden", || client.run("EXISTS brief").int() == 0);
+    wait_until("the brief key has gone", || client.run("DBSIZE").int() == 2);
 }
 
 #[test]

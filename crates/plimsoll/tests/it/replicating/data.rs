@@ -3,25 +3,34 @@
 use crate::loading::contents::{Contents, contents};
 use crate::support::{Server, Value};
 
-/// Fields of `XINFO STREAM` that each server keeps for itself, or that Valkey lacks.
+/// Fields of `XINFO STREAM` that each server keeps for itself, and those that Valkey lacks.
 const OWN: &[&str] = &["seen-time", "active-time", "iids-added", "iids-duplicates"];
+const NOT_IN_VALKEY: &[&str] = &["idmp-duration", "idmp-maxsize", "pids-tracked", "iids-tracked", "nacked-count"];
 
 pub fn data(server: &Server) -> Contents {
+    data_without(server, OWN)
+}
+
+pub fn data_as_in_valkey(server: &Server) -> Contents {
+    data_without(server, &[OWN, NOT_IN_VALKEY].concat())
+}
+
+fn data_without(server: &Server, fields: &[&str]) -> Contents {
     let mut all = contents(server);
     // A hash whose fields have all expired is listed until it is swept.
     all.retain(|_, seen| !(seen.contains(&Value::status("hash")) && seen[2].items().is_empty()));
-    all.values_mut().filter(|seen| seen.contains(&Value::status("stream"))).for_each(drop_own_fields);
+    all.values_mut().filter(|seen| seen.contains(&Value::status("stream"))).for_each(|seen| drop_fields(seen, fields));
     all
 }
 
-fn drop_own_fields(items: &mut Vec<Value>) {
-    let is_own = |item: &Value| OWN.iter().any(|name| *item == Value::bulk(name));
-    while let Some(at) = items.iter().position(is_own) {
+fn drop_fields(items: &mut Vec<Value>, fields: &[&str]) {
+    let is_named = |item: &Value| matches!(item, Value::Bulk(name) if fields.iter().any(|it| it.as_bytes() == name));
+    while let Some(at) = items.iter().position(is_named) {
         items.drain(at..at + 2);
     }
     for item in items {
         if let Value::Array(inner) = item {
-            drop_own_fields(inner);
+            drop_fields(inner, fields);
         }
     }
 }

@@ -2,16 +2,17 @@
 //!
 //! `PLIMSOLL_SEEDS`, `PLIMSOLL_SEED` and `PLIMSOLL_FAMILIES` work as they do there.
 
+use std::ops::Range;
 use std::thread;
 
 use fastrand::Rng;
 
-use super::data::{data, difference};
+use super::data::{data, data_as_in_valkey, difference};
 use super::{await_offset, outlive, replica_of, start, syncs};
 use crate::appending::{ALWAYS, Files};
 use crate::differential::{data_commands, seeds};
 use crate::loading::contents::Contents;
-use crate::support::Make::{Plimsoll, Redis};
+use crate::support::Make::{self, Plimsoll, Redis, Valkey};
 use crate::support::{Args, Client, Escaped, Server, Value, args, wait_until};
 
 /// The mix has few keys and soon overwrites a wrong one, so the servers are compared this many times in a sequence.
@@ -84,8 +85,8 @@ impl Mix {
     }
 
     #[track_caller]
-    fn assert_equal(&self, round: usize, what: &str, expected: &Contents, server: &Server) {
-        let Some((key, how)) = difference(expected, &data(server)) else { return };
+    fn assert_equal(&self, round: usize, what: &str, expected: &Contents, found: &Contents) {
+        let Some((key, how)) = difference(expected, found) else { return };
         let sent = self.lanes.iter().flat_map(|(_, commands)| Self::share(commands, round));
         let about_key = sent.filter(|command| command.iter().any(|word| Value::bulk(word) == key));
         let show = |command: &Args| {
@@ -124,14 +125,14 @@ fn our_replica_a_redis_replica_and_the_append_only_file_keep_equal_to_our_primar
             let expected = data(&primary);
             for (what, replica) in &replicas {
                 await_offset(replica, &primary);
-                mix.assert_equal(round, what, &expected, replica);
+                mix.assert_equal(round, what, &expected, &data(replica));
                 assert_no_errors(replica);
             }
             if [ROUNDS / 2 - 1, ROUNDS - 1].contains(&round) {
                 primary.await_info("aof_rewrite_in_progress", "0");
                 for make in [Plimsoll, Redis] {
                     let opened = Files::of(&primary).open(make);
-                    mix.assert_equal(round, &format!("a replay by {make:?}"), &expected, &opened.server);
+                    mix.assert_equal(round, &format!("a replay by {make:?}"), &expected, &data(&opened.server));
                 }
             }
         }
@@ -140,21 +141,30 @@ fn our_replica_a_redis_replica_and_the_append_only_file_keep_equal_to_our_primar
     }
 }
 
-/// Redis's own replica can differ from it: not every detail of a stream is sent, and a field may expire there early.
-/// Where it does, ours may agree with either.
 #[test]
 fn our_replica_keeps_equal_to_a_redis_primary() {
-    for seed in seeds(2) {
-        let primary = start(Redis, "");
-        let [ours, theirs] = [Plimsoll, Redis].map(|make| replica_of(&primary, make, ""));
+    follow_through(Redis, seeds(2), data);
+}
+
+#[test]
+fn our_replica_keeps_equal_to_a_valkey_primary() {
+    follow_through(Valkey, seeds(1), data_as_in_valkey);
+}
+
+/// Their own replica can differ from them: not every detail of a stream is sent, and a field may expire there early.
+/// Where it does, ours may agree with either.
+fn follow_through(make: Make, seeds: Range<u64>, read: fn(&Server) -> Contents) {
+    for seed in seeds {
+        let primary = start(make, "");
+        let [ours, theirs] = [Plimsoll, make].map(|make| replica_of(&primary, make, ""));
         let mut mix = Mix::new(&primary, seed);
         for round in 0..ROUNDS {
             mix.play(round, &primary, &ours);
             [&ours, &theirs].into_iter().for_each(|replica| await_offset(replica, &primary));
-            let [mut expected, copy, found] = [&primary, &theirs, &ours].map(data);
+            let [mut expected, copy, found] = [&primary, &theirs, &ours].map(read);
             expected.retain(|key, _| found.contains_key(key) || copy.contains_key(key));
             expected.extend(copy.into_iter().filter(|(key, seen)| found.get(key) == Some(seen)));
-            mix.assert_equal(round, "our replica", &expected, &ours);
+            mix.assert_equal(round, "our replica", &expected, &found);
             assert_no_errors(&ours);
         }
         await_same_count(&ours, &primary);

@@ -3,11 +3,11 @@
 use std::fs;
 use std::process::Command;
 
-use super::data::{assert_data, data};
+use super::data::{assert_data, data, data_as_in_valkey};
 use super::relay::Relay;
 use super::{PAIRS, assert_in_step, await_offset, follow, pair, replica_of, start, syncs};
 use crate::appending::{ALWAYS, Files};
-use crate::loading::contents::{FAR, add_every_type, add_large_things, add_small_things, contents};
+use crate::loading::contents::{FAR, add_every_type, add_large_things, add_small_things};
 use crate::support::Make::{Plimsoll, Redis, Valkey};
 use crate::support::{Keys, Ledger, Server, Value, args, output_of, redis_program, wait_until, words};
 
@@ -228,16 +228,7 @@ fn valkey_can_be_followed() {
         wait_until("the replica is back", || syncs(&valkey) != [1, 0]);
         await_offset(&replica, &valkey);
         assert_eq!(syncs(&valkey), [1, 1]);
-
-        // Valkey describes a stream with other fields.
-        let [theirs, ours] = [&valkey, &replica].map(|server| {
-            let mut all = contents(server);
-            for ((_, key), seen) in all.iter_mut().filter(|(_, seen)| seen.contains(&Value::status("stream"))) {
-                *seen = server.client().run_all(&"XRANGE % - +; XPENDING % g".replace('%', key.text()));
-            }
-            all
-        });
-        assert_eq!(ours, theirs);
+        assert_eq!(data_as_in_valkey(&replica), data_as_in_valkey(&valkey));
         assert_eq!(replica.client().info_number("unexpected_error_replies"), 0);
     }
 }
