@@ -6,13 +6,19 @@ use crate::support::{Server, Value};
 /// Fields of `XINFO STREAM` that each server keeps for itself, and those that Valkey lacks.
 const OWN: &[&str] = &["seen-time", "active-time", "iids-added", "iids-duplicates"];
 const NOT_IN_VALKEY: &[&str] = &["idmp-duration", "idmp-maxsize", "pids-tracked", "iids-tracked", "nacked-count"];
+const YEAR_4000_MS: i64 = 64_060_588_800_000;
 
 pub fn data(server: &Server) -> Contents {
     data_without(server, OWN)
 }
 
 pub fn data_as_in_valkey(server: &Server) -> Contents {
-    data_without(server, &[OWN, NOT_IN_VALKEY].concat())
+    let mut all = data_without(server, &[OWN, NOT_IN_VALKEY].concat());
+    // Its fields can have later deadlines than those of Redis and Plimsoll.
+    for seen in all.values_mut().filter(|seen| seen.contains(&Value::status("hash"))) {
+        seen[1] = Value::Array(seen[1].items().iter().map(|at| Value::Int(at.int().min(YEAR_4000_MS))).collect());
+    }
+    all
 }
 
 fn data_without(server: &Server, fields: &[&str]) -> Contents {
