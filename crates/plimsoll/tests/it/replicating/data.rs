@@ -3,9 +3,10 @@
 use crate::loading::contents::{Contents, contents};
 use crate::support::{Server, Value};
 
-/// Fields of `XINFO STREAM` that each server keeps for itself, and those that Valkey lacks.
+/// Fields of `XINFO STREAM` that each server keeps for itself, and those that Valkey lacks or works out differently.
 const OWN: &[&str] = &["seen-time", "active-time", "iids-added", "iids-duplicates"];
-const NOT_IN_VALKEY: &[&str] = &["idmp-duration", "idmp-maxsize", "pids-tracked", "iids-tracked", "nacked-count"];
+const NOT_IN_VALKEY: &[&str] =
+    &["idmp-duration", "idmp-maxsize", "pids-tracked", "iids-tracked", "nacked-count", "lag"];
 const YEAR_4000_MS: i64 = 64_060_588_800_000;
 
 pub fn data(server: &Server) -> Contents {
