@@ -91,6 +91,10 @@ pub fn contents(server: &Server) -> Contents {
         let mut ask = |name: &str| client.pipeline(keys.iter().map(|key| args![name, key.bytes()]));
         let (kinds, deadlines, strings) = (ask("TYPE"), ask("PEXPIRETIME"), ask("GET"));
         for (((key, kind), deadline), string) in keys.into_iter().zip(kinds).zip(deadlines).zip(strings) {
+            // A hash whose fields have all expired may be swept at any moment.
+            if kind.text() == "none" {
+                continue;
+            }
             let mut seen = if kind.text() == "string" { vec![string] } else { read(&mut client, &key, kind.text()) };
             seen.extend([kind, deadline]);
             all.insert((db, key), seen);
