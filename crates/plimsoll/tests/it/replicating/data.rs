@@ -26,7 +26,17 @@ fn data_without(server: &Server, fields: &[&str]) -> Contents {
     let mut all = contents(server);
     // A hash whose fields have all expired is listed until it is swept.
     all.retain(|_, seen| !(seen.contains(&Value::status("hash")) && seen[2].items().is_empty()));
-    all.values_mut().filter(|seen| seen.contains(&Value::status("stream"))).for_each(|seen| drop_fields(seen, fields));
+    for seen in all.values_mut() {
+        if seen.contains(&Value::status("stream")) {
+            drop_fields(seen, fields);
+        } else if let [Value::Array(pairs), kind, _] = &mut seen[..]
+            && *kind == Value::status("zset")
+        {
+            // Plimsoll stores this score as zero.
+            let scores = pairs.iter_mut().skip(1).step_by(2);
+            scores.filter(|score| score.bytes() == b"-0").for_each(|score| *score = Value::bulk("0"));
+        }
+    }
     all
 }
 
