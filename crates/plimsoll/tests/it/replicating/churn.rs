@@ -47,7 +47,8 @@ fn amid<T>(server: &Server, forms: &[&str], seed: u64, act: impl FnOnce() -> T) 
         let (mut client, mut random) = (server.client(), Rng::with_seed(seed << 8 | number));
         move || {
             let lines: Vec<_> = (0..10).map(|_| draw_from(forms, &mut random)).collect();
-            Some(drop(client.pipeline(commands(&lines.join(";")))))
+            client.pipeline(commands(&lines.join(";")));
+            Some(())
         }
     });
     repeat_during(writers, act)
