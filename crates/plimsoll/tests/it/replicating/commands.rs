@@ -176,6 +176,20 @@ fn what_blocked_clients_take_is_taken_on_the_replica() {
 }
 
 #[test]
+fn counters_that_are_given_to_a_stream_and_its_groups_are_sent() {
+    for (primary, replica) in PAIRS {
+        let primary = start(primary, "");
+        let replica = replica_of(&primary, replica, "");
+        primary.client().run_all(
+            "XADD s 5-1 f v; XADD s 6-1 f v; XSETID s 9-1 ENTRIESADDED 50 MAXDELETEDID 2-1; \
+             XGROUP CREATE s one 5-1 ENTRIESREAD 7; XGROUP CREATE s two 0; XGROUP SETID s two 5-1 ENTRIESREAD 3; \
+             XREADGROUP GROUP two ann STREAMS s >",
+        );
+        assert_in_step(&replica, &primary);
+    }
+}
+
+#[test]
 fn a_script_chooses_which_of_its_writes_are_sent() {
     let (primary, replica) = pair("");
     for choice in ["ALL", "AOF", "REPLICA", "NONE"] {

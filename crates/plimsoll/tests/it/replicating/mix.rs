@@ -23,10 +23,16 @@ const LONGEST_BRIEF_LIFE_MS: u64 = 5;
 const ONCE: &str = "return redis.pcall(unpack(ARGV))";
 const TWICE: &str = "redis.pcall(unpack(ARGV)) return redis.call('INCR', 'scripts') and redis.pcall(unpack(ARGV))";
 
+/// A group that is given a wrong count can come to have read more entries than were added. As in Redis, a replica and a
+/// replay then cap that count.
+fn sets_counters(command: &Args) -> bool {
+    command.iter().any(|word| word.eq_ignore_ascii_case(b"ENTRIESREAD") || word.eq_ignore_ascii_case(b"ENTRIESADDED"))
+}
+
 /// Adds what two primaries could not be compared on: brief lives, random choices, and commands run by scripts.
 fn embellish(commands: Vec<Args>, random: &mut Rng) -> Vec<Args> {
     let mut mix = Vec::new();
-    for command in commands {
+    for command in commands.into_iter().filter(|command| !sets_counters(command)) {
         let name = String::from_utf8_lossy(&command[0]).to_uppercase();
         let (key, life) = (command.get(1).cloned().unwrap_or_default(), random.u64(1..=LONGEST_BRIEF_LIFE_MS));
         let extra = match (name.as_str(), random.usize(..60)) {
