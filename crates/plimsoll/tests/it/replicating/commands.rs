@@ -113,14 +113,14 @@ fn writes_need_as_many_replicas_as_are_asked_for() {
 }
 
 #[test]
-fn a_writable_replica_keeps_its_own_writes_to_itself() {
+fn a_writable_replica_keeps_its_own_writes_to_itself_and_expires_them() {
     let (primary, replica) = pair("--replica-read-only no");
     let (below, mut client) = (replica_of(&replica, Plimsoll, ""), replica.client());
     client.run_all("SET own v; SET brief v PX 1; SET shared own");
     primary.client().ok("SET shared v");
     assert_in_step(&below, &primary);
     assert_eq!(client.run("MGET own shared").items(), ["v", "v"].map(Value::bulk));
-    wait_until("the brief key is hidden", || client.run("EXISTS brief").int() == 0);
+    wait_until("the brief key has gone", || client.run("DBSIZE").int() == 2);
 }
 
 #[test]
@@ -173,6 +173,20 @@ fn what_blocked_clients_take_is_taken_on_the_replica() {
     client.run_all("RPUSH list a b c d e; MULTI; ZADD sorted 1 a 2 b 3 c; XADD stream * f v; EXEC");
     waiters.iter_mut().for_each(|waiter| _ = waiter.read());
     replicas.iter().for_each(|replica| assert_in_step(replica, &primary));
+}
+
+#[test]
+fn counters_that_are_given_to_a_stream_and_its_groups_are_sent() {
+    for (primary, replica) in PAIRS {
+        let primary = start(primary, "");
+        let replica = replica_of(&primary, replica, "");
+        primary.client().run_all(
+            "XADD s 5-1 f v; XADD s 6-1 f v; XSETID s 9-1 ENTRIESADDED 50 MAXDELETEDID 2-1; \
+             XGROUP CREATE s one 5-1 ENTRIESREAD 7; XGROUP CREATE s two 0; XGROUP SETID s two 5-1 ENTRIESREAD 3; \
+             XREADGROUP GROUP two ann STREAMS s >",
+        );
+        assert_in_step(&replica, &primary);
+    }
 }
 
 #[test]

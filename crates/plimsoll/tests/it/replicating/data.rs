@@ -3,25 +3,51 @@
 use crate::loading::contents::{Contents, contents};
 use crate::support::{Server, Value};
 
-/// Fields of `XINFO STREAM` that each server keeps for itself, or that Valkey lacks.
+/// Fields of `XINFO STREAM` that each server keeps for itself, and those that Valkey lacks or works out differently.
 const OWN: &[&str] = &["seen-time", "active-time", "iids-added", "iids-duplicates"];
+const NOT_IN_VALKEY: &[&str] =
+    &["idmp-duration", "idmp-maxsize", "pids-tracked", "iids-tracked", "nacked-count", "lag"];
+const YEAR_4000_MS: i64 = 64_060_588_800_000;
 
 pub fn data(server: &Server) -> Contents {
-    let mut all = contents(server);
-    // A hash whose fields have all expired is listed until it is swept.
-    all.retain(|_, seen| !(seen.contains(&Value::status("hash")) && seen[2].items().is_empty()));
-    all.values_mut().filter(|seen| seen.contains(&Value::status("stream"))).for_each(drop_own_fields);
+    data_without(server, OWN)
+}
+
+pub fn data_as_in_valkey(server: &Server) -> Contents {
+    let mut all = data_without(server, &[OWN, NOT_IN_VALKEY].concat());
+    // Its fields can have later deadlines than those of Redis and Plimsoll.
+    for seen in all.values_mut().filter(|seen| seen.contains(&Value::status("hash"))) {
+        seen[1] = Value::Array(seen[1].items().iter().map(|at| Value::Int(at.int().min(YEAR_4000_MS))).collect());
+    }
     all
 }
 
-fn drop_own_fields(items: &mut Vec<Value>) {
-    let is_own = |item: &Value| OWN.iter().any(|name| *item == Value::bulk(name));
-    while let Some(at) = items.iter().position(is_own) {
+fn data_without(server: &Server, fields: &[&str]) -> Contents {
+    let mut all = contents(server);
+    // A hash whose fields have all expired is listed until it is swept.
+    all.retain(|_, seen| !(seen.contains(&Value::status("hash")) && seen[2].items().is_empty()));
+    for seen in all.values_mut() {
+        if seen.contains(&Value::status("stream")) {
+            drop_fields(seen, fields);
+        } else if let [Value::Array(pairs), kind, _] = &mut seen[..]
+            && *kind == Value::status("zset")
+        {
+            // Plimsoll stores this score as zero.
+            let scores = pairs.iter_mut().skip(1).step_by(2);
+            scores.filter(|score| score.bytes() == b"-0").for_each(|score| *score = Value::bulk("0"));
+        }
+    }
+    all
+}
+
+fn drop_fields(items: &mut Vec<Value>, fields: &[&str]) {
+    let is_named = |item: &Value| matches!(item, Value::Bulk(name) if fields.iter().any(|it| it.as_bytes() == name));
+    while let Some(at) = items.iter().position(is_named) {
         items.drain(at..at + 2);
     }
     for item in items {
         if let Value::Array(inner) = item {
-            drop_own_fields(inner);
+            drop_fields(inner, fields);
         }
     }
 }

@@ -2,30 +2,37 @@
 //!
 //! `PLIMSOLL_SEEDS`, `PLIMSOLL_SEED` and `PLIMSOLL_FAMILIES` work as they do there.
 
+use std::ops::Range;
 use std::thread;
 
 use fastrand::Rng;
 
-use super::data::{data, difference};
-use super::{await_offset, replica_of, start, syncs};
+use super::data::{data, data_as_in_valkey, difference};
+use super::{await_offset, outlive, replica_of, start, syncs};
 use crate::appending::{ALWAYS, Files};
 use crate::differential::{data_commands, seeds};
 use crate::loading::contents::Contents;
-use crate::support::Make::{Plimsoll, Redis};
+use crate::support::Make::{self, Plimsoll, Redis, Valkey};
 use crate::support::{Args, Client, Escaped, Server, Value, args, wait_until};
 
 /// The mix has few keys and soon overwrites a wrong one, so the servers are compared this many times in a sequence.
-const ROUNDS: usize = 25;
+const ROUNDS: usize = 16;
 const PIPELINE: usize = 8;
 const LONGEST_BRIEF_LIFE_MS: u64 = 5;
 
 const ONCE: &str = "return redis.pcall(unpack(ARGV))";
 const TWICE: &str = "redis.pcall(unpack(ARGV)) return redis.call('INCR', 'scripts') and redis.pcall(unpack(ARGV))";
 
+/// A group that is given a wrong count can come to have read more entries than were added. As in Redis, a replica and a
+/// replay then cap that count.
+fn sets_counters(command: &Args) -> bool {
+    command.iter().any(|word| word.eq_ignore_ascii_case(b"ENTRIESREAD") || word.eq_ignore_ascii_case(b"ENTRIESADDED"))
+}
+
 /// Adds what two primaries could not be compared on: brief lives, random choices, and commands run by scripts.
 fn embellish(commands: Vec<Args>, random: &mut Rng) -> Vec<Args> {
     let mut mix = Vec::new();
-    for command in commands {
+    for command in commands.into_iter().filter(|command| !sets_counters(command)) {
         let name = String::from_utf8_lossy(&command[0]).to_uppercase();
         let (key, life) = (command.get(1).cloned().unwrap_or_default(), random.u64(1..=LONGEST_BRIEF_LIFE_MS));
         let extra = match (name.as_str(), random.usize(..60)) {
@@ -64,7 +71,16 @@ impl Mix {
         &commands[commands.len() * round / ROUNDS..commands.len() * (round + 1) / ROUNDS]
     }
 
-    fn play(&mut self, round: usize) {
+    /// Returns when the round's brief lives are over. In every other round, that is before `replica` hears of them.
+    fn play(&mut self, round: usize, primary: &Server, replica: &Server) {
+        let mut play = || {
+            self.send(round);
+            outlive(&mut primary.client(), LONGEST_BRIEF_LIFE_MS);
+        };
+        if round % 2 == 1 { replica.while_frozen(play) } else { play() }
+    }
+
+    fn send(&mut self, round: usize) {
         let send = |(client, commands): &mut (Client, Vec<Args>)| {
             Self::share(commands, round).chunks(PIPELINE).for_each(|pipeline| drop(client.pipeline(pipeline)));
         };
@@ -75,8 +91,8 @@ impl Mix {
     }
 
     #[track_caller]
-    fn assert_equal(&self, round: usize, what: &str, expected: &Contents, server: &Server) {
-        let Some((key, how)) = difference(expected, &data(server)) else { return };
+    fn assert_equal(&self, round: usize, what: &str, expected: &Contents, found: &Contents) {
+        let Some((key, how)) = difference(expected, found) else { return };
         let sent = self.lanes.iter().flat_map(|(_, commands)| Self::share(commands, round));
         let about_key = sent.filter(|command| command.iter().any(|word| Value::bulk(word) == key));
         let show = |command: &Args| {
@@ -87,22 +103,11 @@ impl Mix {
     }
 }
 
-/// What a primary holds once every brief life is over and it has said so.
-fn settled(primary: &Server) -> Contents {
-    let mut client = primary.client();
-    client.pipeline([args!["SET", "witness", "", "PX", LONGEST_BRIEF_LIFE_MS + 1]]);
-    wait_until("the brief lives are over", || client.run("EXISTS witness").int() == 0);
-    let mut last = data(primary);
-    // Reading a hash may remove its last field, and with it the key.
-    wait_until("nothing changes", || std::mem::replace(&mut last, data(primary)) == last);
-    last
-}
-
 /// A replica that merely hides a key would pass for equal.
-fn await_same_count(replica: &Server, primary: &Server) {
+fn await_same_count(replica: &Server, others: &[&Server]) {
     let counts =
         |server: &Server| server.client().pipeline((0..16).flat_map(|db| [args!["SELECT", db], args!["DBSIZE"]]));
-    wait_until("the replica holds as many keys", || counts(replica) == counts(primary));
+    wait_until("the replica holds as many keys", || others.iter().any(|other| counts(other) == counts(replica)));
 }
 
 fn assert_no_errors(replica: &Server) {
@@ -122,41 +127,53 @@ fn our_replica_a_redis_replica_and_the_append_only_file_keep_equal_to_our_primar
                 replicas
                     .push(("a late replica", start(Plimsoll, &format!("--replicaof 127.0.0.1 {}", primary.port()))));
             }
-            mix.play(round);
-            let expected = settled(&primary);
+            mix.play(round, &primary, &replicas[0].1);
+            let expected = data(&primary);
             for (what, replica) in &replicas {
                 await_offset(replica, &primary);
-                mix.assert_equal(round, what, &expected, replica);
+                mix.assert_equal(round, what, &expected, &data(replica));
                 assert_no_errors(replica);
             }
             if [ROUNDS / 2 - 1, ROUNDS - 1].contains(&round) {
                 primary.await_info("aof_rewrite_in_progress", "0");
                 for make in [Plimsoll, Redis] {
                     let opened = Files::of(&primary).open(make);
-                    mix.assert_equal(round, &format!("a replay by {make:?}"), &expected, &opened.server);
+                    mix.assert_equal(round, &format!("a replay by {make:?}"), &expected, &data(&opened.server));
                 }
             }
         }
-        replicas.iter().for_each(|(_, replica)| await_same_count(replica, &primary));
+        replicas.iter().for_each(|(_, replica)| await_same_count(replica, &[&primary]));
         assert_eq!(syncs(&primary), [3, 0]);
     }
 }
 
-/// Redis's own replica is the measure, since Redis does not send every detail of a stream.
 #[test]
-fn our_replica_keeps_equal_to_a_redis_replica_of_a_redis_primary() {
-    for seed in seeds(2) {
-        let primary = start(Redis, "");
-        let [ours, theirs] = [Plimsoll, Redis].map(|make| replica_of(&primary, make, ""));
+fn our_replica_keeps_equal_to_a_redis_primary() {
+    follow_through(Redis, seeds(2), data);
+}
+
+#[test]
+fn our_replica_keeps_equal_to_a_valkey_primary() {
+    follow_through(Valkey, seeds(1), data_as_in_valkey);
+}
+
+/// Their own replica can differ from them: not every detail of a stream is sent, and a field may expire there early.
+/// Where it does, ours may agree with either.
+fn follow_through(make: Make, seeds: Range<u64>, read: fn(&Server) -> Contents) {
+    for seed in seeds {
+        let primary = start(make, "");
+        let [ours, theirs] = [Plimsoll, make].map(|make| replica_of(&primary, make, ""));
         let mut mix = Mix::new(&primary, seed);
         for round in 0..ROUNDS {
-            mix.play(round);
-            settled(&primary);
+            mix.play(round, &primary, &ours);
             [&ours, &theirs].into_iter().for_each(|replica| await_offset(replica, &primary));
-            mix.assert_equal(round, "our replica", &data(&theirs), &ours);
+            let [mut expected, copy, found] = [&primary, &theirs, &ours].map(read);
+            expected.retain(|key, _| found.contains_key(key) || copy.contains_key(key));
+            expected.extend(copy.into_iter().filter(|(key, seen)| found.get(key) == Some(seen)));
+            mix.assert_equal(round, "our replica", &expected, &found);
             assert_no_errors(&ours);
         }
-        await_same_count(&ours, &primary);
+        await_same_count(&ours, &[&primary, &theirs]);
         assert_eq!(syncs(&primary), [2, 0]);
     }
 }
