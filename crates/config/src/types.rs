@@ -80,10 +80,12 @@ choice! {
         VolatileRandom = "volatile-random",
         VolatileTtl = "volatile-ttl",
         VolatileLrm = "volatile-lrm",
+        VolatileAdaptive = "volatile-adaptive",
         AllKeysLru = "allkeys-lru",
         AllKeysLfu = "allkeys-lfu",
         AllKeysRandom = "allkeys-random",
         AllKeysLrm = "allkeys-lrm",
+        AllKeysAdaptive = "allkeys-adaptive",
         #[default]
         NoEviction = "noeviction",
     }

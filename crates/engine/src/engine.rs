@@ -149,7 +149,7 @@ impl Engine {
             hasher,
             pool,
             accounts: Accounts::default(),
-            clock: Clock::new(started),
+            clock: Clock::new(started, settings.threads),
             clients: Clients::default(),
             blocking: Apart::default(),
             table,

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows of the protocol or of locks, and nothing reads a clock: the time is passed in.
 
+mod adaptive;
 mod bucket;
 mod entries;
 mod entry;
@@ -15,6 +16,7 @@ mod table;
 mod time;
 mod value;
 
+pub use adaptive::{Forecast, History, STRIDE, STRIDES_PER_TURNOVER, Tally};
 pub use entry::{Lease, Lifetime};
 pub use key::{Db, Hash, Hasher, Key, MAX_SHARDS, Position};
 pub use recency::{Recency, Stamp, TickLog};

@@ -1,26 +1,44 @@
 //! The 16 bits in each entry that say how recently, or how often, its key was used.
 
+use crate::adaptive::{STRIDE, Tally, Wait};
 use crate::time::UnixMillis;
 
 /// ```text
-/// 0  tick:15               LRU
-/// 10 tick / 512:14         LRU, for a key that has not been used for an era
-/// 11 period:6 counter:8    LFU, with Redis's logarithmic counter
+/// 0   tick:15               LRU
+/// 100 tick / 512:13         LRU, for a key that has not been used for an era
+/// 101 tick / 16384:13       LRU, for one that has not been used for 256 eras
+/// 11  period:6 counter:8    LFU, with Redis's logarithmic counter
 /// ```
 ///
-/// After a change of policy, a stamp of the other kind counts as new.
+/// After a change between LRU and LFU, a stamp of the other kind counts as new.
+///
+/// The adaptive policies use LRU's stamps, rounded up until the last three bits are the key's habit. So whichever policy
+/// reads a stamp, its age is never overstated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp(pub(crate) u16);
 
+impl Stamp {
+    #[inline]
+    pub(crate) fn habit(self) -> u64 {
+        u64::from(self.0) % STRIDE
+    }
+}
+
 const COARSE: u16 = 0x8000;
+const ANCIENT: u16 = 0xa000;
 const COUNTED: u16 = 0xc000;
 const TICK_MASK: u64 = 0x7fff;
-const STEP_MASK: u64 = 0x3fff;
+const STEP_MASK: u64 = 0x1fff;
 const PERIOD_MASK: u64 = 0x3f;
-const STEP_SHIFT: u32 = 9;
+const COARSE_SHIFT: u32 = 9;
+const ANCIENT_SHIFT: u32 = 14;
 const ERA_SHIFT: u32 = 13;
-/// Ages are clamped here, in coarse steps. That is over 72 days when only time moves the clock.
-const MAX_STEPS: u64 = 0x3000;
+/// A stamp is ancient from this age, which is half of what a coarse one can tell.
+const ANCIENT_AGE: u64 = 0x1000 << COARSE_SHIFT;
+/// Ages are clamped here, in ancient steps. When only time moves the clock that is three years, or 145 days in strides.
+const MAX_STEPS: u64 = 0x1800;
+/// Sets the adaptive policies' eras apart, so that leaving them starts the pass that drops the ghosts.
+const FIRST_ADAPTIVE_ERA: u64 = 1 << 60;
 /// The counter of a new key, which keeps it from being the first to go.
 const NEW_COUNT: u8 = 5;
 
@@ -29,44 +47,85 @@ const NEW_COUNT: u8 = 5;
 pub enum Recency {
     Lru { tick: u64 },
     Lfu { period: u64, log_factor: u32 },
+    Adaptive { tick: u64, tally: &'static Tally },
 }
 
 impl Recency {
     /// Where the LRU clock starts, so that a restored key can be older than the server.
-    pub const FIRST_TICK: u64 = (STEP_MASK + 1) << STEP_SHIFT;
+    pub const FIRST_TICK: u64 = (STEP_MASK + 1) << ANCIENT_SHIFT;
+
+    /// `None` under LFU.
+    #[inline]
+    pub fn tick(self) -> Option<u64> {
+        match self {
+            Recency::Lru { tick } | Recency::Adaptive { tick, .. } => Some(tick),
+            Recency::Lfu { .. } => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_adaptive(self) -> bool {
+        matches!(self, Recency::Adaptive { .. })
+    }
 
     /// Changes whenever every stamp is due to be passed through [`Self::aged`], well before any would wrap.
     pub fn era(self) -> u64 {
         match self {
             Recency::Lru { tick } => tick >> ERA_SHIFT,
             Recency::Lfu { period, .. } => period >> 4,
+            Recency::Adaptive { tick, .. } => FIRST_ADAPTIVE_ERA + (tick >> ERA_SHIFT),
         }
     }
 
     #[inline]
     pub fn fresh(self) -> Stamp {
         match self {
-            Recency::Lru { tick } => Stamp((tick & TICK_MASK) as u16),
+            Recency::Lru { tick } => fine(tick),
             Recency::Lfu { .. } => self.with_count(NEW_COUNT),
+            Recency::Adaptive { tick, .. } => fine(round_up(tick, 0)),
         }
     }
 
     #[inline(always)]
-    pub fn touched(self, stamp: Stamp, random: &mut fastrand::Rng) -> Stamp {
-        if let Recency::Lfu { log_factor, .. } = self { self.counted(stamp, log_factor, random) } else { self.fresh() }
+    pub fn touched(&self, stamp: Stamp, random: &mut fastrand::Rng) -> Stamp {
+        if let Recency::Lru { tick } = *self { fine(tick) } else { self.counted(stamp, random) }
     }
 
-    fn counted(self, stamp: Stamp, log_factor: u32, random: &mut fastrand::Rng) -> Stamp {
-        let count = self.count(stamp);
-        let odds = u64::from(count.saturating_sub(NEW_COUNT)) * u64::from(log_factor);
-        self.with_count(count.saturating_add(u8::from(random.u64(..=odds) == 0)))
+    #[inline(never)]
+    fn counted(&self, stamp: Stamp, random: &mut fastrand::Rng) -> Stamp {
+        match *self {
+            Recency::Lru { tick } => fine(tick),
+            Recency::Lfu { log_factor, .. } => {
+                let count = self.count(stamp);
+                let odds = u64::from(count.saturating_sub(NEW_COUNT)) * u64::from(log_factor);
+                self.with_count(count.saturating_add(u8::from(random.u64(..=odds) == 0)))
+            }
+            Recency::Adaptive { tick, tally } => {
+                let wait = self.wait(stamp);
+                tally.note_use(wait);
+                fine(round_up(tick, wait.next_habit()))
+            }
+        }
     }
 
-    /// The greater this is, the sooner the key should go.
+    /// Tells the adaptive policies that they will not see a key's next use.
+    #[inline(always)]
+    pub fn note_loss(&self, stamp: impl FnOnce() -> Stamp) {
+        if let Recency::Adaptive { tally, .. } = self {
+            tally.note_loss(self.wait(stamp()));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn wait(self, stamp: Stamp) -> Wait {
+        Wait { habit: stamp.habit(), strides: self.coldness(stamp).div_ceil(STRIDE) }
+    }
+
+    /// The greater this is, the sooner the key should go by LRU or LFU. Except under LFU it is the key's age in ticks.
     #[inline]
     pub fn coldness(self, stamp: Stamp) -> u64 {
         match self {
-            Recency::Lru { tick } => age(tick, stamp),
+            Recency::Lru { tick } | Recency::Adaptive { tick, .. } => age(tick, stamp),
             Recency::Lfu { .. } => u64::from(u8::MAX - self.count(stamp)),
         }
     }
@@ -76,17 +135,13 @@ impl Recency {
         match self {
             Recency::Lru { tick } => self.with_tick(tick - age(tick, stamp)),
             Recency::Lfu { .. } => self.with_count(self.count(stamp)),
+            Recency::Adaptive { tick, .. } => spell(tick, tick - age(tick, stamp), |at| round_up(at, stamp.habit())),
         }
     }
 
-    /// Under LRU, the stamp of a key last used at tick `used`.
+    /// Except under LFU, the stamp of a key last used at tick `used`. Its habit is whatever keeps that exact.
     pub fn with_tick(self, used: u64) -> Stamp {
-        let Recency::Lru { tick } = self else { return self.fresh() };
-        if tick.saturating_sub(used) < 1 << ERA_SHIFT {
-            return Stamp((used & TICK_MASK) as u16);
-        }
-        let step = (used >> STEP_SHIFT).max((tick >> STEP_SHIFT) - MAX_STEPS);
-        Stamp(COARSE | (step & STEP_MASK) as u16)
+        self.tick().map_or_else(|| self.fresh(), |tick| spell(tick, used, |at| at))
     }
 
     /// Under LFU, the stamp of a key with this counter.
@@ -108,6 +163,27 @@ impl Recency {
     }
 }
 
+#[inline(always)]
+fn fine(tick: u64) -> Stamp {
+    Stamp((tick & TICK_MASK) as u16)
+}
+
+/// The first tick or step from `at` on that tells this habit.
+#[inline]
+fn round_up(at: u64, habit: u64) -> u64 {
+    at + habit.wrapping_sub(at) % STRIDE
+}
+
+/// The finest stamp for a use at tick `used` that will last for an era from `tick`.
+fn spell(tick: u64, used: u64, round: impl Fn(u64) -> u64) -> Stamp {
+    let (kind, step) = match tick.saturating_sub(used) {
+        age if age < 1 << ERA_SHIFT => return fine(round(used)),
+        ..ANCIENT_AGE => (COARSE, used >> COARSE_SHIFT),
+        _ => (ANCIENT, (used >> ANCIENT_SHIFT).max((tick >> ANCIENT_SHIFT) - MAX_STEPS)),
+    };
+    Stamp(kind | (round(step) & STEP_MASK) as u16)
+}
+
 /// How far a counter that wraps at `mask` has come since `then`. Nearly a whole turn is really no way at all: it is
 /// the stamp of a worker whose clock is a little ahead.
 #[inline]
@@ -121,8 +197,9 @@ fn age(tick: u64, stamp: Stamp) -> u64 {
     match stamp.0 {
         ..COARSE => since(tick, stamp.0, TICK_MASK),
         COARSE..COUNTED => {
-            let step = (tick >> STEP_SHIFT) - since(tick >> STEP_SHIFT, stamp.0, STEP_MASK);
-            tick.saturating_sub(((step + 1) << STEP_SHIFT) - 1)
+            let shift = if stamp.0 < ANCIENT { COARSE_SHIFT } else { ANCIENT_SHIFT };
+            let step = (tick >> shift) - since(tick >> shift, stamp.0, STEP_MASK);
+            tick.saturating_sub(((step + 1) << shift) - 1)
         }
         COUNTED.. => 0,
     }
@@ -191,13 +268,32 @@ mod tests {
     fn an_age_never_wraps_and_is_never_overstated() {
         let born = Recency::FIRST_TICK + 12_345;
         let (mut stamp, mut era) = (Recency::Lru { tick: born }.fresh(), 0);
-        for elapsed in (0..20_000_000).step_by(1000) {
+        for elapsed in (0..300_000_000).step_by(4000) {
             let now = Recency::Lru { tick: born + elapsed };
             if std::mem::replace(&mut era, now.era()) != era {
                 stamp = now.aged(stamp);
             }
-            let least = elapsed.min(MAX_STEPS << STEP_SHIFT).saturating_sub(1 << STEP_SHIFT);
-            assert!((least..=elapsed).contains(&now.coldness(stamp)), "after {elapsed} ticks");
+            assert!((least_age(elapsed, 1)..=elapsed).contains(&now.coldness(stamp)), "after {elapsed} ticks");
+        }
+    }
+
+    /// What an age may be told as, if each respelling of the stamp loses up to so many steps.
+    fn least_age(elapsed: u64, steps: u64) -> u64 {
+        let step = (1 << COARSE_SHIFT) + if elapsed < ANCIENT_AGE { 0 } else { 1 << ANCIENT_SHIFT };
+        elapsed.min(MAX_STEPS << ANCIENT_SHIFT).saturating_sub(steps * step)
+    }
+
+    #[test]
+    fn a_habit_lasts_as_its_stamp_ages_and_no_policy_overstates_the_age() {
+        let (born, tally) = (Recency::FIRST_TICK + 12_345, &*Box::leak(Box::default()));
+        for habit in 0..STRIDE {
+            let mut stamp = fine(round_up(born, habit));
+            for elapsed in (0..300_000_000).step_by(2 << ERA_SHIFT) {
+                let tick = born + elapsed;
+                stamp = Recency::Adaptive { tick, tally }.aged(stamp);
+                assert_eq!(stamp.habit(), habit);
+                assert!((least_age(elapsed, STRIDE)..=elapsed).contains(&Recency::Lru { tick }.coldness(stamp)));
+            }
         }
     }
 

@@ -118,7 +118,7 @@ fn reply_number(cx: &mut Context<'_>, args: Args<'_>, number: fn(&Context<'_>, S
 fn freq(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     reply_number(cx, args, |cx, stamp| match cx.keys.recency {
         Recency::Lfu { .. } => Ok(cx.keys.recency.count(stamp).into()),
-        Recency::Lru { .. } => Err(untracked("not selected, access frequency")),
+        Recency::Lru { .. } | Recency::Adaptive { .. } => Err(untracked("not selected, access frequency")),
     })
 }
 

@@ -10,6 +10,7 @@ use pages::Address;
 use store::{Entry, Place, Recency, Sample, Stamp, UnixMillis};
 
 use super::Keyspace;
+use super::adaptive::Learner;
 use super::effect::Cause;
 use crate::context::Step;
 use crate::memory::Trouble;
@@ -42,14 +43,14 @@ pub(super) struct Victims {
 const NUMBER_BITS: u32 = 16;
 
 #[inline(always)]
-fn coldness(policy: EvictionPolicy, recency: Recency, entry: Entry<'_>) -> u64 {
+fn coldness(policy: EvictionPolicy, recency: Recency, learner: &Learner, entry: Entry<'_>) -> u64 {
     match policy {
         EvictionPolicy::VolatileTtl => {
             UnixMillis((1 << (64 - NUMBER_BITS)) - 1).since(entry.deadline().unwrap_or(UnixMillis::NEVER)).max(0) as u64
         }
         // The hand meets keys in the order of their hashes, which is random.
         EvictionPolicy::AllKeysRandom | EvictionPolicy::VolatileRandom => 0,
-        _ => recency.coldness(entry.stamp()),
+        _ => learner.coldness(recency, entry),
     }
 }
 
@@ -66,20 +67,26 @@ impl Keyspace {
         let Some(rank) = self.victims.queue.pop() else { return self.choose_victims() };
         let (victim, sample) = (self.victims.candidates[usize::from(rank as u16)], self.victims.sample);
         let (hasher, policy, recency) = (&self.engine.hasher, self.settings.maxmemory_policy, self.recency);
-        self.visit(victim.shard.into(), |shard, books| {
+        self.holding(victim.shard.into(), |keys| {
+            let (shard, books) = (keys.held.get_mut(victim.shard.into()), &mut keys.books);
             let is_as_chosen = |entry: &Entry<'_>| {
-                let is_as_near =
-                    policy != EvictionPolicy::VolatileTtl || coldness(policy, recency, *entry) >= rank >> NUMBER_BITS;
+                let is_as_near = policy != EvictionPolicy::VolatileTtl
+                    || coldness(policy, recency, &keys.learner, *entry) >= rank >> NUMBER_BITS;
                 entry.stamp() == victim.stamp && sample.admits(entry.lifetime()) && is_as_near
             };
             if let Some(entry) = shard.store.revisit(victim.place).filter(is_as_chosen) {
-                shard.remove(victim.place, hasher.key(entry.key()).hash, Cause::Evicted, books);
+                let hash = hasher.key(entry.key()).hash;
+                shard.remove(victim.place, hash, Cause::Evicted, books);
+                if recency.is_adaptive() {
+                    keys.leave_ghost(victim.shard.into(), hash, victim.stamp);
+                }
             }
         });
         Step::More
     }
 
     fn choose_victims(&mut self) -> Step {
+        self.learn();
         let volatile_only = self.evicts_only_volatile();
         let step = self.sample(Sample { volatile_only, leases_too: false });
         match if step == Step::Done { self.review_leases() } else { step } {
@@ -89,8 +96,11 @@ impl Keyspace {
     }
 
     fn evicts_only_volatile(&self) -> bool {
-        use EvictionPolicy::{AllKeysLfu, AllKeysLrm, AllKeysLru, AllKeysRandom};
-        !matches!(self.settings.maxmemory_policy, AllKeysLru | AllKeysLfu | AllKeysLrm | AllKeysRandom)
+        use EvictionPolicy::{AllKeysAdaptive, AllKeysLfu, AllKeysLrm, AllKeysLru, AllKeysRandom};
+        !matches!(
+            self.settings.maxmemory_policy,
+            AllKeysLru | AllKeysLfu | AllKeysLrm | AllKeysRandom | AllKeysAdaptive
+        )
     }
 
     /// Leases are this far past their share only if the limit has been lowered under them.
@@ -122,6 +132,7 @@ impl Keyspace {
         let per_victim = match self.settings.maxmemory_policy {
             AllKeysRandom | VolatileRandom => 1,
             AllKeysLfu | VolatileLfu | VolatileTtl => samples,
+            _ if self.recency.is_adaptive() => self.learner.per_victim(samples),
             // Keys age together, and a hand that sweeps overlooks none as random draws do. So fewer are as exact.
             _ => (samples * 3).div_ceil(5),
         };
@@ -173,11 +184,13 @@ impl Keyspace {
         for neighbours in candidates.chunk_by_mut(|a, b| a.shard == b.shard) {
             let numbers = first..first + neighbours.len() as u64;
             first = numbers.end;
-            self.visit(neighbours[0].shard.into(), |shard, _| {
+            let shard = neighbours[0].shard.into();
+            self.holding(shard, |keys| {
+                let (shard, learner) = (keys.held.get(shard), &keys.learner);
                 for (number, candidate) in numbers.zip(neighbours) {
                     if let Some(entry) = shard.store.revisit(candidate.place) {
                         (candidate.stamp, candidate.address) = (entry.stamp(), entry.neighbour());
-                        queue.push(coldness(policy, recency, entry) << NUMBER_BITS | number);
+                        queue.push(coldness(policy, recency, learner, entry) << NUMBER_BITS | number);
                     }
                 }
             });

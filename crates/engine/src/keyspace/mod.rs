@@ -1,6 +1,9 @@
 //! One worker's way into the keyspace. Every read and write passes through here, which keeps the accounts and emits
 //! the effects.
 
+mod adaptive;
+#[cfg(test)]
+mod adaptive_tests;
 mod announce;
 mod audience;
 #[cfg(test)]
@@ -32,6 +35,7 @@ use pages::{Arena, Successor};
 use parking_lot::Mutex;
 use store::{Census, Db, Entry, Key, Recency, Stamp, UnixMillis, Usage};
 
+use self::adaptive::Learner;
 pub(crate) use self::effect::{Cause, Effect};
 use self::eviction::Victims;
 pub(crate) use self::loading::Arrival;
@@ -93,6 +97,7 @@ pub(crate) struct Keyspace {
     awaited: Option<Arc<Successor>>,
     /// Bytes that may be inserted before the LRU clock ticks.
     until_tick: isize,
+    learner: Learner,
     victims: Victims,
     /// The shard at which background work goes on.
     hand: usize,
@@ -120,7 +125,7 @@ impl Keyspace {
             living: None,
             local_keys: Default::default(),
             refreshed: Instant::now(),
-            recency: engine.clock.recency(&settings, now),
+            recency: engine.clock.recency(&settings, now, worker),
             limits,
             promised: 0,
             pause: Pause::Nothing,
@@ -135,6 +140,7 @@ impl Keyspace {
             granted: 0,
             awaited: None,
             until_tick: 0,
+            learner: Learner::default(),
             victims: Victims::default(),
             hand: fastrand::usize(..engine.shards.len()),
             unwatched: Vec::new(),
@@ -147,9 +153,15 @@ impl Keyspace {
     pub fn refresh(&mut self) {
         self.now = self.engine.host.now();
         self.living = None;
-        self.engine.clock.observe(self.now);
+        self.engine.clock.observe(self.now, &self.recency);
         self.refresh_settings();
-        self.recency = self.engine.clock.recency(&self.settings, self.now);
+        self.read_clock();
+    }
+
+    #[inline]
+    fn read_clock(&mut self) {
+        self.recency = self.engine.clock.recency(&self.settings, self.now, self.worker);
+        self.books.recency = self.recency;
     }
 
     /// Does so again in a long round of turns, once the time that it knows may be a millisecond old.
@@ -167,7 +179,7 @@ impl Keyspace {
             (self.settings_version, self.settings) = (version, self.engine.settings());
             self.limits = Limits::new(&self.settings, self.engine);
             self.arena = Arena::new(&self.engine.pool, self.worker % self.limits.arenas);
-            self.recency = self.engine.clock.recency(&self.settings, self.now);
+            self.read_clock();
             self.victims = Victims::default();
             self.books.herald = Herald::new(&self.settings);
             self.books.post.follow(&self.settings);
@@ -302,7 +314,7 @@ impl Keyspace {
 
     /// The stamp of a key that was last used so many seconds ago.
     pub fn idle_stamp(&self, seconds: i64) -> Stamp {
-        let Recency::Lru { tick } = self.recency else { return self.recency.fresh() };
+        let Some(tick) = self.recency.tick() else { return self.recency.fresh() };
         self.recency.with_tick(self.engine.clock.log.lock().tick_at(self.now.seconds() - seconds, tick).min(tick))
     }
 }

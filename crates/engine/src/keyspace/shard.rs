@@ -4,7 +4,7 @@ use std::mem;
 
 use collections::Edit;
 use config::Settings;
-use store::{Db, Entry, Hash, Key, Place, Relocation, UnixMillis, Usage, Walk};
+use store::{Db, Entry, Hash, Key, Place, Recency, Relocation, UnixMillis, Usage, Walk};
 
 use super::audience::Audience;
 use super::effect::{Cause, Effect};
@@ -76,6 +76,10 @@ impl Shard {
             Cause::Expired => Counter::ExpiredKeys,
             Cause::Evicted => Counter::EvictedKeys,
         }] += 1;
+        // An evicted key stays in sight as a ghost.
+        if cause != Cause::Evicted {
+            books.recency.note_loss(|| self.store.entry(place).stamp());
+        }
         self.store.remove(place, hash);
     }
 
@@ -88,6 +92,7 @@ impl Shard {
         }
         let dying = |db, entry: Entry<'_>| {
             books.counters[Counter::ExpiredKeys] += 1;
+            books.recency.note_loss(|| entry.stamp());
             if !self.lines.is_empty() {
                 self.lines.note_removal(db, books.engine.hasher.key(entry.key()), &mut books.notes);
             }
@@ -115,6 +120,8 @@ pub(crate) struct Books {
     /// The id of the client whose command is running, if that client tracks keys.
     pub writer: Option<u64>,
     pub(super) herald: Herald,
+    /// As of the start of the batch, for tallying the keys that are removed.
+    pub(super) recency: Recency,
     /// The keys that it has changed and that clients wait for.
     pub notes: Notes,
     pub post: Post,
@@ -135,6 +142,7 @@ impl Books {
             is_uncommitted: false,
             writer: None,
             herald: Herald::new(settings),
+            recency: engine.clock.recency(settings, engine.started, worker),
             notes: Notes::new(),
             post: Post::new(engine, worker),
         }

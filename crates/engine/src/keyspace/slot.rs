@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use collections::Collection;
 use pages::{Blob, Text};
-use store::{Db, Entry, Hash, Key, Lease, Lifetime, Place, Recency, Record, Stamp, UnixMillis, Value};
+use store::{Db, Entry, Hash, Key, Lease, Lifetime, Place, Record, Stamp, UnixMillis, Value};
 
 use super::effect::{Cause, Effect};
 use super::room::{KEY_OVERHEAD, SMALL_WRITE};
@@ -17,10 +17,6 @@ use crate::stats::Counter;
 pub(super) const MAX_LEASE_VALUE: usize = 256;
 /// A lease with longer than this to live gives way when leases fill their share.
 pub(super) const BRIEF_LEASE_MILLIS: i64 = 5 * 60 * 1000;
-/// The LRU clock ticks this many times while the data is replaced once.
-const TICKS_PER_TURNOVER: i64 = 256;
-/// Nor does it tick more often than once in this many bytes, which keeps workers off its cache line.
-const MIN_TICK_BYTES: i64 = 2048;
 
 /// What a write does to a key's lifetime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,10 +161,8 @@ impl Keyspace {
     fn count_insertion(&mut self, bytes: usize) {
         self.until_tick -= bytes as isize;
         if self.until_tick < 0 {
-            self.until_tick = (self.usage().data / TICKS_PER_TURNOVER).max(MIN_TICK_BYTES) as isize;
-            if let Recency::Lru { tick } = &mut self.recency {
-                *tick = self.engine.clock.advance();
-            }
+            let data = self.data();
+            self.until_tick = self.engine.clock.turn(&mut self.recency, data);
         }
     }
 
@@ -340,7 +334,11 @@ impl<'a> Slot<'a, '_> {
         match self.place {
             Some(place) => self.place = Some(self.shard().store.replace(place, key.bytes, record)),
             None => {
-                self.place = Some(self.shard().store.insert(db, key, record));
+                let place = self.shard().store.insert(db, key, record);
+                self.place = Some(place);
+                if self.keys.recency.is_adaptive() {
+                    self.keys.recall(self.shard, place, key.hash);
+                }
                 self.keys.count_insertion(key.bytes.len() + len + 1);
                 self.announce(Event::New);
             }

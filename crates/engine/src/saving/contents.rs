@@ -79,7 +79,7 @@ fn write(contents: Contents<'_>, version: u16, has_keys: bool, output: &mut dyn 
         attempt.check_wanted()?;
         // A key may have been read since the instant, so its stamp is judged by the present.
         let now = engine.host.now();
-        let recency = engine.clock.recency(settings, now);
+        let recency = engine.clock.recency(settings, now, 0);
         for Saved { db, key, lifetime, stamp, value } in chunk.keys() {
             if selected.replace(db) != Some(db) {
                 file.select(db.into());
@@ -92,10 +92,10 @@ fn write(contents: Contents<'_>, version: u16, has_keys: bool, output: &mut dyn 
             }
             let usage = match recency {
                 Recency::Lfu { .. } => KeyUsage::Frequency(recency.count(stamp)),
-                Recency::Lru { .. } if evicts_the_idle => {
+                _ if evicts_the_idle || recency.is_adaptive() => {
                     KeyUsage::IdleSeconds(engine.clock.idle_seconds(recency, stamp, now).unwrap_or(0) as u64)
                 }
-                Recency::Lru { .. } => KeyUsage::Unknown,
+                _ => KeyUsage::Unknown,
             };
             let is_lease = lifetime.lease != Lease::None;
             let head = KeyHead { name: key, deadline: lifetime.deadline.map(|at| at.0), is_lease, usage };

@@ -1,5 +1,6 @@
 //! A shard: a table for each database in use, over one heap.
 
+mod ghosts;
 mod guess;
 mod sampling;
 mod saving;
@@ -17,6 +18,7 @@ pub use self::sampling::Sample;
 pub use self::saving::Sink;
 use self::upkeep::Garbage;
 pub use self::upkeep::{Relocation, Walk};
+use crate::adaptive::Ghosts;
 use crate::entries::Entries;
 use crate::entry::{self, Lifetime};
 use crate::heap::Handle;
@@ -54,11 +56,12 @@ pub struct Shard {
     tables: Vec<Table>,
     entries: Entries,
     hasher: Hasher,
-    /// The memory of tables, and of heaps that are garbage.
+    /// The memory of tables, of ghosts, and of heaps that are garbage.
     overhead: usize,
     due: UnixMillis,
     garbage: Vec<Garbage>,
     insertions: Insertions,
+    ghosts: Ghosts,
     /// Present while a snapshot is being taken.
     sink: Option<Box<dyn Sink>>,
 }
@@ -80,6 +83,7 @@ impl Shard {
             due: UnixMillis::NEVER,
             garbage: Vec::new(),
             insertions: Insertions::default(),
+            ghosts: Ghosts::default(),
             sink: None,
         }
     }
@@ -93,9 +97,9 @@ impl Shard {
         }
     }
 
-    /// The part of the data that is tables.
+    /// The part of the data that is tables, with that of the ghosts.
     pub fn table_bytes(&self) -> usize {
-        self.tables.iter().map(Table::memory).sum()
+        self.tables.iter().map(Table::memory).sum::<usize>() + self.ghosts.memory()
     }
 
     /// No more than this is freed by removing every key that has a deadline.

@@ -85,6 +85,9 @@ impl Shard {
     pub fn flush(&mut self, db: Option<Db>) {
         let version = self.entries.heap.version + 1;
         let alone = self.databases().all(|(other, _)| db.is_none_or(|db| db == other));
+        if alone {
+            self.replace_ghosts(0);
+        }
         if self.sink.is_some() {
             // The entries are saved one by one as they are freed.
             let flushed = self.tables.extract_if(.., |table| db.is_none_or(|db| db == table.db));
@@ -225,6 +228,9 @@ impl Shard {
 
     /// Respells one segment's stamps for a new era.
     pub fn age(&mut self, walk: Walk, recency: Recency) -> Option<Walk> {
+        if self.age_ghosts(recency) {
+            return Some(walk);
+        }
         let (table, segment, next) = self.stop(walk)?;
         for (_, handle) in self.tables[table].segments[segment].handles(&self.entries).collect::<Vec<_>>() {
             self.entries.restamp(handle, |stamp| recency.aged(stamp));
