@@ -46,7 +46,6 @@ fn popular(keys: usize, random: &mut Rng) -> usize {
 #[track_caller]
 fn assert_misses_over_lru(most: f64, keys: &str, options: &str, requests: &[(usize, usize)]) {
     let [adaptive, lru] = ["adaptive", "lru"].map(|by| misses(&mut cache(&format!("{keys}-{by}")), requests, options));
-    eprintln!("RATIO {most} {adaptive} {lru} {}", adaptive as f64 / lru as f64);
     assert!(adaptive as f64 <= most * lru as f64, "{adaptive} misses against {lru}");
 }
 
@@ -105,6 +104,21 @@ fn volatile_adaptive_spares_keys_without_a_deadline() {
     misses(&mut rig, &kept, "");
     misses(&mut rig, &generate(2 * KEYS, |number, _| (KEYS + number, 3 * VALUE)), "EX 1000");
     assert_eq!(misses(&mut rig, &kept, ""), 0);
+}
+
+#[test]
+fn uses_of_keys_that_cannot_be_evicted_do_not_mislead() {
+    let kept = generate(KEYS / 2, |number, _| (number, 1));
+    let requests = generate(32 * KEYS, |number, random| match number % 2 {
+        0 => kept[popular(kept.len(), random)],
+        _ => (KEYS + number / 10 + random.usize(..KEYS / 2), VALUE),
+    });
+    let [adaptive, lru] = ["volatile-adaptive", "volatile-lru"].map(|policy| {
+        let mut rig = cache(policy);
+        misses(&mut rig, &kept, "");
+        misses(&mut rig, &requests, "EX 1000")
+    });
+    assert!(adaptive <= lru + lru / 20, "{adaptive} misses against {lru}");
 }
 
 #[test]

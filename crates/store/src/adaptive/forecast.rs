@@ -136,6 +136,17 @@ mod tests {
     }
 
     #[test]
+    fn traffic_is_hopeless_only_while_few_keys_are_used_again() {
+        let (tallies, mut history) = ([Tally::default(), Tally::default()], History::default());
+        let wait = crate::adaptive::Wait { habit: 0, strides: 40 };
+        for (uses, is_hopeless) in [(20, true), (500, false), (20, true)] {
+            (0..uses).for_each(|_| tallies[0].note_use(wait));
+            (0..1000).for_each(|_| tallies[1].note_loss(wait));
+            assert_eq!(history.forecast(&tallies, 4000).is_hopeless, is_hopeless);
+        }
+    }
+
+    #[test]
     fn a_key_gets_cheaper_as_its_usual_time_of_use_comes_near() {
         let used = array::from_fn(|age| if age == 14 { 1e6 } else { 0.0 });
         let prices = strides_per_hit(&used, &[0.0; AGES]);
