@@ -133,15 +133,17 @@ impl Recency {
     /// The same use, spelt so that it stays true for another era.
     pub fn aged(self, stamp: Stamp) -> Stamp {
         match self {
-            Recency::Lru { tick } => self.with_tick(tick - age(tick, stamp)),
+            Recency::Lru { tick } => spell(tick, tick - age(tick, stamp), stamp, |at| at),
             Recency::Lfu { .. } => self.with_count(self.count(stamp)),
-            Recency::Adaptive { tick, .. } => spell(tick, tick - age(tick, stamp), |at| round_up(at, stamp.habit())),
+            Recency::Adaptive { tick, .. } => {
+                spell(tick, tick - age(tick, stamp), stamp, |at| round_up(at, stamp.habit()))
+            }
         }
     }
 
     /// Except under LFU, the stamp of a key last used at tick `used`. Its habit is whatever keeps that exact.
     pub fn with_tick(self, used: u64) -> Stamp {
-        self.tick().map_or_else(|| self.fresh(), |tick| spell(tick, used, |at| at))
+        self.tick().map_or_else(|| self.fresh(), |tick| spell(tick, used, Stamp::default(), |at| at))
     }
 
     /// Under LFU, the stamp of a key with this counter.
@@ -174,11 +176,12 @@ fn round_up(at: u64, habit: u64) -> u64 {
     at + habit.wrapping_sub(at) % STRIDE
 }
 
-/// The finest stamp for a use at tick `used` that will last for an era from `tick`.
-fn spell(tick: u64, used: u64, round: impl Fn(u64) -> u64) -> Stamp {
-    let (kind, step) = match tick.saturating_sub(used) {
-        age if age < 1 << ERA_SHIFT => return fine(round(used)),
-        ..ANCIENT_AGE => (COARSE, used >> COARSE_SHIFT),
+/// The finest stamp for a use at tick `used` that will last for an era from `tick`. It is no finer than the one
+/// that it replaces, since each change between kinds loses a little of the age.
+fn spell(tick: u64, used: u64, old: Stamp, round: impl Fn(u64) -> u64) -> Stamp {
+    let (kind, step) = match (tick.saturating_sub(used), old.0) {
+        (age, ..COARSE | COUNTED..) if age < 1 << ERA_SHIFT => return fine(round(used)),
+        (..ANCIENT_AGE, ..ANCIENT) => (COARSE, used >> COARSE_SHIFT),
         _ => (ANCIENT, (used >> ANCIENT_SHIFT).max((tick >> ANCIENT_SHIFT) - MAX_STEPS)),
     };
     Stamp(kind | (round(step) & STEP_MASK) as u16)
