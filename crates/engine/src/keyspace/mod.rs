@@ -1,6 +1,9 @@
 //! One worker's way into the keyspace. Every read and write passes through here, which keeps the accounts and emits
 //! the effects.
 
+mod adaptive;
+#[cfg(test)]
+mod adaptive_tests;
 mod announce;
 mod audience;
 #[cfg(test)]
@@ -35,6 +38,7 @@ use pages::{Arena, Successor};
 use parking_lot::Mutex;
 use store::{Census, Db, Entry, Key, Recency, Stamp, UnixMillis, Usage};
 
+use self::adaptive::Learner;
 pub(crate) use self::effect::{Cause, Effect};
 use self::eviction::Victims;
 pub(crate) use self::eviction::evicts_only_volatile;
@@ -98,6 +102,7 @@ pub(crate) struct Keyspace {
     awaited: Option<Arc<Successor>>,
     /// Bytes that may be inserted before the LRU clock ticks.
     until_tick: isize,
+    learner: Learner,
     victims: Victims,
     /// The same for each quota that has had to evict.
     victims_of_quotas: HashMap<Number, Victims>,
@@ -131,7 +136,7 @@ impl Keyspace {
             living: None,
             local_keys: Default::default(),
             refreshed: Instant::now(),
-            recency: engine.clock.recency(&settings, now),
+            recency: engine.clock.recency(&settings, now, worker),
             limits,
             promised: 0,
             pause: Pause::Nothing,
@@ -146,6 +151,7 @@ impl Keyspace {
             granted: 0,
             awaited: None,
             until_tick: 0,
+            learner: Learner::default(),
             victims: Victims::default(),
             victims_of_quotas: HashMap::new(),
             own_quota: None,
@@ -161,9 +167,15 @@ impl Keyspace {
     pub fn refresh(&mut self) {
         self.now = self.engine.host.now();
         self.living = None;
-        self.engine.clock.observe(self.now);
+        self.engine.clock.observe(self.now, &self.recency);
         self.refresh_settings();
-        self.recency = self.engine.clock.recency(&self.settings, self.now);
+        self.read_clock();
+    }
+
+    #[inline]
+    fn read_clock(&mut self) {
+        self.recency = self.engine.clock.recency(&self.settings, self.now, self.worker);
+        self.books.recency = self.recency;
     }
 
     /// Does so again in a long round of turns, once the time that it knows may be a millisecond old.
@@ -181,7 +193,7 @@ impl Keyspace {
             (self.settings_version, self.settings) = (version, self.engine.settings());
             self.limits = Limits::new(&self.settings, self.engine);
             self.arena = Arena::new(&self.engine.pool, self.worker % self.limits.arenas);
-            self.recency = self.engine.clock.recency(&self.settings, self.now);
+            self.read_clock();
             (self.victims, self.victims_of_quotas) = Default::default();
             self.books.matcher.follow(&self.engine.rules());
             self.books.herald = Herald::new(&self.settings);
@@ -317,7 +329,7 @@ impl Keyspace {
 
     /// The stamp of a key that was last used so many seconds ago.
     pub fn idle_stamp(&self, seconds: i64) -> Stamp {
-        let Recency::Lru { tick } = self.recency else { return self.recency.fresh() };
+        let Some(tick) = self.recency.tick() else { return self.recency.fresh() };
         self.recency.with_tick(self.engine.clock.log.lock().tick_at(self.now.seconds() - seconds, tick).min(tick))
     }
 }
