@@ -16,6 +16,9 @@ const MOST_SEQUENCES: u64 = 25;
 const EXEMPT: &[(&str, &str)] = &[
     ("delifeq", "Redis does not have it"),
     ("shutdown", "it has no reply when it succeeds; its refusals are compared"),
+    ("sync", "its reply is a snapshot; the tests of replication use it with Redis's own programs"),
+    ("psync", "its reply is a snapshot; the tests of replication use it with Redis's own programs"),
+    ("failover", "it needs a replica, and the tests of replication give it one; its refusals are compared"),
     ("script|kill", "a session cannot leave a script running; its refusal is compared"),
     ("function|kill", "a session cannot leave a function running; its refusal is compared"),
 ];
@@ -69,7 +72,5 @@ fn every_command_of_redis_is_known_and_each_absence_or_addition_is_documented() 
     let unusual = ours.iter().filter(|name| !theirs.contains(*name) || only_fails(&mut plimsoll, name));
     let (documented, undocumented): (Vec<_>, Vec<_>) = unusual.partition(|name| is_documented(name));
     assert!(undocumented.is_empty(), "the opening of docs/compatibility.md does not name {undocumented:?}");
-    assert!(
-        ["bgrewriteaof", "cluster|info", "delifeq"].iter().all(|name| documented.iter().any(|other| other == name))
-    );
+    assert!(["vadd", "cluster|info", "delifeq"].iter().all(|name| documented.iter().any(|other| other == name)));
 }
