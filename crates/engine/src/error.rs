@@ -72,6 +72,12 @@ impl Error {
         Error::Quoting(format!("ERR {text}").into_bytes().into())
     }
 
+    /// What `EXEC` says when this stops it.
+    pub fn aborting(self) -> Error {
+        let text = self.into_bytes();
+        Error::quoting(&[b"EXECABORT Transaction discarded because of: ", text.strip_prefix(b"ERR ").unwrap_or(&text)])
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         match self {
             Error::Quoting(bytes) => bytes.into(),

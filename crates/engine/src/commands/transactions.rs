@@ -2,7 +2,7 @@
 
 use resp::Args;
 
-use super::scripts::is_writing_script;
+use super::scripts::{Writing, writing_of};
 use crate::client::Pause;
 use crate::command::{Command, KeySpec, Scope, flags};
 use crate::context::Context;
@@ -45,7 +45,14 @@ fn multi(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 fn exec(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     let transaction = cx.session.transaction.take().ok_or(Error::Said("ERR EXEC without MULTI"))?;
-    if cx.keys.pause != Pause::Nothing && transaction.queue.iter().any(|it| is_writing_script(cx, it.0, it.1.args())) {
+    let is_restricted = cx.keys.pause != Pause::Nothing || cx.keys.may_refuse();
+    let writing =
+        transaction.queue.iter().filter(|_| is_restricted).filter_map(|it| writing_of(cx, it.0, it.1.args())).max();
+    if let (Some(Writing::Declared), Err(error)) = (writing, cx.keys.check_writable()) {
+        cx.end_transaction();
+        return Err(error.aborting());
+    }
+    if cx.keys.pause != Pause::Nothing && writing.is_some() {
         cx.session.transaction = Some(transaction);
         return Err(Error::HeldBack);
     }

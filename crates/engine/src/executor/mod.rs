@@ -46,11 +46,14 @@ impl Executor {
     /// There is one for each `worker` below the `threads` setting.
     pub fn new(engine: &'static Engine, worker: usize) -> Executor {
         engine.confirm(worker, 0);
+        let mut keys = Keyspace::new(engine, worker);
+        // So that rules hold from the first write on.
+        keys.tend_ledgers();
         Executor {
             engine,
             worker,
             rounds_alone: 0,
-            keys: Keyspace::new(engine, worker),
+            keys,
             meter: Meter::new(engine, worker),
             chores: Chores::default(),
             timers: Timers::new(),

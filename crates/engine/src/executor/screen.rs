@@ -184,9 +184,7 @@ impl Context<'_> {
     pub(super) fn reject(&mut self, command: Option<&Command>, mut error: Error) -> Option<Halt> {
         if command.is_some_and(|command| command.scope == Scope::Transaction) {
             self.end_transaction();
-            let text = error.into_bytes();
-            let reason = text.strip_prefix(b"ERR ").unwrap_or(&text);
-            error = Error::quoting(&[b"EXECABORT Transaction discarded because of: ", reason]);
+            error = error.aborting();
         } else if let Some(transaction) = &mut self.session.transaction {
             transaction.doomed = true;
         }

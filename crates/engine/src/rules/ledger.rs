@@ -184,7 +184,7 @@ impl Ledger {
     /// Counts some more keys. False means that all had been.
     pub fn count_some(&mut self, matcher: &mut Matcher, store: &store::Shard) -> bool {
         let Some(first) = self.uncounted else { return false };
-        let span = (1 << Position::BITS) / (store.len() / COUNTED + 1) as u64;
+        let span = (1 << Position::BITS) / (store.key_count() / COUNTED + 1) as u64;
         self.uncounted = Some(Position(first.0 + span)).filter(|end| end.0 >> Position::BITS == 0);
         let end = self.uncounted;
         let is_within = |position| end.is_none_or(|end| position < end);
@@ -215,7 +215,7 @@ impl Ledger {
         if group.is_some_and(|number| usize::from(number) >= self.matched.len()) {
             return false;
         }
-        let (place, total, is_complete) = (self.place_of(group), store.len(), self.is_complete());
+        let (place, total, is_complete) = (self.place_of(group), store.key_count(), self.is_complete());
         let members = &mut self.groups[place];
         let count = members.evictable.keys as usize;
         // Leases are no part of the count.

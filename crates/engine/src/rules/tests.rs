@@ -5,7 +5,12 @@ use crate::stats::Counter;
 use crate::testing::Rig;
 
 fn fill(rig: &mut Rig, count: usize, command: impl Fn(usize) -> String) -> String {
-    rig.call(&(0..count).map(command).collect::<Vec<_>>().join("\n"))
+    let mut replies = rig.call(&(0..count).map(command).collect::<Vec<_>>().join("\n"));
+    // A script that is slow on this machine parks its connection.
+    while rig.connections[0].status() == crate::Status::Parked {
+        replies += &rig.call("");
+    }
+    replies
 }
 
 /// A figure of `KEYRULE LIST`.

@@ -94,7 +94,7 @@ impl Saving {
         let saves = manner.save.or(is_saving).unwrap_or(!settings.save.is_empty());
         let is_followed = engine.replication.has_replicas() || settings.appendonly;
         // A part of the data must not replace the file that holds all of it. A script that is busy would never pause.
-        if engine.loading.is_underway() || !saves && (!is_followed || engine.scripts.watchdog.0.is_watching()) {
+        if engine.loading.is_underway() || !saves && (!is_followed || engine.scripts.watchdog.0.is_busy()) {
             self.abandon(engine, &state);
             engine.host.shut_down();
             return None;
@@ -182,7 +182,8 @@ impl Stopping {
     fn is_ready(&mut self, keys: &Keyspace) -> bool {
         let engine = keys.engine;
         if !engine.has_settled(self.paused_from) {
-            return false;
+            // A script that does not end keeps everybody else from writing.
+            return !self.saves && (engine.scripts.watchdog.0.is_busy() || keys.now > self.deadline.plus(1000));
         }
         let is_first = self.offset.is_none();
         let lagging = engine.count_lagging(*self.offset.get_or_insert_with(|| engine.applied_offset()));

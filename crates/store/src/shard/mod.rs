@@ -118,12 +118,6 @@ impl Shard {
         self.table(db).map(|table| table.census).unwrap_or_default()
     }
 
-    /// Its keys in all databases.
-    #[expect(clippy::len_without_is_empty)]
-    pub fn len(&self) -> usize {
-        self.tables.iter().map(|table| table.census.keys).sum()
-    }
-
     /// The databases that have keys here.
     pub fn databases(&self) -> impl Iterator<Item = (Db, Census)> {
         self.tables.iter().filter(|table| table.census.keys > 0).map(|table| (table.db, table.census))

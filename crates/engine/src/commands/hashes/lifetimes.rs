@@ -86,7 +86,7 @@ fn retiming(deadline: UnixMillis, now: UnixMillis) -> Event {
 // Redis checks the key's type before the arguments, so these handlers refuse theirs only with the hash in hand.
 
 fn expire(cx: &mut Context<'_>, args: Args<'_>, unit: TimeUnit, command: &str) -> Outcome {
-    let (parsed, now) = (Expire::parse(args, unit, cx.keys.now, command), cx.keys.horizon);
+    let (parsed, now) = (Expire::parse(args, unit, cx.keys, command), cx.keys.horizon);
     let is_future = parsed.as_ref().is_ok_and(|parsed| parsed.deadline > now);
     if is_future {
         cx.keys.admit_overdraft()?;
@@ -146,7 +146,7 @@ fn hgetdel(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (parsed, now) = (Extended::of_hgetex(args, cx.keys.now), cx.keys.horizon);
+    let (parsed, now) = (Extended::of_hgetex(args, cx.keys), cx.keys.horizon);
     let event = match parsed {
         Ok(Extended { change: Some(Change::At(deadline)), .. }) => retiming(deadline, now),
         _ => Event::Hpersist,
@@ -170,7 +170,7 @@ fn hgetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn hsetex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (Extended { change, presence, fields }, now) = (Extended::of_hsetex(args, cx.keys.now)?, cx.keys.horizon);
+    let (Extended { change, presence, fields }, now) = (Extended::of_hsetex(args, cx.keys)?, cx.keys.horizon);
     let pairs = fields.step_by(2).map(|at| (&args[at], &args[at + 1]));
     let then = if let Some(Change::At(deadline)) = change { Some(retiming(deadline, now)) } else { None };
     let allowed = cx.keys.change_as::<Hash, _>(Events(Some(Event::Hset), then), &args[1], |hash| {

@@ -8,6 +8,7 @@ use store::UnixMillis;
 use crate::commands::arguments::{TimeUnit, integer, invalid_expire_time, is, keyword};
 use crate::commands::expire::Conditions;
 use crate::error::{Error, Outcome, quoting_last};
+use crate::keyspace::Keyspace;
 
 /// The last deadline that Redis gives a field.
 const LATEST: UnixMillis = UnixMillis((1 << 46) - 1);
@@ -34,10 +35,14 @@ fn counted(args: Args<'_>, at: usize, width: usize, bad_count: &'static str) -> 
     if end <= args.len() { Ok(at + 1..end) } else { Err(Error::Said("ERR wrong number of arguments")) }
 }
 
-fn deadline(word: &[u8], unit: TimeUnit, now: UnixMillis, command: &str) -> Outcome<UnixMillis> {
+fn deadline(word: &[u8], unit: TimeUnit, keys: &Keyspace, command: &str) -> Outcome<UnixMillis> {
     match integer(word)? {
         ..0 => Err(Error::Said("ERR invalid expire time, must be >= 0")),
-        number => unit.deadline(number, now).filter(|&it| it <= LATEST).ok_or_else(|| invalid_expire_time(command)),
+        // Valkey allows later ones.
+        number if keys.standing.is_replaying => Ok(unit.deadline(number, keys.now).map_or(LATEST, |it| it.min(LATEST))),
+        number => {
+            unit.deadline(number, keys.now).filter(|&it| it <= LATEST).ok_or_else(|| invalid_expire_time(command))
+        }
     }
 }
 
@@ -53,8 +58,8 @@ pub(super) struct Expire {
 }
 
 impl Expire {
-    pub fn parse(args: Args<'_>, unit: TimeUnit, now: UnixMillis, command: &str) -> Outcome<Expire> {
-        let deadline = deadline(&args[2], unit, now, command)?;
+    pub fn parse(args: Args<'_>, unit: TimeUnit, keys: &Keyspace, command: &str) -> Outcome<Expire> {
+        let deadline = deadline(&args[2], unit, keys, command)?;
         let (mut conditions, mut fields, mut at) = (Conditions::default(), None, 3);
         while let Some(word) = args.get(at) {
             at += 1;
@@ -102,17 +107,17 @@ pub(super) struct Extended {
 }
 
 impl Extended {
-    pub fn of_hgetex(args: Args<'_>, now: UnixMillis) -> Outcome<Extended> {
-        Extended::parse(args, now, "hgetex", "PERSIST", &[], 1)
+    pub fn of_hgetex(args: Args<'_>, keys: &Keyspace) -> Outcome<Extended> {
+        Extended::parse(args, keys, "hgetex", "PERSIST", &[], 1)
     }
 
-    pub fn of_hsetex(args: Args<'_>, now: UnixMillis) -> Outcome<Extended> {
-        Extended::parse(args, now, "hsetex", "KEEPTTL", &[("FNX", Presence::None), ("FXX", Presence::All)], 2)
+    pub fn of_hsetex(args: Args<'_>, keys: &Keyspace) -> Outcome<Extended> {
+        Extended::parse(args, keys, "hsetex", "KEEPTTL", &[("FNX", Presence::None), ("FXX", Presence::All)], 2)
     }
 
     fn parse(
         args: Args<'_>,
-        now: UnixMillis,
+        keys: &Keyspace,
         command: &'static str,
         timing_keyword: &str,
         presences: &[(&str, Presence)],
@@ -134,7 +139,7 @@ impl Extended {
                 return Err(Error::other(format_args!("Only one of {options} arguments can be specified")));
             } else if let Some(unit) = unit {
                 let number = args.get(at).ok_or(Error::Said("ERR missing expire time"))?;
-                given.change = Some(Change::At(deadline(number, unit, now, command)?));
+                given.change = Some(Change::At(deadline(number, unit, keys, command)?));
                 at += 1;
             } else if is(word, timing_keyword) {
                 given.change = Some(Change::Keyword);

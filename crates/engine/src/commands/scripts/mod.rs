@@ -76,16 +76,25 @@ fn called(cx: &Context<'_>, args: Args<'_>) -> &'static Command {
 }
 
 /// Whether a queued command is a script that may write. One that is not there yet may be by the time of its turn.
-pub(super) fn is_writing_script(cx: &mut Context<'_>, command: &Command, args: Args<'_>) -> bool {
+pub(super) fn writing_of(cx: &mut Context<'_>, command: &Command, args: Args<'_>) -> Option<Writing> {
     if command.scope != Scope::Script || !command.is(Flags::MAY_REPLICATE) {
-        return false;
+        return None;
     }
     let flags = cx.with_interpreters(|interpreters, cx| match command.name {
         "eval" => script::shebang_flags(&args[1]).ok()?,
         "evalsha" => interpreters.cache(cx).find(&sha(&args[1])?)?.flags,
         _ => interpreters.libraries(cx).find(&args[1]).map(|function| function.flags),
     });
-    !flags.is_some_and(|flags| flags.contains(script::Flags::NO_WRITES))
+    flags.map_or(Some(Writing::Possible), |flags| {
+        (!flags.contains(script::Flags::NO_WRITES)).then_some(Writing::Declared)
+    })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Writing {
+    /// The script has no shebang.
+    Possible,
+    Declared,
 }
 
 fn key_count(args: Args<'_>, if_no_integer: Error) -> Outcome<usize> {

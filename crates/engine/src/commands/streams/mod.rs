@@ -117,7 +117,7 @@ fn xadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if origin.is_some() && !is_replaying && matches!(wanted, Some(NewId::Given(_) | NewId::Within(_))) {
         return Err(Error::Said("ERR syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs"));
     }
-    trim.check(false)?;
+    trim.check(false, cx.keys.standing.is_replaying)?;
     let Some(wanted) = wanted.filter(|_| !words.is_empty() && words.len() % 2 == 0) else {
         return Err(Error::Arity("xadd"));
     };
@@ -203,7 +203,7 @@ fn xtrim(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     while !rest.is_empty() {
         rest = trim.parse(rest)?.ok_or(Error::Syntax)?;
     }
-    trim.check(true)?;
+    trim.check(true, cx.keys.standing.is_replaying)?;
     cx.reply.count(cx.keys.change_as(Event::Xtrim, &args[1], |stream| Ok(trim.apply(stream)))?);
     Ok(())
 }

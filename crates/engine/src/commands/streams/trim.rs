@@ -60,13 +60,15 @@ impl Trim {
         Ok(Some(words.skip(at + 1)))
     }
 
-    /// Refuses options that do not go together.
+    /// Refuses options that do not go together. Redis passes on a limit beside the exact threshold that it led to.
     #[inline]
-    pub fn check(&self, needs_threshold: bool) -> Outcome {
+    pub fn check(&self, needs_threshold: bool, is_replaying: bool) -> Outcome {
         Err(Error::Said(match (self.threshold, self.limit) {
             (None, Some(1..)) => "ERR syntax error, LIMIT cannot be used without specifying a trimming strategy",
             (None, _) if needs_threshold => "ERR syntax error, XTRIM must be called with a trimming strategy",
-            (_, Some(_)) if !self.is_rough => "ERR syntax error, LIMIT cannot be used without the special ~ option",
+            (_, Some(_)) if !self.is_rough && !is_replaying => {
+                "ERR syntax error, LIMIT cannot be used without the special ~ option"
+            }
             _ => return Ok(()),
         }))
     }
