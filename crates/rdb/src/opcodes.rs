@@ -21,3 +21,5 @@ pub(crate) const END: u8 = 255;
 
 /// The name of the AUX field that marks the next key as a lease.
 pub(crate) const LEASE_FIELD: &[u8] = b"plimsoll-lease";
+/// The same for a blessed key.
+pub(crate) const BLESSED_FIELD: &[u8] = b"plimsoll-blessed";

@@ -9,7 +9,7 @@ use crc_fast::{CrcAlgorithm, Digest};
 
 use crate::encode::{Body, Effort};
 use crate::encoding::Writer;
-use crate::opcodes::{AUX, DEADLINE_MILLIS, END, FREQUENCY, IDLE, LEASE_FIELD, LIBRARY, SELECT, SIZES};
+use crate::opcodes::{AUX, BLESSED_FIELD, DEADLINE_MILLIS, END, FREQUENCY, IDLE, LEASE_FIELD, LIBRARY, SELECT, SIZES};
 use crate::payload::new_digest;
 use crate::{Item, Shape, types};
 
@@ -42,6 +42,7 @@ pub struct KeyHead<'a> {
     /// In Unix milliseconds.
     pub deadline: Option<i64>,
     pub is_lease: bool,
+    pub is_blessed: bool,
     pub usage: KeyUsage,
 }
 
@@ -139,6 +140,9 @@ impl<W: Write> FileWriter<W> {
         if head.is_lease {
             self.aux(LEASE_FIELD, b"1")?;
         }
+        if head.is_blessed {
+            self.aux(BLESSED_FIELD, b"1")?;
+        }
         if let Some(deadline) = head.deadline {
             self.buffer.push(DEADLINE_MILLIS);
             self.buffer.extend_from_slice(&deadline.to_le_bytes());
@@ -202,7 +206,8 @@ impl<W: Write> FileWriter<W> {
 mod tests {
     use super::*;
 
-    const HEAD: KeyHead<'_> = KeyHead { name: b"k", deadline: None, is_lease: false, usage: KeyUsage::Unknown };
+    const HEAD: KeyHead<'_> =
+        KeyHead { name: b"k", deadline: None, is_lease: false, is_blessed: false, usage: KeyUsage::Unknown };
 
     fn file(has_checksum: bool, fill: impl FnOnce(&mut FileWriter<&mut Vec<u8>>) -> io::Result<()>) -> Vec<u8> {
         let mut bytes = Vec::new();

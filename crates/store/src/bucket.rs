@@ -42,8 +42,8 @@ impl Iterator for Lanes {
 #[repr(C, packed)]
 pub(crate) struct Bucket {
     tags: [u8; LANES],
-    /// A bit for each lane whose key has a deadline, a bit for each lease, and in the top byte the number of keys
-    /// that passed this bucket because it was full. A count that has reached its maximum stays there.
+    /// A bit for each lane whose key has a deadline, a bit for each lease or blessed key, and in the top byte the
+    /// number of keys that passed this bucket because it was full. A count that has reached its maximum stays there.
     marks: u32,
     pub handles: [Handle; LANES],
 }

@@ -18,8 +18,10 @@ pub(crate) struct Entries {
     pub outside_bytes: i64,
     pub brief_lease_bytes: i64,
     pub long_lease_bytes: i64,
-    /// The memory of entries with a deadline. A large value counts for each that holds it.
+    /// The memory of entries that have a deadline and are not blessed. A large value counts for each that holds it.
     pub volatile_bytes: usize,
+    /// The same for those that are blessed.
+    pub blessed_bytes: usize,
     /// [`entry::EPOCH`] or zero, as in entries that are new or have been saved.
     pub epoch: u8,
 }
@@ -33,6 +35,7 @@ impl Entries {
             brief_lease_bytes: 0,
             long_lease_bytes: 0,
             volatile_bytes: 0,
+            blessed_bytes: 0,
             epoch: 0,
         }
     }
@@ -94,10 +97,12 @@ impl Entries {
     pub fn change_paged<T>(&mut self, handle: Handle, change: impl FnOnce(&mut Paged) -> T) -> T {
         let block = self.heap.block(handle);
         let paged = &mut self.outside.paged[number(&block[Layout::read(block).value..])];
-        let before = entry::deadline(block).map(|_| paged.memory());
+        let lifetime = Lifetime { deadline: entry::deadline(block), lease: entry::lease(block) };
+        let before = (!lifetime.is_plain()).then(|| paged.memory());
         let result = change(paged);
         if let Some(before) = before {
-            self.volatile_bytes = self.volatile_bytes + paged.memory() - before;
+            let total = if lifetime.is_blessed() { &mut self.blessed_bytes } else { &mut self.volatile_bytes };
+            *total = *total + paged.memory() - before;
         }
         result
     }
@@ -236,13 +241,14 @@ impl Entries {
     /// Adds an entry to the totals for its kind of lifetime, or with a negative `sign` takes it off.
     #[inline(always)]
     fn count(&mut self, handle: Handle, lifetime: Lifetime, sign: isize) {
-        if lifetime.deadline.is_none() {
+        if lifetime.is_plain() {
             return;
         }
         let bytes = sign * self.get(handle).memory() as isize;
-        self.volatile_bytes = self.volatile_bytes.wrapping_add_signed(bytes);
+        let total = if lifetime.is_blessed() { &mut self.blessed_bytes } else { &mut self.volatile_bytes };
+        *total = total.wrapping_add_signed(bytes);
         match lifetime.lease {
-            Lease::None => {}
+            Lease::None | Lease::Blessed => {}
             Lease::Brief => self.brief_lease_bytes += bytes as i64,
             Lease::Long => self.long_lease_bytes += bytes as i64,
         }

@@ -19,6 +19,7 @@ pub(crate) const AFTER_HOLE: u8 = 0x40;
 const LONG: u8 = 0x20;
 const VOLATILE: u8 = 0x10;
 const LEASE: u8 = 0x08;
+/// Without [`LEASE`] it marks a blessed key.
 const LONG_LEASE: u8 = 0x04;
 const EDITED: u8 = 0x02;
 /// While a snapshot is being taken, this differs from the shard's in an entry that is still to be saved.
@@ -39,7 +40,7 @@ pub(crate) const MIN_SIZE: usize = 16;
 const NEAR_EPOCH: i64 = 1_735_689_600_000;
 const NEAR_BYTES: usize = 5;
 
-/// Whether a key is spared by eviction because it looks like a lock.
+/// Whether a key is spared by eviction because it looks like a lock or has been blessed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Lease {
     #[default]
@@ -48,13 +49,36 @@ pub enum Lease {
     Brief,
     /// It had long to live when last looked at, and gives way when leases fill their share of memory.
     Long,
+    /// Kept whatever its size, type or deadline, and outside the leases' share of memory.
+    Blessed,
+}
+
+impl Lease {
+    /// Whether it is a lease proper, which has a deadline and counts against the leases' share.
+    #[inline(always)]
+    pub fn is_lock(self) -> bool {
+        matches!(self, Lease::Brief | Lease::Long)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Lifetime {
     pub deadline: Option<UnixMillis>,
-    /// Only a key with a deadline can be a lease.
+    /// A key without a deadline can only be blessed.
     pub lease: Lease,
+}
+
+impl Lifetime {
+    #[inline(always)]
+    pub fn is_blessed(self) -> bool {
+        self.lease == Lease::Blessed
+    }
+
+    /// Whether it has neither deadline nor mark, and so is in no total but that of all keys.
+    #[inline(always)]
+    pub(crate) fn is_plain(self) -> bool {
+        self.deadline.is_none() && !self.is_blessed()
+    }
 }
 
 /// Everything about an entry but its key and value.
@@ -165,6 +189,7 @@ impl Header {
             Lease::None => 0,
             Lease::Brief => LEASE,
             Lease::Long => LEASE | LONG_LEASE,
+            Lease::Blessed => LONG_LEASE,
         };
         let kept = head[0] & AFTER_HOLE | layout.form & LONG;
         head[0] = kept | epoch | lease | bit(self.lifetime.deadline.is_some(), VOLATILE) | bit(self.edited, EDITED);
@@ -218,6 +243,7 @@ pub(crate) fn lease(block: &[u8]) -> Lease {
     match block[0] & (LEASE | LONG_LEASE) {
         0 => Lease::None,
         LEASE => Lease::Brief,
+        LONG_LEASE => Lease::Blessed,
         _ => Lease::Long,
     }
 }

@@ -56,6 +56,7 @@ pub(crate) struct Segment {
     has_reminders: bool,
     pub len: u16,
     pub volatile: u16,
+    /// Blessed keys are among these.
     pub leases: u16,
     /// Those bits.
     prefix: u32,
@@ -177,7 +178,7 @@ impl Segment {
                 bucket.set_tag(lane, hash.tag());
                 bucket.handles[lane] = handle;
                 self.len += 1;
-                if lifetime.deadline.is_some() {
+                if !lifetime.is_plain() {
                     self.set_lifetime(Spot::new(index, lane), lifetime);
                 }
                 return Spot::new(index, lane);

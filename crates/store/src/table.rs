@@ -1,7 +1,7 @@
 //! One database's keys in one shard, by extendible hashing: growth splits one segment, and shrinking merges two.
 
 use crate::entries::Entries;
-use crate::entry::{Lease, Lifetime};
+use crate::entry::Lifetime;
 use crate::heap::Handle;
 use crate::key::{Db, Hash, Hasher, Position};
 use crate::segment::{MAX_WIDTH, Segment, Spot, capacity};
@@ -25,6 +25,9 @@ pub struct Census {
     /// Those with a deadline.
     pub volatile: usize,
     pub leases: usize,
+    pub blessed: usize,
+    /// Those that are blessed and have a deadline.
+    pub blessed_volatile: usize,
     pub sum_of_deadlines: i128,
 }
 
@@ -33,8 +36,13 @@ impl Census {
     fn count(&mut self, lifetime: Lifetime, change: isize) {
         if let Some(deadline) = lifetime.deadline {
             self.volatile = self.volatile.wrapping_add_signed(change);
-            self.leases = self.leases.wrapping_add_signed(change * isize::from(lifetime.lease != Lease::None));
+            self.leases = self.leases.wrapping_add_signed(change * isize::from(lifetime.lease.is_lock()));
             self.sum_of_deadlines += i128::from(deadline.0) * change as i128;
+        }
+        if lifetime.is_blessed() {
+            self.blessed = self.blessed.wrapping_add_signed(change);
+            self.blessed_volatile =
+                self.blessed_volatile.wrapping_add_signed(change * isize::from(lifetime.deadline.is_some()));
         }
     }
 }
@@ -44,6 +52,8 @@ impl std::ops::AddAssign for Census {
         self.keys += other.keys;
         self.volatile += other.volatile;
         self.leases += other.leases;
+        self.blessed += other.blessed;
+        self.blessed_volatile += other.blessed_volatile;
         self.sum_of_deadlines += other.sum_of_deadlines;
     }
 }

@@ -5,6 +5,7 @@ use resp::Args;
 use store::{Db, Entry};
 
 use super::arguments::is;
+use super::bless::replay_blessing;
 use super::databases::db_index;
 use super::scan::reply_any_key;
 use crate::command::{Command, KeySpec, Scope, flags};
@@ -26,7 +27,7 @@ pub(super) const COMMANDS: &[Command] = &[
         .keys(&[KeySpec::from(1, 1, flags!(KeyUse: RO))])
         .tips(SUMMED_OVER_SHARDS)
         .docs("key [key ...]", "Tells how many of these keys there are."),
-    Command::new("touch", -2, |cx, args| count_keys(cx, args, touch))
+    Command::new("touch", -2, touch_all)
         .flags(flags!(Flags: READONLY FAST STEADY))
         .categories(flags!(Categories: KEYSPACE))
         .keys(&[KeySpec::from(1, 1, flags!(KeyUse: RO))])
@@ -83,6 +84,10 @@ fn count_keys(cx: &mut Context<'_>, args: Args<'_>, act: impl Fn(&mut Context<'_
     let found = args.skip(1).iter().filter(|key| act(cx, key)).count();
     cx.reply.count(found);
     Ok(())
+}
+
+fn touch_all(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if cx.keys.standing.is_replaying && replay_blessing(cx, args) { Ok(()) } else { count_keys(cx, args, touch) }
 }
 
 /// Unlike a read, this is a use even under `CLIENT NO-TOUCH`.

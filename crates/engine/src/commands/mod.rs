@@ -7,6 +7,7 @@ mod arguments;
 mod arrays;
 mod bitfield;
 mod bitmaps;
+mod bless;
 mod client;
 mod configure;
 mod connection;
@@ -82,6 +83,7 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("generic", scan::COMMANDS),
     ("generic", sort::COMMANDS),
     ("generic", object::COMMANDS),
+    ("generic", bless::COMMANDS),
     ("generic", dump::COMMANDS),
     ("generic", migrate::COMMANDS),
     ("server", databases::COMMANDS),

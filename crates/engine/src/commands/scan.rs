@@ -12,6 +12,8 @@ use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome, excerpt};
 
 const DEFAULT_COUNT: usize = 10;
+/// A page of blessed keys ends when so many keys have been examined for each that was asked for.
+const EXAMINED_PER_BLESSED: usize = 1024;
 /// The work of one step, in bytes handled.
 pub(super) const STEP_WORK: usize = 32 * 1024;
 /// What it costs to reach a key or a bucket, in the same measure.
@@ -89,9 +91,13 @@ pub(super) fn reply_page(reply: &mut Reply, cursor: u64, len: usize) {
 fn scan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (cursor, Options { pattern, count, kind, .. }) =
         (cursor(&args[1])?, Options::parse(args.skip(2), Subject::Keys)?);
-    let (shard, position) = ((cursor >> Position::BITS) as usize, Position(cursor % (1 << Position::BITS)));
-    cx.defer(Walk { shard, position, kind: kind.map(Into::into), ..Walk::new(cx, Goal::Page { count }, pattern) });
+    cx.defer(Walk { kind: kind.map(Into::into), ..Walk::new(cx, Goal::Page { count }, pattern).starting_at(cursor) });
     Ok(())
+}
+
+/// Replies with a page of about `count` blessed keys.
+pub(super) fn reply_blessed_keys(cx: &mut Context<'_>, cursor: u64, count: usize) {
+    cx.defer(Walk::new(cx, Goal::Blessed { count }, b"*").starting_at(cursor));
 }
 
 fn keys(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -142,6 +148,10 @@ enum Goal {
     Page {
         count: usize,
     },
+    /// To find more than `count` blessed keys.
+    Blessed {
+        count: usize,
+    },
     All,
     Any,
 }
@@ -182,9 +192,18 @@ impl Walk {
         }
     }
 
+    fn starting_at(self, cursor: u64) -> Walk {
+        Walk { shard: (cursor >> Position::BITS) as usize, position: Position(cursor % (1 << Position::BITS)), ..self }
+    }
+
+    fn wants_blessed(&self) -> bool {
+        matches!(self.goal, Goal::Blessed { .. })
+    }
+
     fn has_enough(&self) -> bool {
         match self.goal {
             Goal::Page { count } => self.examined > count,
+            Goal::Blessed { count } => self.found_count > count || self.examined / EXAMINED_PER_BLESSED > count,
             Goal::All => false,
             Goal::Any => self.found_count > 0,
         }
@@ -194,6 +213,10 @@ impl Walk {
     fn gather(&mut self, cx: &mut Context<'_>) -> Option<()> {
         let now = cx.keys.now;
         cx.keys.visit(self.shard, |shard, _| {
+            if self.wants_blessed() && shard.store().census(self.db).blessed == 0 {
+                (self.shard, self.position) = (self.shard + 1, Position(0));
+                return;
+            }
             let mut work = 0;
             while work < STEP_WORK && !self.has_enough() {
                 work += REACH_WORK;
@@ -214,7 +237,9 @@ impl Walk {
     }
 
     fn consider(&mut self, entry: Entry<'_>) {
-        if self.kind.as_ref().is_some_and(|kind| !is(kind, type_name(entry))) {
+        if self.kind.as_ref().is_some_and(|kind| !is(kind, type_name(entry)))
+            || self.wants_blessed() && !entry.lifetime().is_blessed()
+        {
             return;
         }
         if self.pattern.is_some() {
@@ -244,7 +269,7 @@ impl Walk {
 
     fn finish(&mut self, reply: &mut Reply, at_end: bool) {
         match self.goal {
-            Goal::Page { .. } => {
+            Goal::Page { .. } | Goal::Blessed { .. } => {
                 let cursor = if at_end { 0 } else { (self.shard as u64) << Position::BITS | self.position.0 };
                 reply_page(reply, cursor, self.found_count);
             }

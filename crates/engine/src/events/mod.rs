@@ -39,7 +39,7 @@ events! {
     EXPIRED: Expired "expired";
     EVICTED: Evicted "evicted";
     GENERIC: Del "del", Expire "expire", Persist "persist", RenameFrom "rename_from", RenameTo "rename_to",
-        MoveFrom "move_from", MoveTo "move_to", CopyTo "copy_to", Restore "restore";
+        MoveFrom "move_from", MoveTo "move_to", CopyTo "copy_to", Restore "restore", Bless "bless", Unbless "unbless";
     STRING: Set "set", Incrby "incrby", Incrbyfloat "incrbyfloat", Append "append", Setrange "setrange",
         Setbit "setbit", Pfadd "pfadd";
     LIST: Lpush "lpush", Rpush "rpush", Lpop "lpop", Rpop "rpop", Lset "lset", Linsert "linsert", Lrem "lrem",

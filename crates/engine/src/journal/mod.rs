@@ -22,6 +22,7 @@ use store::Db;
 pub(crate) use self::log::Log;
 pub(crate) use self::quill::{Quill, Unsent};
 pub(crate) use self::quoted::is_quoted;
+pub(crate) use self::spelling::BLESSINGS;
 use crate::engine::Engine;
 use crate::locks::Apart;
 

@@ -2,11 +2,15 @@
 
 use collections::Edit;
 use pages::Blob;
-use store::{Db, Lease, Lifetime};
+use store::{Db, Lifetime};
 
 use super::{Quill, Targets};
 use crate::commands::dump::payload_of;
 use crate::keyspace::Effect;
+
+/// Redis 8.8 has no `BLESS`, and never propagates `TOUCH`. So `TOUCH key` with one of these as a second key does no harm
+/// there, and clears or sets the key's mark on a Plimsoll that replays it.
+pub(crate) const BLESSINGS: [&[u8]; 2] = [b"plimsoll-unbless", b"plimsoll-bless"];
 
 impl Quill {
     #[inline(always)]
@@ -35,7 +39,7 @@ impl Quill {
             Effect::Set { db, key, value, lifetime, is_new } => {
                 let deadline = digits.format(lifetime.deadline.unwrap_or_default().0).as_bytes();
                 // `NX` makes it a lease on a Plimsoll, and changes nothing on a Redis.
-                let makes_lease = is_new && lifetime.lease != Lease::None;
+                let makes_lease = is_new && lifetime.lease.is_lock();
                 let words = [b"SET", key, value, b"PXAT", deadline, b"NX"];
                 self.command(targets, Some(db), &words[..5 + usize::from(makes_lease)]);
             }
@@ -61,6 +65,9 @@ impl Quill {
                 Some(at) => self.command(targets, Some(db), &[b"PEXPIREAT", key, digits.format(at.0).as_bytes()]),
                 None => self.command(targets, Some(db), &[b"PERSIST", key]),
             },
+            Effect::Bless { db, key, is_blessed } => {
+                self.command(targets, Some(db), &[b"TOUCH", key, BLESSINGS[usize::from(is_blessed)]]);
+            }
             Effect::Remove { db, key, .. } => self.command(targets, Some(db), &[b"DEL", key]),
             Effect::Flush { db } => self.command(targets, db, &[if db.is_some() { b"FLUSHDB" } else { b"FLUSHALL" }]),
             Effect::Swap { a, b } => {

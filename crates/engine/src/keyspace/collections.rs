@@ -3,7 +3,7 @@
 use std::mem;
 
 use collections::{Collection, Contents, Draft, Hash, Kind, Owned, Sorted, Spot, Stream, Subject, Type, View};
-use store::{Db, Entry, Record, UnixMillis, Value};
+use store::{Db, Entry, Lease, Record, UnixMillis, Value};
 
 use super::effect::Effect;
 use super::room::SMALL_WRITE;
@@ -156,7 +156,8 @@ impl Keyspace {
             slot.remove();
             return Ok(());
         }
-        let (asked, stamp) = (store::Lifetime { deadline, ..Default::default() }, slot.keys.recency.fresh());
+        let lease = if slot.is_blessed() { Lease::Blessed } else { Lease::None };
+        let (asked, stamp) = (store::Lifetime { deadline, lease }, slot.keys.recency.fresh());
         let (lifetime, value) = (slot.governed(asked, expiry.origin()), Collection::from(value));
         slot.put_collection(&Record { value: Value::Collection(value.contents()), lifetime, stamp, edited: false });
         if lifetime != asked {

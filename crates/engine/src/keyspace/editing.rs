@@ -27,7 +27,7 @@ impl Slot<'_, '_> {
                 // Creating and editing are one change.
                 self.keys.books.counters[Counter::Changes] -= 1;
             }
-            Some(Lifetime { deadline: Some(deadline), lease }) if lease != Lease::None && len > MAX_LEASE_VALUE => {
+            Some(Lifetime { deadline: Some(deadline), lease }) if lease.is_lock() && len > MAX_LEASE_VALUE => {
                 self.retime(Lifetime { deadline: Some(deadline), lease: Lease::None });
             }
             Some(_) => self.touch(),

@@ -46,6 +46,12 @@ pub(crate) enum Effect<'a> {
         key: &'a [u8],
         lifetime: Lifetime,
     },
+    /// Sets or clears the mark, which no other effect on a key that exists does.
+    Bless {
+        db: Db,
+        key: &'a [u8],
+        is_blessed: bool,
+    },
     Remove {
         db: Db,
         key: &'a [u8],
@@ -70,6 +76,7 @@ impl<'a> Effect<'a> {
             | Effect::Edit { db, key, .. }
             | Effect::Patch { db, key, .. }
             | Effect::Retime { db, key, .. }
+            | Effect::Bless { db, key, .. }
             | Effect::Remove { db, key, .. } => Some((db, key)),
             Effect::Flush { .. } | Effect::Swap { .. } => None,
         }

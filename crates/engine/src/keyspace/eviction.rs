@@ -143,7 +143,10 @@ impl Keyspace {
             return self.evictable_by_ledgers().map(|bytes| self.data() - bytes - self.usage().long_leases);
         }
         if !evicts_only_volatile(self.settings.maxmemory_policy) {
-            return Some(leases + self.shard_count() as i64 * store::Shard::EMPTY_TABLE_BYTES as i64);
+            let blessed =
+                (0..self.shard_count()).filter_map(|number| self.visit(number, |shard, _| shard.store.blessed_bytes()));
+            let blessed = blessed.sum::<usize>() as i64;
+            return Some(leases + blessed + self.shard_count() as i64 * store::Shard::EMPTY_TABLE_BYTES as i64);
         }
         let volatile =
             (0..self.shard_count()).map(|number| self.visit(number, |shard, _| shard.store.volatile_bytes()));

@@ -58,6 +58,7 @@ impl Keyspace {
     fn load_one(&mut self, shard: usize, &Arrival { key, value, record }: &Arrival<'_>) -> bool {
         let (db, deadline) = (record.db as Db, record.deadline.map(UnixMillis));
         let lease = match (value, deadline) {
+            _ if record.is_blessed => Lease::Blessed,
             (Value::String(text), Some(deadline)) if record.is_lease && text.len() <= MAX_LEASE_VALUE => {
                 self.books.settle(shard, self.held.get_mut(shard));
                 self.admit_lease(deadline, key.bytes.len() + text.len())

@@ -6,6 +6,7 @@ mod adaptive;
 mod adaptive_tests;
 mod announce;
 mod audience;
+mod blessing;
 #[cfg(test)]
 mod collection_tests;
 mod collections;

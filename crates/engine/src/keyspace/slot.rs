@@ -342,6 +342,8 @@ impl<'a> Slot<'a, '_> {
     #[inline(always)]
     fn lifetime(&mut self, old: Lifetime, expiry: Expiry, len: usize) -> Lifetime {
         let (deadline, lease) = match expiry {
+            Expiry::Keep if old.is_blessed() => return old,
+            _ if old.is_blessed() => return Lifetime { deadline: expiry.deadline(), ..old },
             Expiry::Never => return Lifetime::default(),
             Expiry::Keep => (old.deadline, old.lease),
             Expiry::Timed { deadline, .. } if len > MAX_LEASE_VALUE => (Some(deadline), Lease::None),
@@ -453,7 +455,8 @@ impl<'a> Slot<'a, '_> {
     pub fn duplicate(&mut self) -> Option<Parcel> {
         self.touch_as_read();
         let parcel = self.parcel()?;
-        let lifetime = Lifetime { lease: Lease::None, ..parcel.lifetime };
+        let lease = if parcel.lifetime.is_blessed() { Lease::Blessed } else { Lease::None };
+        let lifetime = Lifetime { lease, ..parcel.lifetime };
         Some(Parcel { lifetime, stamp: self.keys.recency.fresh(), ..parcel })
     }
 
@@ -474,7 +477,9 @@ impl<'a> Slot<'a, '_> {
             Cargo::Blob(blob) => Value::String(Text::Blob(blob)),
             Cargo::Collection(collection) => Value::Collection(collection.contents()),
         };
+        let was_blessed = self.is_blessed();
         self.put(&Record { value, lifetime: parcel.lifetime, stamp: parcel.stamp, edited: parcel.edited });
+        self.journal_blessing(was_blessed);
         self.govern();
     }
 

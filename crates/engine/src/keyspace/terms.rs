@@ -1,7 +1,7 @@
 //! What key rules make of a write: its lifetime, and whether it is too large.
 
 use collections::{Type, View};
-use store::{Entry, Lease, Lifetime, UnixMillis};
+use store::{Entry, Lifetime, UnixMillis};
 
 use super::{Effect, Keyspace, Slot};
 use crate::command::Flags;
@@ -150,7 +150,7 @@ impl Keyspace {
     #[inline(never)]
     fn lifetime_by_rules(&mut self, name: &[u8], lifetime: Lifetime, origin: Origin) -> Lifetime {
         let (terms, now) = (self.books.matcher.terms(name), self.now);
-        let is_lease = matches!(lifetime.lease, Lease::Brief | Lease::Long);
+        let is_lease = lifetime.lease.is_lock();
         let relative = match (lifetime.deadline, origin) {
             (Some(deadline), Origin::Relative) if !is_lease => Some(deadline.since(now)).filter(|&millis| millis > 0),
             (None, Origin::Other | Origin::Relative) => terms.default_ttl,

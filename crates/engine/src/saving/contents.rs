@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use config::{EvictionPolicy, Settings};
 use rdb::{FileOptions, FileWriter, Item, KeyHead, KeyUsage};
-use store::{Lease, Recency, Value};
+use store::{Recency, Value};
 
 use super::{Attempt, disk};
 use crate::commands::dump::{Pack, Sink, for_kind};
@@ -97,8 +97,8 @@ fn write(contents: Contents<'_>, version: u16, has_keys: bool, output: &mut dyn 
                 }
                 _ => KeyUsage::Unknown,
             };
-            let is_lease = lifetime.lease != Lease::None;
-            let head = KeyHead { name: key, deadline: lifetime.deadline.map(|at| at.0), is_lease, usage };
+            let (is_lease, is_blessed) = (lifetime.lease.is_lock(), lifetime.is_blessed());
+            let head = KeyHead { name: key, deadline: lifetime.deadline.map(|at| at.0), is_lease, is_blessed, usage };
             match value {
                 Value::String(text) => file.string(head, text.bytes())?,
                 Value::Collection(contents) => for_kind!(contents.kind(), write_as(&mut file, head, contents))?,

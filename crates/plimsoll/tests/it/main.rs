@@ -2,6 +2,7 @@
 
 mod acl;
 mod appending;
+mod blessing;
 mod blocking;
 mod clients;
 mod connections;

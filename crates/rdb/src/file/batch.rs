@@ -14,6 +14,7 @@ pub struct Record {
     /// In Unix milliseconds.
     pub deadline: Option<i64>,
     pub is_lease: bool,
+    pub is_blessed: bool,
     pub usage: KeyUsage,
     /// Whether the rest of its value is in later batches. Each further fragment is a sequel, which has only a body and
     /// is the first record to follow.

@@ -241,6 +241,7 @@ impl State {
                 if let (Stored::Plain(Atom::Bytes(name)), value) = (reader.string()?, reader.string()?) {
                     let name = &reader.bytes[name];
                     next.is_lease |= name == opcodes::LEASE_FIELD;
+                    next.is_blessed |= name == opcodes::BLESSED_FIELD;
                     if let Some(number) = REPLICATION_FIELDS.iter().position(|field| field.as_bytes() == name) {
                         self.facts[number] = match value {
                             Stored::Plain(Atom::Bytes(text)) => Some(reader.bytes[text].into()),

@@ -102,10 +102,15 @@ impl Shard {
         self.tables.iter().map(Table::memory).sum::<usize>() + self.ghosts.memory()
     }
 
-    /// No more than this is freed by removing every key that has a deadline.
+    /// No more than this is freed by removing every key that has a deadline and is not blessed.
     pub fn volatile_bytes(&self) -> usize {
         let in_table = |table: &Table| table.memory().min(table.census.volatile * MOST_TABLE_BYTES_PER_KEY);
         self.entries.volatile_bytes + self.tables.iter().map(in_table).sum::<usize>()
+    }
+
+    /// A large value counts for each blessed key that holds it.
+    pub fn blessed_bytes(&self) -> usize {
+        self.entries.blessed_bytes
     }
 
     /// No key is dead until after this time.

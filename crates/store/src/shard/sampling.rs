@@ -4,8 +4,8 @@ use super::{Place, Shard};
 use crate::bucket::{Bucket, LANES, Lanes};
 use crate::entry::{Lease, Lifetime};
 use crate::key::Db;
-use crate::segment::Spot;
-use crate::table::{Slot, Table};
+use crate::segment::{Segment, Spot};
+use crate::table::{Census, Slot, Table};
 use crate::value::Entry;
 use pages::{Address, prefetch};
 
@@ -15,7 +15,7 @@ const MAX_BUCKETS: usize = 1024;
 /// Buckets are fetched this far ahead of the hand, which is usually for the next call.
 const BUCKETS_AHEAD: usize = 6;
 
-/// Which keys may be picked.
+/// Which keys may be picked. A blessed one never is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sample {
     pub volatile_only: bool,
@@ -25,16 +25,22 @@ pub struct Sample {
 impl Sample {
     #[inline]
     pub fn admits(self, lifetime: Lifetime) -> bool {
-        self.among(1, lifetime.deadline.is_some().into(), (lifetime.lease != Lease::None).into()) == 1
-    }
-
-    #[inline]
-    fn among(self, keys: usize, volatile: usize, leases: usize) -> usize {
-        (if self.volatile_only { volatile } else { keys }) - if self.leases_too { 0 } else { leases }
+        (!self.volatile_only || lifetime.deadline.is_some())
+            && (lifetime.lease == Lease::None || self.leases_too && lifetime.lease.is_lock())
     }
 
     fn in_table(self, table: &Table) -> usize {
-        self.among(table.census.keys, table.census.volatile, table.census.leases)
+        let Census { keys, volatile, leases, blessed, blessed_volatile, .. } = table.census;
+        let unblessed = if self.volatile_only { volatile - blessed_volatile } else { keys - blessed };
+        unblessed - if self.leases_too { 0 } else { leases }
+    }
+
+    /// False means that it has none. A segment does not know which of the keys that it spares have a deadline.
+    #[inline]
+    fn may_be_in(self, segment: &Segment, census: &Census) -> bool {
+        let spared = if self.leases_too { 0 } else { segment.leases };
+        let spared_volatile = if census.blessed == census.blessed_volatile { spared } else { 0 };
+        segment.len > spared && (!self.volatile_only || segment.volatile > spared_volatile)
     }
 
     #[inline]
@@ -69,7 +75,7 @@ impl Shard {
         for _ in 0..MAX_BUCKETS {
             let segment_number = table.number_at(table.hand);
             let segment = &table.segments[segment_number];
-            if sample.among(segment.len.into(), segment.volatile.into(), segment.leases.into()) == 0 {
+            if !sample.may_be_in(segment, &table.census) {
                 table.hand = table.hand.after_prefix(segment.depth).unwrap_or_default();
                 continue;
             }
@@ -79,6 +85,10 @@ impl Shard {
             for lane in sample.lanes(bucket) {
                 let slot = Slot { segment: segment_number as u32, spot: Spot::new(index, lane) };
                 let handle = bucket.handles[lane];
+                // Only its entry tells a blessed key from a lease.
+                if sample.leases_too && entries.get(handle).lifetime().is_blessed() {
+                    continue;
+                }
                 visit(Place { table: number as u16, slot, handle }, Address::of(entries.heap.address(handle)));
                 count += 1;
             }

@@ -87,28 +87,36 @@ impl Rig {
             *censuses.entry(*db).or_default() += Census {
                 keys: 1,
                 volatile: lifetime.deadline.is_some().into(),
-                leases: (lifetime.lease != Lease::None).into(),
+                leases: lifetime.lease.is_lock().into(),
+                blessed: lifetime.is_blessed().into(),
+                blessed_volatile: (lifetime.is_blessed() && lifetime.deadline.is_some()).into(),
                 sum_of_deadlines: lifetime.deadline.map_or(0, |deadline| deadline.0.into()),
             };
         }
         assert_eq!(self.shard.databases().collect::<BTreeMap<_, _>>(), censuses);
         if !self.shard.has_garbage() {
-            let volatile = self.model.iter().filter(|(_, (_, lifetime))| lifetime.deadline.is_some());
-            let volatile = volatile.map(|((db, name), _)| self.shard.entry(self.find(*db, name).unwrap()).memory());
-            assert_eq!(self.shard.entries.volatile_bytes, volatile.sum());
-            let entries = self.model.keys().map(|(db, name)| self.shard.entry(self.find(*db, name).unwrap()).memory());
-            assert_eq!(self.shard.usage().data as usize, entries.sum::<usize>() + self.shard.table_bytes());
+            let bytes = |counts: fn(Lifetime) -> bool| {
+                let entries = self.model.keys().map(|(db, name)| self.shard.entry(self.find(*db, name).unwrap()));
+                entries.filter(|entry| counts(entry.lifetime())).map(Entry::memory).sum::<usize>()
+            };
+            assert_eq!(self.shard.entries.volatile_bytes, bytes(|it| it.deadline.is_some() && !it.is_blessed()));
+            assert_eq!(self.shard.blessed_bytes(), bytes(Lifetime::is_blessed));
+            assert_eq!(self.shard.usage().data as usize, bytes(|_| true) + self.shard.table_bytes());
         }
     }
 
     fn random_lifetime(&self, random: &mut Rng) -> Lifetime {
         let deadline = match random.u8(..8) {
-            0..3 => return Lifetime::default(),
+            0..2 => return Lifetime::default(),
+            2 => return Lifetime { deadline: None, lease: Lease::Blessed },
             3..6 => self.now.plus(random.i64(0..3000)),
             6 => self.now.plus(random.i64(0..1 << 34)),
             _ => UnixMillis(random.i64(1..)),
         };
-        Lifetime { deadline: Some(deadline), lease: [Lease::None, Lease::Brief, Lease::Long][random.usize(..3)] }
+        Lifetime {
+            deadline: Some(deadline),
+            lease: [Lease::None, Lease::Brief, Lease::Long, Lease::Blessed][random.usize(..4)],
+        }
     }
 
     fn random_step(&mut self, random: &mut Rng, keys: usize) {
@@ -243,6 +251,8 @@ fn sampling_reaches_every_key_that_qualifies_and_no_other() {
     rig.fill(0..9000, 1, Lifetime::default());
     rig.fill(9000..9100, 1, Lifetime { deadline: Some(START), lease: Lease::None });
     rig.fill(9100..9500, 1, Lifetime { deadline: Some(START), lease: Lease::Brief });
+    rig.fill(9500..9900, 1, Lifetime { deadline: None, lease: Lease::Blessed });
+    rig.fill(9900..9950, 1, Lifetime { deadline: Some(START), lease: Lease::Blessed });
     let spare_leases = Sample { leases_too: false, ..EVERY_KEY };
     for (sample, expected) in
         [(EVERY_KEY, 0..9500), (spare_leases, 0..9100), (Sample { volatile_only: true, ..spare_leases }, 9000..9100)]

@@ -42,7 +42,7 @@ static SECTIONS: &[Section] = &[
     Section::new("Clients", sections::clients),
     Section { needs_survey: true, ..Section::new("Memory", sections::memory) },
     Section::new("Persistence", sections::persistence),
-    Section::new("Stats", sections::stats),
+    Section { needs_survey: true, ..Section::new("Stats", sections::stats) },
     Section::new("Replication", sections::replication),
     Section::new("CPU", sections::cpu),
     Section { is_default: false, ..Section::new("Commandstats", sections::commandstats) },

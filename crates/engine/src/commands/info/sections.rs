@@ -148,7 +148,7 @@ pub(super) fn persistence(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     }
 }
 
-pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
+pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
     let (stats, now) = (&cx.engine.stats, cx.keys.now);
     let counters = stats.counters();
     for (name, counter) in [
@@ -180,6 +180,7 @@ pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     ] {
         page.field(name, counters[counter]);
     }
+    page.field("blessed_keys", survey.total().blessed);
     page.field("instantaneous_ops_per_sec", stats.rate(Counter::Commands, now).round());
     for (name, counter) in [
         ("instantaneous_input_kbps", Counter::InputBytes),

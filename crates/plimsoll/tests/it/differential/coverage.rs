@@ -15,6 +15,12 @@ const MOST_SEQUENCES: u64 = 25;
 /// The commands whose success is not compared, besides those that can only fail.
 const EXEMPT: &[(&str, &str)] = &[
     ("delifeq", "Redis does not have it"),
+    ("bless", "Redis 8.8 does not have it"),
+    ("bless|set", "Redis 8.8 does not have it"),
+    ("bless|clear", "Redis 8.8 does not have it"),
+    ("bless|get", "Redis 8.8 does not have it"),
+    ("bless|scan", "Redis 8.8 does not have it"),
+    ("bless|help", "Redis 8.8 does not have it"),
     ("shutdown", "it has no reply when it succeeds; its refusals are compared"),
     ("script|kill", "a session cannot leave a script running; its refusal is compared"),
     ("function|kill", "a session cannot leave a function running; its refusal is compared"),

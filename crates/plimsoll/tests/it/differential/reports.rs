@@ -18,6 +18,7 @@ const OWN_FIELDS: &[&str] = &[
     "refused_writes",
     "refused_leases",
     "revoked_leases",
+    "blessed_keys",
 ];
 
 fn on_both<T>(ask: impl Fn(&mut Client) -> T) -> Both<T> {
