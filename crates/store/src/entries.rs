@@ -5,6 +5,7 @@ use std::sync::Arc;
 use collections::{Contents, Kind, Paged};
 use pages::{Blob, MAX_UNSHARED, Pool, Text};
 
+use crate::compression::Compressed;
 use crate::entry::{self, Header, Layout, Lease, Lifetime};
 use crate::heap::{Handle, Heap};
 use crate::recency::Stamp;
@@ -68,7 +69,7 @@ impl Entries {
     pub fn put(&mut self, old: Option<Handle>, key: &[u8], record: &Record<'_>) -> Handle {
         match record.value {
             Value::String(Text::Bytes(value)) if key.len() <= MAX_UNSHARED && value.len() <= MAX_UNSHARED => {
-                self.write(old, (key, false), (value, false), None, record)
+                self.write(old, (key, false), (value, false), (None, false), record)
             }
             _ => self.put_other(old, key, record),
         }
@@ -78,6 +79,7 @@ impl Entries {
         let key_blob = self.hold_if_large(Text::Bytes(key));
         let (kind, bytes, held) = match record.value {
             Value::String(text) => (None, text.bytes(), self.hold_if_large(text)),
+            Value::Compressed(Compressed(frame)) => (None, frame, self.hold_if_large(Text::Bytes(frame))),
             Value::Collection(Contents::Packed(kind, bytes)) => (Some(kind), bytes, None),
             Value::Collection(Contents::Paged(paged)) => {
                 self.outside_bytes += size_of::<Paged>() as i64;
@@ -85,11 +87,12 @@ impl Entries {
             }
         };
         let key = key_blob.as_ref().map_or((key, false), |number| (number, true));
-        self.write(old, key, held.as_ref().map_or((bytes, false), |number| (number, true)), kind, record)
+        let form = (kind, matches!(record.value, Value::Compressed(_)));
+        self.write(old, key, held.as_ref().map_or((bytes, false), |number| (number, true)), form, record)
     }
 
     fn string(&self, handle: Handle) -> &[u8] {
-        self.get(handle).string().expect("only strings are edited in place").bytes()
+        self.get(handle).plain_string().expect("only plain strings are edited in place").bytes()
     }
 
     /// The entry must hold a paged collection.
@@ -113,13 +116,14 @@ impl Entries {
         old: Option<Handle>,
         key: (&[u8], bool),
         value: (&[u8], bool),
-        kind: Option<Kind>,
+        (kind, is_compressed): (Option<Kind>, bool),
         record: &Record<'_>,
     ) -> Handle {
         let ((key, key_in_blob), (value, value_is_outside)) = (key, value);
         let &Record { stamp, lifetime, edited, .. } = record;
         let (key_len, value_len) = (key.len(), value.len());
-        let header = Header { stamp, lifetime, edited, kind, key_in_blob, value_is_outside, key_len, value_len };
+        let header =
+            Header { stamp, lifetime, edited, kind, is_compressed, key_in_blob, value_is_outside, key_len, value_len };
         let layout = header.layout();
         let (handle, has_key) = match old.map(|old| (old, self.forget(old))) {
             Some((old, was)) if was.size() == layout.size() => (old, was.key == layout.key && !key_in_blob),
@@ -160,7 +164,7 @@ impl Entries {
     }
 
     fn release_value(&mut self, handle: Handle, layout: Layout) {
-        if layout.is_string() {
+        if layout.kind().is_none() {
             return drop(self.release(handle, layout.value));
         }
         let paged = &mut self.outside.paged;

@@ -5,8 +5,8 @@
 //! long   | flags | stamp:2 | form | key length:2 | value length:2 | [deadline:5|8]  key  value
 //! ```
 //!
-//! Numbers are little-endian. The long form tells the kind of a collection, and its key or value may lie outside
-//! the heap: the entry then has the 4-byte number of a blob or of a paged collection.
+//! Numbers are little-endian. The long form tells the kind of a collection or that a string is compressed, and its key
+//! or value may lie outside the heap: the entry then has the 4-byte number of a blob or of a paged collection.
 
 use collections::Kind;
 
@@ -27,6 +27,9 @@ pub(crate) const EPOCH: u8 = 0x01;
 
 /// Zero for a string, and otherwise one more than the number of the kind.
 const KIND: u8 = 0x07;
+/// In place of a kind, so that the test for a plain string rules this out too.
+const COMPRESSED: u8 = KIND;
+const _: () = assert!(Kind::ALL.len() < COMPRESSED as usize);
 const KEY_IN_BLOB: u8 = 0x08;
 const VALUE_IS_OUTSIDE: u8 = 0x10;
 const FAR_DEADLINE: u8 = 0x40;
@@ -88,6 +91,7 @@ pub(crate) struct Header {
     pub lifetime: Lifetime,
     pub edited: bool,
     pub kind: Option<Kind>,
+    pub is_compressed: bool,
     pub key_in_blob: bool,
     pub value_is_outside: bool,
     pub key_len: usize,
@@ -128,8 +132,13 @@ impl Layout {
     }
 
     #[inline(always)]
-    pub fn is_string(self) -> bool {
+    pub fn is_plain_string(self) -> bool {
         self.form & KIND == 0
+    }
+
+    #[inline(always)]
+    pub fn is_compressed(self) -> bool {
+        self.form & KIND == COMPRESSED
     }
 
     #[inline(always)]
@@ -156,6 +165,7 @@ impl Header {
             lifetime: Lifetime { deadline: deadline(block), lease: lease(block) },
             edited: is_edited(block),
             kind: layout.kind(),
+            is_compressed: layout.is_compressed(),
             key_in_blob: layout.key_in_blob(),
             value_is_outside: layout.value_is_outside(),
             key_len: layout.value - layout.key,
@@ -173,6 +183,7 @@ impl Header {
         let form = bit(self.key_in_blob, KEY_IN_BLOB)
             | bit(self.value_is_outside, VALUE_IS_OUTSIDE)
             | bit(far, FAR_DEADLINE)
+            | bit(self.is_compressed, COMPRESSED)
             | kind_bits(self.kind);
         if form == 0 && self.key_len | self.value_len <= usize::from(u8::MAX) {
             Layout::new(SHORT_HEADER + deadline, self.key_len, self.value_len, 0)

@@ -4,6 +4,7 @@
 
 mod adaptive;
 mod bucket;
+mod compression;
 mod entries;
 mod entry;
 mod heap;
@@ -17,6 +18,7 @@ mod time;
 mod value;
 
 pub use adaptive::{Forecast, History, STRIDE, STRIDES_PER_TURNOVER, Tally};
+pub use compression::{Compressed, Compressor, Inflater};
 pub use entry::{Lease, Lifetime};
 pub use key::{Db, Hash, Hasher, Key, MAX_SHARDS, Position};
 pub use recency::{Recency, Stamp, TickLog};

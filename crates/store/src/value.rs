@@ -6,6 +6,7 @@ use collections::{Contents, Kind, Paged};
 use pages::{Address, Blob, Text};
 use slab::Slab;
 
+use crate::compression::{Compressed, Inflater};
 use crate::entry::{self, Layout, Lifetime};
 use crate::recency::Stamp;
 use crate::time::UnixMillis;
@@ -20,6 +21,7 @@ pub(crate) struct Outside {
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
     String(Text<'a>),
+    Compressed(Compressed<'a>),
     Collection(Contents<'a>),
 }
 
@@ -64,10 +66,46 @@ impl<'a> Entry<'a> {
         Layout::read(self.block).kind()
     }
 
+    /// Its string as it was written.
     #[inline(always)]
-    pub fn string(self) -> Option<Text<'a>> {
+    pub fn string(self, inflater: &'a mut Inflater) -> Option<Text<'a>> {
+        #[cold]
+        #[inline(never)]
+        fn inflated<'a>(block: &[u8], outside: &Outside, inflater: &'a mut Inflater) -> Option<&'a [u8]> {
+            Some(inflater.inflate(Entry { block, outside }.compressed()?))
+        }
+        match self.plain_string() {
+            None => inflated(self.block, self.outside, inflater).map(Text::Bytes),
+            plain => plain,
+        }
+    }
+
+    #[inline(always)]
+    pub fn string_len(self) -> Option<usize> {
+        self.plain_string().map(|text| text.len()).or_else(|| self.compressed().map(Compressed::original_len))
+    }
+
+    /// Its string, if that is large and not compressed.
+    #[inline]
+    pub fn blob(self) -> Option<&'a Arc<Blob>> {
+        if let Some(Text::Blob(blob)) = self.plain_string() { Some(blob) } else { None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn plain_string(self) -> Option<Text<'a>> {
         let layout = Layout::read(self.block);
-        layout.is_string().then(|| self.part(layout.value, layout.end, layout.value_is_outside()))
+        layout.is_plain_string().then(|| self.stored_string(layout))
+    }
+
+    #[inline]
+    pub fn compressed(self) -> Option<Compressed<'a>> {
+        let layout = Layout::read(self.block);
+        layout.is_compressed().then(|| Compressed(self.stored_string(layout).bytes()))
+    }
+
+    #[inline(always)]
+    fn stored_string(self, layout: Layout) -> Text<'a> {
+        self.part(layout.value, layout.end, layout.value_is_outside())
     }
 
     #[inline(always)]
@@ -80,7 +118,8 @@ impl<'a> Entry<'a> {
 
     #[inline]
     pub fn value(self) -> Value<'a> {
-        self.string().map_or_else(|| Value::Collection(self.collection().expect("it is no string")), Value::String)
+        let other = || self.collection().map(Value::Collection).or_else(|| self.compressed().map(Value::Compressed));
+        self.plain_string().map(Value::String).or_else(other).expect("it is one of the three")
     }
 
     /// When its collection needs tending.
@@ -133,12 +172,13 @@ impl<'a> Entry<'a> {
     }
 
     fn outside_memory(self) -> usize {
-        let outside = |part| match part {
-            Value::String(Text::Blob(blob)) => blob.memory(),
-            Value::Collection(Contents::Paged(paged)) => paged.memory(),
-            _ => 0,
+        let of_blob = |text| if let Text::Blob(blob) = text { blob.memory() } else { 0 };
+        let of_value = match self.collection() {
+            Some(Contents::Paged(paged)) => paged.memory(),
+            Some(Contents::Packed(..)) => 0,
+            None => of_blob(self.stored_string(Layout::read(self.block))),
         };
-        outside(Value::String(self.stored_key())) + outside(self.value())
+        of_blob(self.stored_key()) + of_value
     }
 }
 

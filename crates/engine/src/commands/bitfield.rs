@@ -206,7 +206,7 @@ fn bitfield(cx: &mut Context<'_>, args: Args<'_>, may_write: bool) -> Outcome {
 /// Returns whether it has grown.
 fn prepare(cx: &mut Context<'_>, key: &[u8], len: usize) -> Outcome<bool> {
     let mut slot = cx.keys.slot(key);
-    let old_len = contents(slot.string()?).len();
+    let old_len = slot.string_len()?.unwrap_or(0);
     if old_len < len {
         return slot.edit(len - 1..len, |_| true);
     }

@@ -1,17 +1,18 @@
 //! Strings as rows of bits. Bit 0 is the highest of the first byte.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use multiversion::multiversion;
 use pages::{BlobDraft, MAX_COPIED_AT_ONCE};
 use resp::{Args, parse_i64};
 use smallvec::SmallVec;
-use store::Entry;
+use store::{Compressed, Entry, Value};
 
 use super::arguments::{Bounds, integer, is, keyword, longest_string};
 use super::derived::Sources;
 use super::strings::frozen::read_in_steps;
-use super::strings::painting::{self, Painter, excerpt, string_in};
+use super::strings::painting::{self, Painter, excerpt, len_in, string_in};
 use super::substrings::contents;
 use crate::command::{Command, KeySpec, flags};
 use crate::context::{Context, Step};
@@ -264,7 +265,7 @@ impl Operator {
 
 impl Painter for Operator {
     fn len(&self, sources: Sources<'_>) -> Outcome<usize> {
-        (0..sources.len()).try_fold(0, |len, index| Ok(string_in(sources, index)?.len().max(len)))
+        (0..sources.len()).try_fold(0, |len, index| Ok(len_in(sources, index)?.max(len)))
     }
 
     fn paint(&self, sources: Sources<'_>, start: usize, part: &mut [u8]) -> Outcome {
@@ -299,7 +300,16 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         let name = String::from_utf8_lossy(&args[1]).to_uppercase();
         return Err(Error::other(format_args!("BITOP {name} must be called with at least two source keys.")));
     }
-    let len = sources.iter().try_fold(0, |len, key| Ok(contents(cx.keys.slot(key).string()?).len().max(len)))?;
+    let (mut len, mut inflated) = (0, 0);
+    for key in sources.iter() {
+        let slot = cx.keys.slot(key);
+        len = len.max(slot.string_len()?.unwrap_or(0));
+        inflated += slot.entry().and_then(Entry::compressed).map_or(0, Compressed::original_len);
+    }
+    // Compressed sources are all inflated at once.
+    if inflated > cx.keys.limits.spare {
+        return Err(Error::OutOfMemory);
+    }
     let is_long = len > BlobDraft::SLICE && len * sources.len() > MAX_COPIED_AT_ONCE;
     if is_long && let Some(account) = painting::make_room(&mut cx.keys.slot(target), len)? {
         return painting::store(cx, target, sources.iter(), account, operator);
@@ -310,9 +320,16 @@ fn bitop(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     cx.keys.slot(target).reserve(len)?;
     sources.iter().for_each(|key| _ = cx.keys.read(key));
-    let strings = sources.iter().map(|key| contents(cx.keys.find(key).and_then(Entry::string)));
     let mut result = vec![0; len];
-    operator.combine(&mut result, &strings.collect::<SmallVec<[_; 8]>>());
+    cx.keys.with_inflater(|keys, inflater| {
+        let string = |key| match keys.find(key).map(Entry::value) {
+            Some(Value::String(text)) => Cow::Borrowed(text.bytes()),
+            Some(Value::Compressed(compressed)) => Cow::Owned(inflater.inflate(compressed).to_vec()),
+            _ => Cow::default(),
+        };
+        let strings: SmallVec<[_; 8]> = sources.iter().map(string).collect();
+        operator.combine(&mut result, &strings.iter().map(|string| &**string).collect::<SmallVec<[_; 8]>>());
+    });
     if result.is_empty() {
         cx.keys.slot(target).remove();
     } else {

@@ -52,7 +52,7 @@ pub(super) fn float_sum(old: LongDouble, amount: LongDouble) -> Outcome<String> 
 
 #[inline(always)]
 fn add(cx: &mut Context<'_>, key: &[u8], amount: i64) -> Outcome {
-    let slot = cx.keys.slot(key);
+    let mut slot = cx.keys.slot(key);
     let old = match slot.string()? {
         Some(text) => integer(text.bytes())?,
         None => 0,
@@ -69,7 +69,7 @@ fn decrby(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn incrbyfloat(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let slot = cx.keys.slot(&args[1]);
+    let mut slot = cx.keys.slot(&args[1]);
     let old = slot.string()?.map_or(Ok(LongDouble::ZERO), |text| long_float(text.bytes()))?;
     let new = float_sum(old, long_float(&args[2])?)?;
     slot.update(new.as_bytes())?;

@@ -43,6 +43,7 @@ const fn inquiry(name: &'static str, handler: Handler) -> Command {
 pub(super) fn encoding(entry: Entry<'_>, settings: &Settings) -> &'static str {
     let text = match entry.value() {
         Value::String(text) => text,
+        Value::Compressed(_) => return "raw",
         Value::Collection(contents) => return collection_encoding(contents, settings),
     };
     match text.bytes() {

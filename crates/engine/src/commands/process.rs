@@ -111,8 +111,9 @@ fn debug(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn debug_object(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let entry = cx.keys.find(&args[2]).ok_or(Error::NoSuchKey)?;
+    let mut inflater = store::Inflater::default();
     // Measuring a collection would take as long as dumping it, so its length is left out.
-    let length = entry.string().map(|text| match text.bytes() {
+    let length = entry.string(&mut inflater).map(|text| match text.bytes() {
         value if value.len() > MAX_COMPRESSED => LONG_LENGTH_BYTES + value.len(),
         value => rdb::dump_string(value).len() - ENVELOPE_BYTES,
     });

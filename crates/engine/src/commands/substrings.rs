@@ -2,11 +2,12 @@
 
 use pages::{MAX_COPIED_AT_ONCE, Text};
 use resp::Args;
+use store::Entry;
 
 use super::arguments::{Bounds, integer, longest_string};
 use super::derived::Sources;
 use super::strings::frozen::{Frozen, reply_shared};
-use super::strings::painting::{self, Painter, excerpt, string_in};
+use super::strings::painting::{self, Painter, excerpt, len_in, string_in};
 use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
@@ -64,7 +65,7 @@ fn event_of(offset: Option<usize>) -> Event {
 fn write(cx: &mut Context<'_>, key: &[u8], offset: Option<usize>, bytes: &[u8]) -> Outcome {
     let (longest, event) = (longest_string(cx), event_of(offset));
     let mut slot = cx.keys.slot(key);
-    let old_len = slot.string()?.map(|text| text.len());
+    let old_len = slot.string_len()?;
     let Some(start) = offset.or(old_len) else {
         slot.set(bytes, Expiry::Never)?;
         slot.announce(event);
@@ -94,7 +95,7 @@ struct Splice {
 
 impl Painter for Splice {
     fn len(&self, sources: Sources<'_>) -> Outcome<usize> {
-        let old_len = string_in(sources, 0)?.len();
+        let old_len = len_in(sources, 0)?;
         Ok(end_within(self.offset.unwrap_or(old_len), self.bytes.bytes(), self.longest)?.max(old_len))
     }
 
@@ -123,7 +124,7 @@ fn append(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn strlen(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    cx.reply.count(contents(cx.keys.read_string(&args[1])?).len());
+    cx.reply.count(cx.keys.read(&args[1]).map_or(Some(0), Entry::string_len).ok_or(Error::WrongType)?);
     Ok(())
 }
 
@@ -144,7 +145,7 @@ fn setrange(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return write(cx, &args[1], Some(offset), &args[3]);
     }
     let mut slot = cx.keys.slot(&args[1]);
-    cx.reply.count(contents(slot.string()?).len());
+    cx.reply.count(slot.string_len()?.unwrap_or(0));
     slot.touch_as_read();
     Ok(())
 }

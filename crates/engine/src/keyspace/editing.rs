@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use pages::{Account, BlobDraft, MAX_COPIED_AT_ONCE, Successor, Text};
-use store::{Lease, Lifetime, Record, Value};
+use store::{Entry, Lease, Lifetime, Record, Value};
 
 use super::effect::Effect;
 use super::slot::MAX_LEASE_VALUE;
@@ -19,7 +19,7 @@ use crate::stats::Counter;
 impl Slot<'_, '_> {
     /// Lets `change` write a range of the value, which is first created or padded with zeros as need be.
     pub fn edit<T>(&mut self, range: Range<usize>, change: impl FnOnce(&mut [u8]) -> T) -> Outcome<T> {
-        let len = self.string()?.map_or(0, |text| text.len()).max(range.end);
+        let len = self.string_len()?.unwrap_or(0).max(range.end);
         self.prepare_edit(len)?;
         match self.entry().map(|entry| entry.lifetime()) {
             None => {
@@ -32,14 +32,15 @@ impl Slot<'_, '_> {
             }
             Some(_) => self.touch(),
         }
+        self.store_plain();
         let (db, key, place) = (self.db, self.key.bytes, self.place.expect("the key was created"));
         let (place, result) = self.alter(|store, _| {
             let (place, value) = store.edit(place, len);
             (place, (place, change(&mut value[range.clone()])))
         });
         self.changed(|store| {
-            let bytes = &store.entry(place).string().expect("it was edited").bytes()[range.clone()];
-            Effect::Patch { db, key, offset: range.start, bytes }
+            let Value::String(text) = store.entry(place).value() else { unreachable!("it was edited") };
+            Effect::Patch { db, key, offset: range.start, bytes: &text.bytes()[range.clone()] }
         });
         self.govern();
         Ok(result)
@@ -60,7 +61,9 @@ impl Slot<'_, '_> {
         if let Some(place) = self.place {
             self.shard().store.preserve(place);
         }
-        let Some(Text::Blob(old)) = self.string()?.filter(|text| text.len() > MAX_COPIED_AT_ONCE) else {
+        self.string_len()?;
+        let Some(old) = self.entry().and_then(Entry::blob).filter(|blob| blob.bytes().len() > MAX_COPIED_AT_ONCE)
+        else {
             return self.reserve(len);
         };
         let begun = old.next_capacity();

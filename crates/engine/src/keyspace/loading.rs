@@ -70,16 +70,22 @@ impl Keyspace {
             KeyUsage::IdleSeconds(seconds) => self.idle_stamp(seconds.min(u32::MAX.into()) as i64),
             KeyUsage::Frequency(count) => self.recency.with_count(count),
         };
-        let shard = self.held.get_mut(shard);
-        let (old, store) = (shard.weigh(None, &mut self.books), &mut shard.store);
-        if store.find(db, key).is_some() {
+        if self.held.get(shard).store.find(db, key).is_some() {
             return false;
         }
-        let place =
-            store.insert(db, key, &Record { value, lifetime: Lifetime { deadline, lease }, stamp, edited: false });
+        let record = Record { value, lifetime: Lifetime { deadline, lease }, stamp, edited: false };
+        let old = self.held.get_mut(shard).weigh(None, &mut self.books);
+        let insert = |keys: &mut Keyspace, value: Value<'_>| {
+            keys.held.get_mut(shard).store.insert(db, key, &Record { value, ..record })
+        };
+        let place = match value {
+            Value::String(text) if self.compresses(key.bytes, text.len()) => self.with_compressed(&text, insert),
+            _ => insert(self, value),
+        };
+        let shard = self.held.get_mut(shard);
         if let Value::Collection(contents) = value {
             self.engine.note_format(file_version_of(contents));
-            contents.due().into_iter().for_each(|due| store.remind(place, UnixMillis(due)));
+            contents.due().into_iter().for_each(|due| shard.store.remind(place, UnixMillis(due)));
         }
         if let Some(old) = old {
             shard.reweigh(db, key, old, Some(place), &mut self.books);

@@ -10,6 +10,9 @@ mod blessing;
 #[cfg(test)]
 mod collection_tests;
 mod collections;
+mod compressing;
+#[cfg(test)]
+mod compression_tests;
 mod editing;
 mod effect;
 mod eviction;
@@ -37,7 +40,7 @@ use ::collections::Collection;
 use config::{EvictionPolicy, Settings};
 use pages::{Arena, Successor};
 use parking_lot::Mutex;
-use store::{Census, Db, Entry, Key, Recency, Stamp, UnixMillis, Usage};
+use store::{Census, Compressor, Db, Entry, Inflater, Key, Recency, Stamp, UnixMillis, Usage};
 
 use self::adaptive::Learner;
 pub(crate) use self::effect::{Cause, Effect};
@@ -72,6 +75,9 @@ pub(crate) struct Keyspace {
     pub arena: Arena,
     /// An empty buffer in which packed collections are changed.
     scratch: Vec<u8>,
+    compressor: Compressor,
+    /// It holds the last compressed string that was read.
+    inflater: Inflater,
     /// The database that commands act on.
     pub db: Db,
     /// Read once for each batch, so it stands still during a command or transaction.
@@ -128,6 +134,8 @@ impl Keyspace {
             worker,
             arena: Arena::new(&engine.pool, worker % limits.arenas),
             scratch: Vec::new(),
+            compressor: Compressor::default(),
+            inflater: Inflater::default(),
             held: Held::new(&engine.shards, &engine.token, settings.threads == 1),
             books: Books::new(engine, worker, &settings),
             db: 0,

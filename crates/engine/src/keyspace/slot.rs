@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use collections::Collection;
 use pages::{Blob, Text};
-use store::{Db, Entry, Hash, Key, Lease, Lifetime, Place, Record, Stamp, UnixMillis, Value};
+use store::{Compressed, Db, Entry, Hash, Inflater, Key, Lease, Lifetime, Place, Record, Stamp, UnixMillis, Value};
 
 use super::effect::{Cause, Effect};
 use super::room::{KEY_OVERHEAD, SMALL_WRITE};
@@ -54,6 +54,7 @@ impl Expiry {
 enum Cargo {
     Bytes(Vec<u8>),
     Blob(Arc<Blob>),
+    Compressed(Vec<u8>),
     Collection(Collection),
 }
 
@@ -74,12 +75,16 @@ pub(crate) struct Slot<'a, 'k> {
     pub(super) place: Option<Place>,
 }
 
+/// An entry, with the means to read its string.
+pub(crate) type Found<'a> = (Entry<'a>, &'a mut Inflater);
+
 /// The string in an entry, if there is one.
 #[inline(always)]
-pub(crate) fn string_of(entry: Option<Entry<'_>>) -> Outcome<Option<Text<'_>>> {
-    match entry.map(Entry::string) {
-        Some(None) => Err(Error::WrongType),
-        string => Ok(string.flatten()),
+pub(crate) fn string_of<'a>(found: Option<Found<'a>>) -> Outcome<Option<Text<'a>>> {
+    let Some((entry, inflater)) = found else { return Ok(None) };
+    match entry.string(inflater) {
+        None => Err(Error::WrongType),
+        string => Ok(string),
     }
 }
 
@@ -97,6 +102,11 @@ impl Keyspace {
     /// Reads a key. It counts as a hit or a miss, and as a use.
     #[inline(always)]
     pub fn read(&mut self, name: &[u8]) -> Option<Entry<'_>> {
+        self.read_fully(name).map(|(entry, _)| entry)
+    }
+
+    #[inline(always)]
+    pub fn read_fully(&mut self, name: &[u8]) -> Option<Found<'_>> {
         let (key, shard, known) = self.locate(self.db, name);
         // Kept apart from the search, the common case reuses all that confirming has loaded.
         match known {
@@ -111,11 +121,11 @@ impl Keyspace {
 
     #[inline(always)]
     pub fn read_string(&mut self, name: &[u8]) -> Outcome<Option<Text<'_>>> {
-        string_of(self.read(name))
+        string_of(self.read_fully(name))
     }
 
     #[inline(never)]
-    fn read_by_search(&mut self, shard: usize, key: Key<'_>) -> Option<Entry<'_>> {
+    fn read_by_search(&mut self, shard: usize, key: Key<'_>) -> Option<Found<'_>> {
         let Some(place) = self.search(shard, self.db, key) else {
             self.miss(self.db, key.bytes);
             return None;
@@ -130,11 +140,11 @@ impl Keyspace {
     }
 
     #[inline(always)]
-    fn hit(&mut self, shard: usize, place: Place) -> Entry<'_> {
+    fn hit(&mut self, shard: usize, place: Place) -> Found<'_> {
         let restamp = |stamp| if self.reads_touch { self.recency.touched(stamp, &mut self.random) } else { stamp };
         let entry = self.held.get_mut(shard).store.restamp(place, restamp);
         self.books.counters[Counter::Hits] += 1;
-        entry
+        (entry, &mut self.inflater)
     }
 
     /// A key's hash and shard, and the outcome of searching for it if the lookahead still knows that.
@@ -214,8 +224,14 @@ impl<'a> Slot<'a, '_> {
     }
 
     #[inline(always)]
-    pub fn string(&self) -> Outcome<Option<Text<'_>>> {
-        string_of(self.entry())
+    pub fn string(&mut self) -> Outcome<Option<Text<'_>>> {
+        let Some(place) = self.place else { return Ok(None) };
+        string_of(Some((self.keys.held.get(self.shard).store.entry(place), &mut self.keys.inflater)))
+    }
+
+    #[inline(always)]
+    pub fn string_len(&self) -> Outcome<Option<usize>> {
+        self.entry().map(|entry| entry.string_len().ok_or(Error::WrongType)).transpose()
     }
 
     #[inline(always)]
@@ -266,7 +282,7 @@ impl<'a> Slot<'a, '_> {
     pub(super) fn growth(&self, len: usize) -> usize {
         let size = self.key.bytes.len() + len;
         match self.entry() {
-            Some(entry) if !matches!(entry.string(), Some(Text::Blob(blob)) if blob.is_held_by_several_keys()) => {
+            Some(entry) if !entry.blob().is_some_and(|blob| blob.is_held_by_several_keys()) => {
                 size.saturating_sub(entry.memory())
             }
             _ => size + KEY_OVERHEAD,
@@ -302,7 +318,8 @@ impl<'a> Slot<'a, '_> {
             let entry = shard.store.entry(place);
             books.journal(Effect::Set { db, key: entry.key(), value, lifetime: entry.lifetime(), is_new: false });
         }
-        if self.keys.is_governed() && !Self::is_left_alone(self.keys, self.key.bytes, value.len()) {
+        // Replayed writes are compressed too.
+        if self.keys.books.matcher.governs && !Self::is_left_alone(self.keys, self.key.bytes, value.len()) {
             return false;
         }
         let Keyspace { held, recency, random, books, .. } = &mut *self.keys;
@@ -390,17 +407,34 @@ impl<'a> Slot<'a, '_> {
 
     #[inline(always)]
     fn put(&mut self, record: &Record<'_>) {
-        let Value::String(text) = record.value else { return self.put_collection(record) };
-        let (db, key, value, is_new) = (self.db, self.key.bytes, text.bytes(), !self.exists());
-        self.write(record, value.len());
+        match record.value {
+            Value::String(text) => {
+                let compresses = self.keys.compresses(self.key.bytes, text.len());
+                self.put_string(record, text.bytes(), compresses);
+            }
+            // It stays so under any name, or renaming could multiply the data with no check for room.
+            Value::Compressed(compressed) => {
+                let original = self.keys.inflater.inflate(compressed).to_vec();
+                self.put_string(record, &original, false);
+            }
+            Value::Collection(_) => self.put_collection(record),
+        }
+    }
+
+    #[inline(always)]
+    fn put_string(&mut self, record: &Record<'_>, value: &[u8], compresses: bool) {
+        let (db, key, is_new) = (self.db, self.key.bytes, !self.exists());
+        if compresses {
+            self.write_compressed(record, value)
+        } else {
+            self.write(record, value.len())
+        }
         self.changed(|_| Effect::Set { db, key, value, lifetime: record.lifetime, is_new });
     }
 
     /// Changes only the lifetime of a key, if it exists.
     pub fn expire(&mut self, expiry: Expiry) {
-        let Some((old, len)) =
-            self.entry().map(|entry| (entry.lifetime(), entry.string().map_or(0, |text| text.len())))
-        else {
+        let Some((old, len)) = self.entry().map(|entry| (entry.lifetime(), entry.string_len().unwrap_or(0))) else {
             return;
         };
         let lifetime = self.lifetime(old, expiry, len);
@@ -465,6 +499,7 @@ impl<'a> Slot<'a, '_> {
         let cargo = match entry.value() {
             Value::String(Text::Bytes(bytes)) => Cargo::Bytes(bytes.to_vec()),
             Value::String(Text::Blob(blob)) => Cargo::Blob(blob.clone()),
+            Value::Compressed(compressed) => Cargo::Compressed(compressed.frame().to_vec()),
             Value::Collection(contents) => Cargo::Collection(contents.duplicate()),
         };
         Some(Parcel { cargo, lifetime: entry.lifetime(), stamp: entry.stamp(), edited: entry.is_edited() })
@@ -475,6 +510,7 @@ impl<'a> Slot<'a, '_> {
         let value = match &parcel.cargo {
             Cargo::Bytes(bytes) => Value::String(Text::Bytes(bytes)),
             Cargo::Blob(blob) => Value::String(Text::Blob(blob)),
+            Cargo::Compressed(frame) => Value::Compressed(Compressed::from_frame(frame)),
             Cargo::Collection(collection) => Value::Collection(collection.contents()),
         };
         let was_blessed = self.is_blessed();

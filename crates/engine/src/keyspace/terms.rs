@@ -61,7 +61,7 @@ impl Keyspace {
         }
         let measure = |entry: Entry<'_>| match entry.collection() {
             Some(contents) => (contents.size(), contents.len()),
-            None => (entry.string().map_or(0, |text| text.len()), 0),
+            None => (entry.string_len().unwrap_or(0), 0),
         };
         let Some((bytes, elements)) = self.find(source).map(measure) else { return Ok(()) };
         self.check_size(target, bytes, elements)?;

@@ -17,7 +17,10 @@ fn contents(rig: &mut Rig) -> Contents {
                 let mut from = Some(Position(0));
                 while let Some(position) = from {
                     from = shard.store.scan(db, position, |entry| {
-                        contents.insert((db, entry.key().into()), (entry.string().unwrap().to_vec(), entry.lifetime()));
+                        contents.insert(
+                            (db, entry.key().into()),
+                            (entry.string(&mut Default::default()).unwrap().to_vec(), entry.lifetime()),
+                        );
                     });
                 }
             }

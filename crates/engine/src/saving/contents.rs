@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use config::{EvictionPolicy, Settings};
 use rdb::{FileOptions, FileWriter, Item, KeyHead, KeyUsage};
-use store::{Recency, Value};
+use store::{Inflater, Recency, Value};
 
 use super::{Attempt, disk};
 use crate::commands::dump::{Pack, Sink, for_kind};
@@ -75,6 +75,7 @@ fn write(contents: Contents<'_>, version: u16, has_keys: bool, output: &mut dyn 
         use EvictionPolicy::{AllKeysLrm, AllKeysLru, VolatileLrm, VolatileLru};
         matches!(settings.maxmemory_policy, AllKeysLru | VolatileLru | AllKeysLrm | VolatileLrm)
     };
+    let mut inflater = Inflater::default();
     while let Some(chunk) = snapshot.next_chunk() {
         attempt.check_wanted()?;
         // A key may have been read since the instant, so its stamp is judged by the present.
@@ -101,6 +102,7 @@ fn write(contents: Contents<'_>, version: u16, has_keys: bool, output: &mut dyn 
             let head = KeyHead { name: key, deadline: lifetime.deadline.map(|at| at.0), is_lease, is_blessed, usage };
             match value {
                 Value::String(text) => file.string(head, text.bytes())?,
+                Value::Compressed(compressed) => file.string(head, inflater.inflate(compressed))?,
                 Value::Collection(contents) => for_kind!(contents.kind(), write_as(&mut file, head, contents))?,
             }
             count += 1;

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use collections::{Collection, Contents, Kind};
 use pages::{Blob, Text};
-use store::{Db, Entry, Lifetime, Stamp, Value};
+use store::{Compressed, Db, Entry, Lifetime, Stamp, Value};
 
 /// A key as it was at the snapshot's instant.
 pub(crate) struct Saved<'a> {
@@ -22,6 +22,8 @@ pub(crate) struct Saved<'a> {
 enum Stored {
     /// So many bytes that follow the key's.
     Copied(Option<Kind>, u32),
+    /// The same for a compressed string.
+    Frame(u32),
     Blob(Arc<Blob>),
     Paged(Box<Collection>),
 }
@@ -85,10 +87,14 @@ impl Chunk {
         let value = match entry.value() {
             Value::String(Text::Bytes(bytes)) => copy(None, bytes),
             Value::String(Text::Blob(blob)) => Stored::Blob(blob.clone()),
+            Value::Compressed(compressed) => {
+                self.bytes.extend_from_slice(compressed.frame());
+                Stored::Frame(compressed.frame().len() as u32)
+            }
             Value::Collection(Contents::Packed(kind, bytes)) => copy(Some(kind), bytes),
             Value::Collection(paged) => Stored::Paged(paged.freeze().into()),
         };
-        if !matches!(value, Stored::Copied(..)) {
+        if !matches!(value, Stored::Copied(..) | Stored::Frame(_)) {
             self.frozen += entry.memory();
             self.all_frozen.fetch_add(entry.memory(), Relaxed);
         }
@@ -103,6 +109,7 @@ impl Chunk {
             let value = match value {
                 Stored::Copied(None, len) => Value::String(Text::Bytes(take(*len as usize))),
                 Stored::Copied(Some(kind), len) => Value::Collection(Contents::Packed(*kind, take(*len as usize))),
+                Stored::Frame(len) => Value::Compressed(Compressed::from_frame(take(*len as usize))),
                 Stored::Blob(blob) => Value::String(Text::Blob(blob)),
                 Stored::Paged(collection) => Value::Collection(collection.contents()),
             };

@@ -18,6 +18,7 @@ fn read(mut snapshot: Snapshot) -> JoinHandle<Picture> {
             for saved in chunk.keys() {
                 let value = match saved.value {
                     Value::String(text) => String::from_utf8_lossy(text.bytes()).into(),
+                    Value::Compressed(_) => unreachable!("there is no rule"),
                     Value::Collection(contents) => contents.view().map(View::<List>::len).unwrap().to_string(),
                 };
                 let name = (saved.db, String::from_utf8_lossy(saved.key).into());

@@ -5,6 +5,7 @@ mod appending;
 mod blessing;
 mod blocking;
 mod clients;
+mod compressing;
 mod connections;
 mod differential;
 mod events;

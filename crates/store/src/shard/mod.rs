@@ -241,7 +241,7 @@ impl Shard {
         self.change(place.table.into(), |table, _, _| table.remind(place.slot, due));
     }
 
-    /// The string for changing in place, padded with zeros to `len` bytes if it is shorter.
+    /// The string for changing in place, padded with zeros to `len` bytes if it is shorter. It must not be compressed.
     pub fn edit(&mut self, place: Place, len: usize) -> (Place, &mut [u8]) {
         self.preserve(place);
         let handle = self.entries.prepare_edit(place.handle, len);

@@ -75,8 +75,8 @@ impl Rig {
             let mut from = Some(Position(0));
             while let Some(position) = from {
                 from = self.shard.scan(db, position, |entry| {
-                    let twin =
-                        found.insert((db, entry.key().to_vec()), (entry.string().unwrap().to_vec(), entry.lifetime()));
+                    let twin = found
+                        .insert((db, entry.key().to_vec()), (entry.plain_string().unwrap().to_vec(), entry.lifetime()));
                     assert!(twin.is_none());
                 });
             }
@@ -228,7 +228,9 @@ fn a_key_costs_little_beyond_its_own_bytes() {
 fn a_shared_value_counts_once_and_is_copied_to_be_changed() {
     let mut rig = Rig::new(7);
     rig.fill(0..1, 100_000, Lifetime::default());
-    let Some(Text::Blob(blob)) = rig.shard.entry(rig.find(0, &name(0)).unwrap()).string() else { panic!("a blob") };
+    let Some(Text::Blob(blob)) = rig.shard.entry(rig.find(0, &name(0)).unwrap()).plain_string() else {
+        panic!("a blob")
+    };
     let (blob, alone) = (blob.clone(), rig.shard.usage().data);
     let record = &Record {
         value: Value::String(Text::Blob(&blob)),

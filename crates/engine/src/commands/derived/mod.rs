@@ -14,14 +14,14 @@ use collections::{Contents, Owned, Type, View};
 use pages::{Arena, Text};
 use resp::Reply;
 use smallvec::SmallVec;
-use store::Entry;
+use store::{Compressed, Entry, Value};
 
 use self::snapshot::Snapshot;
 pub(super) use self::snapshot::Version;
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
 use crate::events::Event;
-use crate::keyspace::{Claim, Keyspace, Room, string_of};
+use crate::keyspace::{Claim, Keyspace, Room};
 use crate::stats::Counter;
 
 /// The room that is made before each step of a store. A step should add no more than about twice this.
@@ -36,14 +36,17 @@ const LINGERING_SHARE: i64 = 32;
 pub(super) enum Source<'a> {
     Missing,
     String(Text<'a>),
+    Compressed(Compressed<'a>),
     Collection(Contents<'a>),
 }
 
 impl<'a> Source<'a> {
     pub fn of(entry: Option<Entry<'a>>) -> Source<'a> {
-        match entry.and_then(Entry::collection) {
-            Some(contents) => Source::Collection(contents),
-            None => string_of(entry).ok().flatten().map_or(Source::Missing, Source::String),
+        match entry.map(Entry::value) {
+            None => Source::Missing,
+            Some(Value::String(text)) => Source::String(text),
+            Some(Value::Compressed(compressed)) => Source::Compressed(compressed),
+            Some(Value::Collection(contents)) => Source::Collection(contents),
         }
     }
 
@@ -53,7 +56,7 @@ impl<'a> Source<'a> {
         match self {
             Source::Missing => Ok(View::default()),
             Source::Collection(contents) => contents.view().ok_or(Error::WrongType),
-            Source::String(_) => Err(Error::WrongType),
+            Source::String(_) | Source::Compressed(_) => Err(Error::WrongType),
         }
     }
 }

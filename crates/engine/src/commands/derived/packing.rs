@@ -1,7 +1,9 @@
 //! A whole value of any type as the items of a payload, for work that need not stop between them.
 
 use collections::Contents;
+use pages::Text;
 use rdb::{Item, Shape};
+use store::Inflater;
 
 use super::Source;
 use crate::commands::dump::{Pack, Sink, for_kind};
@@ -15,6 +17,9 @@ impl Source<'_> {
                 let mut sink = begin(Shape::String);
                 sink.push(Item::Piece { bytes: text.bytes(), total: text.len() });
                 sink
+            }
+            Source::Compressed(compressed) => {
+                return Source::String(Text::Bytes(Inflater::default().inflate(compressed))).pack(begin);
             }
             Source::Collection(contents) => for_kind!(contents.kind(), pack_as::<S>(contents, begin)),
         })

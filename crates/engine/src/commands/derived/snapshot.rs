@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use collections::{Collection, Contents};
 use pages::Text;
-use store::Entry;
+use store::{Compressed, Entry, Inflater};
 
 use super::Source;
 use crate::commands::strings::frozen::Frozen;
@@ -23,6 +23,7 @@ pub(super) struct Drift {
 pub(in crate::commands) enum Version {
     Missing,
     String(Frozen),
+    Compressed(Vec<u8>),
     Collection(Collection),
 }
 
@@ -31,6 +32,7 @@ impl Version {
         match source {
             Source::Missing => Version::Missing,
             Source::String(text) => Version::String(Frozen::of(Some(text))),
+            Source::Compressed(compressed) => Version::Compressed(compressed.frame().to_vec()),
             Source::Collection(contents) => Version::Collection(contents.freeze()),
         }
     }
@@ -41,6 +43,7 @@ impl Version {
             Version::Missing => Source::Missing,
             Version::String(Frozen::Copied(bytes)) => Source::String(Text::Bytes(bytes)),
             Version::String(Frozen::Shared(blob)) => Source::String(Text::Blob(blob)),
+            Version::Compressed(frame) => Source::Compressed(Compressed::from_frame(frame)),
             Version::Collection(collection) => Source::Collection(collection.contents()),
         }
     }
@@ -49,6 +52,8 @@ impl Version {
         match (now, self.source()) {
             (Source::Missing, Source::Missing) => true,
             (Source::String(Text::Bytes(now)), Source::String(Text::Bytes(then))) => now == then,
+            (Source::Compressed(now), Source::Compressed(then)) => now == then,
+            (Source::Compressed(now), Source::String(then)) => Inflater::default().inflate(now) == then.bytes(),
             // A write to a blob that is shared copies it.
             (Source::String(Text::Blob(now)), Source::String(Text::Blob(then))) => std::sync::Arc::ptr_eq(now, then),
             (Source::Collection(now), Source::Collection(then)) => now.is_still(then),
@@ -59,7 +64,9 @@ impl Version {
     /// The bytes of a value that is too small to share.
     pub fn copied(&self) -> usize {
         match self {
-            Version::String(Frozen::Copied(bytes)) | Version::Collection(Collection::Packed(_, bytes)) => bytes.len(),
+            Version::String(Frozen::Copied(bytes))
+            | Version::Compressed(bytes)
+            | Version::Collection(Collection::Packed(_, bytes)) => bytes.len(),
             _ => 0,
         }
     }
@@ -74,7 +81,7 @@ impl Version {
     }
 }
 
-/// Sources at one instant. A key is frozen once, however often it is named.
+/// Sources at one instant. A key is frozen once, however often it is named, and a compressed string is inflated.
 pub(in crate::commands) struct Snapshot {
     names: Vec<Box<[u8]>>,
     versions: Vec<Version>,
@@ -89,10 +96,13 @@ pub(in crate::commands) struct Snapshot {
 impl Snapshot {
     pub(super) fn take<'k>(keys: &Keyspace, names: impl Iterator<Item = &'k [u8]>) -> Snapshot {
         let (mut distinct, mut versions, mut seen, mut copied) = (Vec::new(), Vec::new(), HashMap::new(), 0);
-        let mut data = 0;
+        let (mut data, mut inflater) = (0, Inflater::default());
         let mut add = |name: &[u8]| {
             let entry = keys.find(name);
-            let source = Source::of(entry);
+            let source = match Source::of(entry) {
+                Source::Compressed(compressed) => Source::String(Text::Bytes(inflater.inflate(compressed))),
+                source => source,
+            };
             data += entry.map_or(0, Entry::memory);
             let packed = if let Source::Collection(Contents::Packed(_, bytes)) = source { bytes.len() } else { 0 };
             copied += size_of::<(Box<[u8]>, Version)>() + name.len() + packed;

@@ -10,8 +10,8 @@ mod tests;
 
 use std::cell::RefCell;
 
+use pages::Text;
 use resp::Args;
-use store::Entry;
 
 use self::registers::{Mark, REGISTERS, Registers, estimate, histogram};
 use self::sketch::{CACHE, DENSE_LEN, Draft, HEADER, STALE, Sketch};
@@ -20,7 +20,7 @@ use crate::command::{Command, KeySpec, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome, excerpt};
 use crate::events::Event;
-use crate::keyspace::{Expiry, Slot, string_of};
+use crate::keyspace::{Expiry, Slot};
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("pfadd", -2, pfadd)
@@ -56,14 +56,14 @@ thread_local! {
 
 /// A key's sketch. A missing key counts as an empty one.
 #[inline]
-fn sketch_of(entry: Option<Entry<'_>>) -> Outcome<Sketch<'_>> {
-    string_of(entry)?.map_or(Ok(Sketch::EMPTY), |text| Sketch::new(text.bytes()))
+fn sketch_of(string: Outcome<Option<Text<'_>>>) -> Outcome<Sketch<'_>> {
+    string?.map_or(Ok(Sketch::EMPTY), |text| Sketch::new(text.bytes()))
 }
 
 /// Lets `change` work on a copy, so that an error changes nothing. If it returns true, the copy is stored.
 fn redraft(slot: &mut Slot<'_, '_>, change: impl FnOnce(&mut Draft<'_>) -> Outcome<bool>) -> Outcome<bool> {
     BUFFER.with_borrow_mut(|buffer| {
-        let mut draft = Draft::new(sketch_of(slot.entry())?, buffer)?;
+        let mut draft = Draft::new(sketch_of(slot.string())?, buffer)?;
         let old_len = draft.bytes().len();
         if !change(&mut draft)? {
             return Ok(false);
@@ -86,7 +86,7 @@ fn pfadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let limit = sparse_limit(cx);
     let mut slot = cx.keys.slot(&args[1]);
     let marks = args.skip(2).iter().map(Mark::of);
-    let changed = if sketch_of(slot.entry())?.is_dense() {
+    let changed = if sketch_of(slot.string())?.is_dense() {
         add_in_place(&mut slot, marks)?
     } else {
         let mut changed = !slot.exists();
@@ -112,7 +112,7 @@ fn pfadd(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 fn add_in_place(slot: &mut Slot<'_, '_>, mut marks: impl Iterator<Item = Mark>) -> Outcome<bool> {
     let mut changed = false;
     loop {
-        let sketch = sketch_of(slot.entry())?;
+        let sketch = sketch_of(slot.string())?;
         let Some(mark) = marks.find(|mark| dense::get(sketch.body(), mark.index) < mark.rank) else {
             return Ok(changed);
         };
@@ -129,7 +129,7 @@ fn add_in_place(slot: &mut Slot<'_, '_>, mut marks: impl Iterator<Item = Mark>) 
 fn merge_keys(cx: &mut Context<'_>, keys: Args<'_>, registers: &mut Registers) -> Outcome<bool> {
     let mut any_dense = false;
     for key in keys.iter() {
-        let sketch = sketch_of(cx.keys.read(key))?;
+        let sketch = sketch_of(cx.keys.read_string(key))?;
         sketch.merge_into(registers)?;
         any_dense |= sketch.is_dense();
     }
@@ -143,8 +143,8 @@ fn pfcount(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 }
 
 fn count_one(cx: &mut Context<'_>, key: &[u8]) -> Outcome<i64> {
-    let Some(entry) = cx.keys.read(key) else { return Ok(0) };
-    let sketch = sketch_of(Some(entry))?;
+    let Some(text) = cx.keys.read_string(key)? else { return Ok(0) };
+    let sketch = Sketch::new(text.bytes())?;
     if let Some(count) = sketch.cached_count() {
         return Ok(count);
     }
@@ -162,7 +162,7 @@ fn count_union(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome<i64> {
 }
 
 fn pfmerge(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let all_dense = args.skip(1).iter().all(|key| sketch_of(cx.keys.slot(key).entry()).is_ok_and(Sketch::is_dense));
+    let all_dense = args.skip(1).iter().all(|key| sketch_of(cx.keys.slot(key).string()).is_ok_and(Sketch::is_dense));
     if all_dense {
         merge_in_place(cx, args.skip(1))?
     } else {
@@ -179,7 +179,7 @@ fn merge_in_place(cx: &mut Context<'_>, keys: Args<'_>) -> Outcome {
         others.clear();
         cx.keys.read(&keys[0]);
         for key in keys.skip(1).iter() {
-            let body = sketch_of(cx.keys.read(key))?.body();
+            let body = sketch_of(cx.keys.read_string(key))?.body();
             if others.is_empty() { others.extend_from_slice(body) } else { dense::merge_packed(body, others) }
         }
         cx.keys.slot(&keys[0]).edit(0..DENSE_LEN, |bytes| {
@@ -211,11 +211,11 @@ fn pfdebug(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if !slot.exists() {
         return Err(Error::Said("ERR The specified key does not exist"));
     }
-    let was_sparse = !sketch_of(slot.entry())?.is_dense();
+    let was_sparse = !sketch_of(slot.string())?.is_dense();
     if was_sparse && (is(action, "GETREG") || is(action, "TODENSE")) {
         redraft(&mut slot, |draft| draft.make_dense().map(|()| true))?;
     }
-    let sketch = sketch_of(slot.entry())?;
+    let sketch = sketch_of(slot.string())?;
     if is(action, "GETREG") {
         cx.reply.array(REGISTERS);
         (0..REGISTERS).for_each(|index| cx.reply.count(dense::get(sketch.body(), index).into()));

@@ -28,8 +28,8 @@ impl Template {
 
     /// The value that it leads to in a key whose shard is locked. A key of the wrong type has none.
     pub fn read<'a>(&self, keys: &'a mut Keyspace, name: &[u8]) -> Option<Text<'a>> {
-        let (now, entry) = (keys.now.0, keys.read(name)?);
-        let Some(field) = self.text.get(self.arrow + 2..) else { return entry.string() };
+        let (now, (entry, inflater)) = (keys.now.0, keys.read_fully(name)?);
+        let Some(field) = self.text.get(self.arrow + 2..) else { return entry.string(inflater) };
         let hash = entry.collection()?.view::<Hash>()?;
         Some(hash.get(field).filter(|_| hash.deadline(field).is_none_or(|deadline| deadline >= now))?.text())
     }

@@ -2,7 +2,6 @@
 
 use pages::{MAX_COPIED_AT_ONCE, Text};
 use resp::{Args, Reply};
-use store::Entry;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use super::frozen::{Frozen, read_in_steps};
@@ -66,10 +65,11 @@ pub(super) fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     })?;
     let (expiry, (test, given)) = (options.expiry(cx.keys.now, "set")?, comparison.ok_or(Error::Syntax)?);
     // A comparison that fails becomes a condition that does. With `NX` there is never a string to compare.
-    let slot = cx.keys.slot(&args[1]);
+    let mut slot = cx.keys.slot(&args[1]);
+    let exists = slot.exists();
     match if options.condition == Some(Condition::Absent) { None } else { slot.string()? } {
         Some(text) if !test.passes(text.bytes(), given)? => options.condition = Some(Condition::Absent),
-        None if test.wants_equal && !slot.exists() => options.condition = Some(Condition::Present),
+        None if test.wants_equal && !exists => options.condition = Some(Condition::Present),
         _ => {}
     }
     set_with(cx, &args[1], &args[2], expiry, &options)
@@ -97,8 +97,11 @@ pub(super) fn delex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     if args.len() == 4 {
         cx.keys.announce_if_missing(key);
     }
-    if let Some(entry) = cx.keys.slot(key).into_entry().filter(|_| args.len() == 4) {
-        let text = entry.string().ok_or(Error::Said("ERR Key should be of string type if conditions are specified"))?;
+    let (mut slot, no_string) =
+        (cx.keys.slot(key), Error::Said("ERR Key should be of string type if conditions are specified"));
+    if args.len() == 4
+        && let Some(text) = slot.string().or(Err(no_string))?
+    {
         let test =
             keyword(&args[2], &TESTS).ok_or(Error::Said("ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE"))?;
         if test.is_of_digest && text.len() > MAX_DIGESTED_AT_ONCE && may_defer {
@@ -162,7 +165,8 @@ impl Job for Removal {
         }
         let finish = |keys: &mut Keyspace| {
             // A string that has changed meanwhile is digested under the lock, so that writers cannot hold this off.
-            let now = keys.find(&self.key).and_then(Entry::string).map(Text::bytes);
+            let mut slot = keys.slot(&self.key);
+            let now = slot.string().ok().flatten().map(Text::bytes);
             let digest = now.map(|now| if std::ptr::eq(now, self.string.bytes()) { digest } else { xxh3_64(now) });
             let goes = digest.is_some_and(|digest| self.test.passes_digest(self.given, digest));
             remove_if(keys, cx.reply, &self.key, goes);

@@ -9,7 +9,7 @@ pub(super) mod painting;
 
 use pages::Text;
 use resp::{Args, Reply, parse_i64};
-use store::{Entry, UnixMillis};
+use store::UnixMillis;
 
 pub(super) use self::frozen::reply_shared;
 use super::arguments::{TimeUnit, integer, invalid_expire_time, is, keyword};
@@ -230,7 +230,7 @@ fn write(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, options
     let mut slot = cx.keys.slot(key);
     let allowed = options.condition.is_none_or(|condition| slot.exists() == (condition == Condition::Present));
     if options.get {
-        slot.string()?;
+        slot.string_len()?;
         if allowed {
             slot.reserve(value.len())?;
         }
@@ -276,8 +276,9 @@ fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         return Err(Error::Syntax);
     };
     let now = cx.keys.now;
-    let entry = cx.keys.read(&args[1]);
-    let text = string_of(entry)?;
+    let found = cx.keys.read_fully(&args[1]);
+    let entry = found.as_ref().map(|(entry, _)| *entry);
+    let text = string_of(found)?;
     // Redis does not look at the number unless the key exists.
     let expiry = match (entry, timing) {
         (Some(_), Some(Timing::Number(unit, word))) => Some(unit.expiry(deadline(unit, word, now, "getex")?, false)),
@@ -293,7 +294,7 @@ fn getex(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn mget(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     cx.reply.array(args.len() - 1);
-    args.skip(1).iter().for_each(|key| reply_text(cx.reply, cx.keys.read(key).and_then(Entry::string)));
+    args.skip(1).iter().for_each(|key| reply_text(cx.reply, cx.keys.read_string(key).ok().flatten()));
     Ok(())
 }
 

@@ -30,10 +30,19 @@ pub(in crate::commands) trait Painter: Send + 'static {
 }
 
 /// A missing key counts as empty.
+pub(in crate::commands) fn len_in(sources: Sources<'_>, index: usize) -> Outcome<usize> {
+    match sources.get(index) {
+        Source::Compressed(compressed) => Ok(compressed.original_len()),
+        _ => string_in(sources, index).map(<[u8]>::len),
+    }
+}
+
+/// The sources must be frozen, as they are for [`Painter::paint`].
 pub(in crate::commands) fn string_in(sources: Sources<'_>, index: usize) -> Outcome<&[u8]> {
     match sources.get(index) {
         Source::Missing => Ok(&[]),
         Source::String(text) => Ok(text.bytes()),
+        Source::Compressed(_) => unreachable!("freezing inflates a string"),
         Source::Collection(_) => Err(Error::WrongType),
     }
 }
