@@ -134,6 +134,11 @@ impl Identity {
     pub fn permits(&self, command: &Command, args: Args<'_>) -> bool {
         self.is_unrestricted || self.user.as_ref().is_some_and(|user| user.check(command, args).is_ok())
     }
+
+    /// Whether a call may change a key that it does not name.
+    pub fn permits_write(&self, command: &Command, args: Args<'_>, name: &[u8]) -> bool {
+        self.is_unrestricted || self.user.as_ref().is_some_and(|user| user.may_write_in(command, args, name))
+    }
 }
 
 impl Context<'_> {

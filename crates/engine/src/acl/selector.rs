@@ -72,6 +72,10 @@ impl Selector {
         self.keys.include(b"*", Rights::READ)
     }
 
+    pub(super) fn may_write(&self, name: &[u8]) -> bool {
+        self.keys.allow(name, Rights::WRITE)
+    }
+
     #[inline]
     pub(super) fn check(&self, command: &Command, args: Args<'_>) -> Result<(), Denial> {
         if !self.commands.allow(command, args) {

@@ -131,6 +131,11 @@ impl User {
         self.all_selectors().any(|selector| selector.may_read_all_keys() && selector.check(command, args).is_ok())
     }
 
+    /// Whether this call may change a key that it does not name.
+    pub(super) fn may_write_in(&self, command: &Command, args: Args<'_>, name: &[u8]) -> bool {
+        self.all_selectors().any(|selector| selector.may_write(name) && selector.check(command, args).is_ok())
+    }
+
     pub(super) fn may_listen(&self, topic: Topic, name: &[u8]) -> bool {
         self.all_selectors().any(|selector| selector.may_use(topic, name))
     }

@@ -41,6 +41,7 @@ mod saving;
 mod scan;
 mod scripts;
 mod sets;
+mod sieve;
 mod sort;
 mod sorted_sets;
 mod sorter;
@@ -48,6 +49,7 @@ mod streams;
 mod strings;
 mod substrings;
 mod survey;
+mod sweep;
 mod transactions;
 
 use crate::command::Command;
@@ -81,6 +83,7 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("generic", keys::COMMANDS),
     ("generic", expire::COMMANDS),
     ("generic", scan::COMMANDS),
+    ("generic", sweep::COMMANDS),
     ("generic", sort::COMMANDS),
     ("generic", object::COMMANDS),
     ("generic", bless::COMMANDS),

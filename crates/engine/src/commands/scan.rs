@@ -2,11 +2,12 @@
 //!
 //! A cursor is a shard's number above a position in that shard's table.
 
-use resp::{Args, GlobMatch, Reply};
+use resp::{Args, Reply};
 use store::{Db, Entry, Position};
 
 use super::arguments::{integer, is};
 use super::keys::type_name;
+use super::sieve::Sieve;
 use crate::command::{Command, Scope, flags};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome, excerpt};
@@ -159,17 +160,11 @@ enum Goal {
 struct Walk {
     goal: Goal,
     db: Db,
-    /// `None` lets every key through, even the empty one, which no glob with a star does.
-    pattern: Option<Box<[u8]>>,
+    sieve: Sieve,
     kind: Option<Box<[u8]>>,
     shard: usize,
     position: Position,
     examined: usize,
-    /// Names end to end, and where each starts. They are copied out so that matching, however slow, holds no shard.
-    unmatched: Vec<u8>,
-    starts: Vec<usize>,
-    /// How far the last of them has been matched.
-    glob: GlobMatch,
     found: Reply,
     found_count: usize,
 }
@@ -179,14 +174,11 @@ impl Walk {
         Walk {
             goal,
             db: cx.keys.db,
-            pattern: (pattern != b"*").then(|| pattern.into()),
+            sieve: Sieve::new(pattern),
             kind: None,
             shard: 0,
             position: Position(0),
             examined: 0,
-            unmatched: Vec::new(),
-            starts: Vec::new(),
-            glob: GlobMatch::default(),
             found: cx.reply.draft(),
             found_count: 0,
         }
@@ -242,9 +234,8 @@ impl Walk {
         {
             return;
         }
-        if self.pattern.is_some() {
-            self.starts.push(self.unmatched.len());
-            self.unmatched.extend_from_slice(entry.key());
+        if !self.sieve.passes_all() {
+            self.sieve.add(entry.key());
         } else if self.goal != Goal::Any || self.found_count == 0 {
             self.found.bulk(entry.key());
             self.found_count += 1;
@@ -253,17 +244,11 @@ impl Walk {
 
     /// Matches one step's worth of the gathered names. It may stop in the middle of one.
     fn sift(&mut self) {
-        let (Some(pattern), mut fuel) = (&self.pattern, STEP_WORK) else { return };
-        while let Some(&start) = self.starts.last() {
-            let name = &self.unmatched[start..];
-            let Some(matches) = self.glob.advance(pattern, name, false, &mut fuel) else { return };
-            if matches {
-                self.found.bulk(name);
-                self.found_count += 1;
-            }
-            self.unmatched.truncate(start);
-            self.starts.pop();
-            self.glob = GlobMatch::default();
+        let mut fuel = STEP_WORK;
+        while let Some(name) = self.sieve.next_match(&mut fuel) {
+            self.found.bulk(name);
+            self.found_count += 1;
+            self.sieve.pop();
         }
     }
 
@@ -284,11 +269,11 @@ impl Walk {
 impl Job for Walk {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
         let at_end = self.shard >= cx.keys.shard_count();
-        if self.found.overflowed() || self.starts.is_empty() && (at_end || self.has_enough()) {
+        if self.found.overflowed() || self.sieve.is_empty() && (at_end || self.has_enough()) {
             self.finish(cx.reply, at_end);
             return Step::Done;
         }
-        if self.starts.is_empty() && self.gather(cx).is_none() {
+        if self.sieve.is_empty() && self.gather(cx).is_none() {
             return Step::Blocked;
         }
         self.sift();
@@ -296,8 +281,7 @@ impl Job for Walk {
     }
 
     fn memory(&self) -> usize {
-        let options: usize = self.pattern.iter().chain(&self.kind).map(|word| word.len()).sum();
-        options + self.unmatched.capacity() + self.found.memory()
+        self.kind.as_ref().map_or(0, |kind| kind.len()) + self.sieve.memory() + self.found.memory()
     }
 }
 

@@ -23,14 +23,17 @@ impl Keyspace {
     /// Follows a client's write on a replica, whose keys are still locked.
     #[cold]
     pub fn note_local_write(&mut self, command: &Command, args: Args<'_>) {
-        for key in command.keys_in(args) {
-            let (deadline, name) = (self.find(key).and_then(Entry::deadline), (self.db, Arc::from(key)));
-            let LocalKeys { deadlines, in_order } = &mut self.local_keys;
-            deadlines.remove(&name).inspect(|&old| _ = in_order.remove(&(old, name.clone())));
-            if let Some(deadline) = deadline {
-                deadlines.insert(name.clone(), deadline);
-                in_order.insert((deadline, name));
-            }
+        command.keys_in(args).for_each(|key| self.note_local_key(key));
+    }
+
+    /// The same for one key.
+    pub fn note_local_key(&mut self, key: &[u8]) {
+        let (deadline, name) = (self.find(key).and_then(Entry::deadline), (self.db, Arc::from(key)));
+        let LocalKeys { deadlines, in_order } = &mut self.local_keys;
+        deadlines.remove(&name).inspect(|&old| _ = in_order.remove(&(old, name.clone())));
+        if let Some(deadline) = deadline {
+            deadlines.insert(name.clone(), deadline);
+            in_order.insert((deadline, name));
         }
     }
 

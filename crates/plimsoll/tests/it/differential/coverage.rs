@@ -21,6 +21,7 @@ const EXEMPT: &[(&str, &str)] = &[
     ("bless|get", "Redis 8.8 does not have it"),
     ("bless|scan", "Redis 8.8 does not have it"),
     ("bless|help", "Redis 8.8 does not have it"),
+    ("sweep", "Redis does not have it"),
     ("shutdown", "it has no reply when it succeeds; its refusals are compared"),
     ("script|kill", "a session cannot leave a script running; its refusal is compared"),
     ("function|kill", "a session cannot leave a function running; its refusal is compared"),
