@@ -5,8 +5,8 @@
 //! long   | flags | stamp:2 | form | key length:2 | value length:2 | [deadline:5|8]  key  value
 //! ```
 //!
-//! Numbers are little-endian. The long form tells the kind of a collection, and its key or value may lie outside
-//! the heap: the entry then has the 4-byte number of a blob or of a paged collection.
+//! Numbers are little-endian. The long form tells the kind of a collection or that a string is compressed, and its key
+//! or value may lie outside the heap: the entry then has the 4-byte number of a blob or of a paged collection.
 
 use collections::Kind;
 
@@ -19,6 +19,7 @@ pub(crate) const AFTER_HOLE: u8 = 0x40;
 const LONG: u8 = 0x20;
 const VOLATILE: u8 = 0x10;
 const LEASE: u8 = 0x08;
+/// Without [`LEASE`] it marks a blessed key.
 const LONG_LEASE: u8 = 0x04;
 const EDITED: u8 = 0x02;
 /// While a snapshot is being taken, this differs from the shard's in an entry that is still to be saved.
@@ -26,6 +27,9 @@ pub(crate) const EPOCH: u8 = 0x01;
 
 /// Zero for a string, and otherwise one more than the number of the kind.
 const KIND: u8 = 0x07;
+/// In place of a kind, so that the test for a plain string rules this out too.
+const COMPRESSED: u8 = KIND;
+const _: () = assert!(Kind::ALL.len() < COMPRESSED as usize);
 const KEY_IN_BLOB: u8 = 0x08;
 const VALUE_IS_OUTSIDE: u8 = 0x10;
 const FAR_DEADLINE: u8 = 0x40;
@@ -39,7 +43,7 @@ pub(crate) const MIN_SIZE: usize = 16;
 const NEAR_EPOCH: i64 = 1_735_689_600_000;
 const NEAR_BYTES: usize = 5;
 
-/// Whether a key is spared by eviction because it looks like a lock.
+/// Whether a key is spared by eviction because it looks like a lock or has been blessed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Lease {
     #[default]
@@ -48,13 +52,36 @@ pub enum Lease {
     Brief,
     /// It had long to live when last looked at, and gives way when leases fill their share of memory.
     Long,
+    /// Kept whatever its size, type or deadline, and outside the leases' share of memory.
+    Blessed,
+}
+
+impl Lease {
+    /// Whether it is a lease proper, which has a deadline and counts against the leases' share.
+    #[inline(always)]
+    pub fn is_lock(self) -> bool {
+        matches!(self, Lease::Brief | Lease::Long)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Lifetime {
     pub deadline: Option<UnixMillis>,
-    /// Only a key with a deadline can be a lease.
+    /// A key without a deadline can only be blessed.
     pub lease: Lease,
+}
+
+impl Lifetime {
+    #[inline(always)]
+    pub fn is_blessed(self) -> bool {
+        self.lease == Lease::Blessed
+    }
+
+    /// Whether it has neither deadline nor mark, and so is in no total but that of all keys.
+    #[inline(always)]
+    pub(crate) fn is_plain(self) -> bool {
+        self.deadline.is_none() && !self.is_blessed()
+    }
 }
 
 /// Everything about an entry but its key and value.
@@ -64,6 +91,7 @@ pub(crate) struct Header {
     pub lifetime: Lifetime,
     pub edited: bool,
     pub kind: Option<Kind>,
+    pub is_compressed: bool,
     pub key_in_blob: bool,
     pub value_is_outside: bool,
     pub key_len: usize,
@@ -104,8 +132,13 @@ impl Layout {
     }
 
     #[inline(always)]
-    pub fn is_string(self) -> bool {
+    pub fn is_plain_string(self) -> bool {
         self.form & KIND == 0
+    }
+
+    #[inline(always)]
+    pub fn is_compressed(self) -> bool {
+        self.form & KIND == COMPRESSED
     }
 
     #[inline(always)]
@@ -132,6 +165,7 @@ impl Header {
             lifetime: Lifetime { deadline: deadline(block), lease: lease(block) },
             edited: is_edited(block),
             kind: layout.kind(),
+            is_compressed: layout.is_compressed(),
             key_in_blob: layout.key_in_blob(),
             value_is_outside: layout.value_is_outside(),
             key_len: layout.value - layout.key,
@@ -149,6 +183,7 @@ impl Header {
         let form = bit(self.key_in_blob, KEY_IN_BLOB)
             | bit(self.value_is_outside, VALUE_IS_OUTSIDE)
             | bit(far, FAR_DEADLINE)
+            | bit(self.is_compressed, COMPRESSED)
             | kind_bits(self.kind);
         if form == 0 && self.key_len | self.value_len <= usize::from(u8::MAX) {
             Layout::new(SHORT_HEADER + deadline, self.key_len, self.value_len, 0)
@@ -165,6 +200,7 @@ impl Header {
             Lease::None => 0,
             Lease::Brief => LEASE,
             Lease::Long => LEASE | LONG_LEASE,
+            Lease::Blessed => LONG_LEASE,
         };
         let kept = head[0] & AFTER_HOLE | layout.form & LONG;
         head[0] = kept | epoch | lease | bit(self.lifetime.deadline.is_some(), VOLATILE) | bit(self.edited, EDITED);
@@ -218,6 +254,7 @@ pub(crate) fn lease(block: &[u8]) -> Lease {
     match block[0] & (LEASE | LONG_LEASE) {
         0 => Lease::None,
         LEASE => Lease::Brief,
+        LONG_LEASE => Lease::Blessed,
         _ => Lease::Long,
     }
 }

@@ -7,6 +7,7 @@ mod arguments;
 mod arrays;
 mod bitfield;
 mod bitmaps;
+mod bless;
 mod client;
 mod configure;
 mod connection;
@@ -40,6 +41,7 @@ mod saving;
 mod scan;
 mod scripts;
 mod sets;
+mod sieve;
 mod sort;
 mod sorted_sets;
 mod sorter;
@@ -47,6 +49,7 @@ mod streams;
 mod strings;
 mod substrings;
 mod survey;
+mod sweep;
 mod transactions;
 
 use crate::command::Command;
@@ -80,8 +83,10 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("generic", keys::COMMANDS),
     ("generic", expire::COMMANDS),
     ("generic", scan::COMMANDS),
+    ("generic", sweep::COMMANDS),
     ("generic", sort::COMMANDS),
     ("generic", object::COMMANDS),
+    ("generic", bless::COMMANDS),
     ("generic", dump::COMMANDS),
     ("generic", migrate::COMMANDS),
     ("server", databases::COMMANDS),

@@ -2,16 +2,19 @@
 //!
 //! A cursor is a shard's number above a position in that shard's table.
 
-use resp::{Args, GlobMatch, Reply};
+use resp::{Args, Reply};
 use store::{Db, Entry, Position};
 
 use super::arguments::{integer, is};
 use super::keys::type_name;
+use super::sieve::Sieve;
 use crate::command::{Command, Scope, flags};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome, excerpt};
 
 const DEFAULT_COUNT: usize = 10;
+/// A page of blessed keys ends when so many keys have been examined for each that was asked for.
+const EXAMINED_PER_BLESSED: usize = 1024;
 /// The work of one step, in bytes handled.
 pub(super) const STEP_WORK: usize = 32 * 1024;
 /// What it costs to reach a key or a bucket, in the same measure.
@@ -89,9 +92,13 @@ pub(super) fn reply_page(reply: &mut Reply, cursor: u64, len: usize) {
 fn scan(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (cursor, Options { pattern, count, kind, .. }) =
         (cursor(&args[1])?, Options::parse(args.skip(2), Subject::Keys)?);
-    let (shard, position) = ((cursor >> Position::BITS) as usize, Position(cursor % (1 << Position::BITS)));
-    cx.defer(Walk { shard, position, kind: kind.map(Into::into), ..Walk::new(cx, Goal::Page { count }, pattern) });
+    cx.defer(Walk { kind: kind.map(Into::into), ..Walk::new(cx, Goal::Page { count }, pattern).starting_at(cursor) });
     Ok(())
+}
+
+/// Replies with a page of about `count` blessed keys.
+pub(super) fn reply_blessed_keys(cx: &mut Context<'_>, cursor: u64, count: usize) {
+    cx.defer(Walk::new(cx, Goal::Blessed { count }, b"*").starting_at(cursor));
 }
 
 fn keys(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
@@ -142,6 +149,10 @@ enum Goal {
     Page {
         count: usize,
     },
+    /// To find more than `count` blessed keys.
+    Blessed {
+        count: usize,
+    },
     All,
     Any,
 }
@@ -149,17 +160,11 @@ enum Goal {
 struct Walk {
     goal: Goal,
     db: Db,
-    /// `None` lets every key through, even the empty one, which no glob with a star does.
-    pattern: Option<Box<[u8]>>,
+    sieve: Sieve,
     kind: Option<Box<[u8]>>,
     shard: usize,
     position: Position,
     examined: usize,
-    /// Names end to end, and where each starts. They are copied out so that matching, however slow, holds no shard.
-    unmatched: Vec<u8>,
-    starts: Vec<usize>,
-    /// How far the last of them has been matched.
-    glob: GlobMatch,
     found: Reply,
     found_count: usize,
 }
@@ -169,22 +174,28 @@ impl Walk {
         Walk {
             goal,
             db: cx.keys.db,
-            pattern: (pattern != b"*").then(|| pattern.into()),
+            sieve: Sieve::new(pattern),
             kind: None,
             shard: 0,
             position: Position(0),
             examined: 0,
-            unmatched: Vec::new(),
-            starts: Vec::new(),
-            glob: GlobMatch::default(),
             found: cx.reply.draft(),
             found_count: 0,
         }
     }
 
+    fn starting_at(self, cursor: u64) -> Walk {
+        Walk { shard: (cursor >> Position::BITS) as usize, position: Position(cursor % (1 << Position::BITS)), ..self }
+    }
+
+    fn wants_blessed(&self) -> bool {
+        matches!(self.goal, Goal::Blessed { .. })
+    }
+
     fn has_enough(&self) -> bool {
         match self.goal {
             Goal::Page { count } => self.examined > count,
+            Goal::Blessed { count } => self.found_count > count || self.examined / EXAMINED_PER_BLESSED > count,
             Goal::All => false,
             Goal::Any => self.found_count > 0,
         }
@@ -194,6 +205,10 @@ impl Walk {
     fn gather(&mut self, cx: &mut Context<'_>) -> Option<()> {
         let now = cx.keys.now;
         cx.keys.visit(self.shard, |shard, _| {
+            if self.wants_blessed() && shard.store().census(self.db).blessed == 0 {
+                (self.shard, self.position) = (self.shard + 1, Position(0));
+                return;
+            }
             let mut work = 0;
             while work < STEP_WORK && !self.has_enough() {
                 work += REACH_WORK;
@@ -214,12 +229,13 @@ impl Walk {
     }
 
     fn consider(&mut self, entry: Entry<'_>) {
-        if self.kind.as_ref().is_some_and(|kind| !is(kind, type_name(entry))) {
+        if self.kind.as_ref().is_some_and(|kind| !is(kind, type_name(entry)))
+            || self.wants_blessed() && !entry.lifetime().is_blessed()
+        {
             return;
         }
-        if self.pattern.is_some() {
-            self.starts.push(self.unmatched.len());
-            self.unmatched.extend_from_slice(entry.key());
+        if !self.sieve.passes_all() {
+            self.sieve.add(entry.key());
         } else if self.goal != Goal::Any || self.found_count == 0 {
             self.found.bulk(entry.key());
             self.found_count += 1;
@@ -228,23 +244,17 @@ impl Walk {
 
     /// Matches one step's worth of the gathered names. It may stop in the middle of one.
     fn sift(&mut self) {
-        let (Some(pattern), mut fuel) = (&self.pattern, STEP_WORK) else { return };
-        while let Some(&start) = self.starts.last() {
-            let name = &self.unmatched[start..];
-            let Some(matches) = self.glob.advance(pattern, name, false, &mut fuel) else { return };
-            if matches {
-                self.found.bulk(name);
-                self.found_count += 1;
-            }
-            self.unmatched.truncate(start);
-            self.starts.pop();
-            self.glob = GlobMatch::default();
+        let mut fuel = STEP_WORK;
+        while let Some(name) = self.sieve.next_match(&mut fuel) {
+            self.found.bulk(name);
+            self.found_count += 1;
+            self.sieve.pop();
         }
     }
 
     fn finish(&mut self, reply: &mut Reply, at_end: bool) {
         match self.goal {
-            Goal::Page { .. } => {
+            Goal::Page { .. } | Goal::Blessed { .. } => {
                 let cursor = if at_end { 0 } else { (self.shard as u64) << Position::BITS | self.position.0 };
                 reply_page(reply, cursor, self.found_count);
             }
@@ -259,11 +269,11 @@ impl Walk {
 impl Job for Walk {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
         let at_end = self.shard >= cx.keys.shard_count();
-        if self.found.overflowed() || self.starts.is_empty() && (at_end || self.has_enough()) {
+        if self.found.overflowed() || self.sieve.is_empty() && (at_end || self.has_enough()) {
             self.finish(cx.reply, at_end);
             return Step::Done;
         }
-        if self.starts.is_empty() && self.gather(cx).is_none() {
+        if self.sieve.is_empty() && self.gather(cx).is_none() {
             return Step::Blocked;
         }
         self.sift();
@@ -271,8 +281,7 @@ impl Job for Walk {
     }
 
     fn memory(&self) -> usize {
-        let options: usize = self.pattern.iter().chain(&self.kind).map(|word| word.len()).sum();
-        options + self.unmatched.capacity() + self.found.memory()
+        self.kind.as_ref().map_or(0, |kind| kind.len()) + self.sieve.memory() + self.found.memory()
     }
 }
 

@@ -1,7 +1,7 @@
 //! What key rules make of a write: its lifetime, and whether it is too large.
 
 use collections::{Type, View};
-use store::{Entry, Lease, Lifetime, UnixMillis};
+use store::{Entry, Lifetime, UnixMillis};
 
 use super::{Effect, Keyspace, Slot};
 use crate::command::Flags;
@@ -61,7 +61,7 @@ impl Keyspace {
         }
         let measure = |entry: Entry<'_>| match entry.collection() {
             Some(contents) => (contents.size(), contents.len()),
-            None => (entry.string().map_or(0, |text| text.len()), 0),
+            None => (entry.string_len().unwrap_or(0), 0),
         };
         let Some((bytes, elements)) = self.find(source).map(measure) else { return Ok(()) };
         self.check_size(target, bytes, elements)?;
@@ -150,7 +150,7 @@ impl Keyspace {
     #[inline(never)]
     fn lifetime_by_rules(&mut self, name: &[u8], lifetime: Lifetime, origin: Origin) -> Lifetime {
         let (terms, now) = (self.books.matcher.terms(name), self.now);
-        let is_lease = matches!(lifetime.lease, Lease::Brief | Lease::Long);
+        let is_lease = lifetime.lease.is_lock();
         let relative = match (lifetime.deadline, origin) {
             (Some(deadline), Origin::Relative) if !is_lease => Some(deadline.since(now)).filter(|&millis| millis > 0),
             (None, Origin::Other | Origin::Relative) => terms.default_ttl,

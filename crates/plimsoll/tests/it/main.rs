@@ -2,8 +2,10 @@
 
 mod acl;
 mod appending;
+mod blessing;
 mod blocking;
 mod clients;
+mod compressing;
 mod connections;
 mod differential;
 mod events;

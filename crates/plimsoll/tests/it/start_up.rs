@@ -212,3 +212,20 @@ fn a_rewritten_configuration_survives_a_restart() {
     assert_eq!(setting(&mut client, "maxmemory"), "5242880");
     assert!(fs::read_to_string(site.file()).unwrap().starts_with("# Keep this.\n"));
 }
+
+#[test]
+fn key_rules_are_read_from_the_file_and_written_back_to_it() {
+    let site = Site::new("KEY-RULE kept:* quota 1MB\r\nkey-rule changed:* protect\r\nkey-rule gone:* compress\r\n");
+    let server = Server::plimsoll(&[&site.file()]);
+    let mut client = server.client();
+    client.ok("KEYRULE SET changed:* max-ttl 5");
+    assert_eq!(client.run("KEYRULE DEL gone:*").int(), 1);
+    assert_eq!(client.call(&crate::support::args!["KEYRULE", "SET", "a b\n*", "protect"]), Value::ok());
+    client.ok("CONFIG REWRITE");
+    let text = fs::read_to_string(site.file()).unwrap();
+    assert!(text.starts_with("KEY-RULE kept:* quota 1MB\r\nkey-rule changed:* max-ttl 5\r\n#"), "{text}");
+    assert_eq!(Server::plimsoll(&[&site.file()]).client().run("KEYRULE LIST"), client.run("KEYRULE LIST"));
+
+    let refusal = Site::new("\nkey-rule a:* quota 200%").refusal("");
+    assert!(refusal.contains("redis.conf:2: 'key-rule': 'quota': "), "{refusal}");
+}

@@ -5,16 +5,15 @@ use std::collections::BTreeSet;
 use super::draw::Draw;
 use super::session::{Both, Session};
 use super::{run_sequence, tour};
-use crate::support::{Client, Server, args};
+use crate::support::{Client, args};
 
 const COMPATIBILITY: &str = include_str!("../../../../../docs/compatibility.md");
 
 /// Random sequences run until every command has come up, which takes far fewer than this.
 const MOST_SEQUENCES: u64 = 25;
 
-/// The commands whose success is not compared, besides those that can only fail.
+/// The commands whose success is not compared, besides those that can only fail and those that Redis lacks.
 const EXEMPT: &[(&str, &str)] = &[
-    ("delifeq", "Redis does not have it"),
     ("shutdown", "it has no reply when it succeeds; its refusals are compared"),
     ("sync", "its reply is a snapshot; the tests of replication use it with Redis's own programs"),
     ("psync", "its reply is a snapshot; the tests of replication use it with Redis's own programs"),
@@ -35,9 +34,9 @@ fn only_fails(plimsoll: &mut Client, name: &str) -> bool {
 
 #[test]
 fn every_command_is_carried_out_by_both_servers_and_compared() {
-    let server = Server::with("");
-    let mut plimsoll = server.client();
-    let mut missing = listed(&mut plimsoll);
+    let servers = Both::start(1);
+    let Both { mut redis, mut plimsoll } = servers.clients();
+    let mut missing = &listed(&mut plimsoll) & &listed(&mut redis);
     for (name, reason) in EXEMPT {
         assert!(missing.remove(*name), "{name} is exempt because {reason}, but there is no such command");
     }

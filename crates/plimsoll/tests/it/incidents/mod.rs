@@ -7,6 +7,7 @@ mod greedy_clients;
 mod locks;
 mod policies;
 mod resident;
+mod tenants;
 
 use crate::support::{Client, Server};
 
