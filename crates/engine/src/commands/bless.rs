@@ -202,10 +202,8 @@ mod tests {
         fill(&mut rig, 100, &format!("SET t:kept# {value}\nBLESS SET t:kept# NO-EVICT"));
         assert!(!fill(&mut rig, 2000, &format!("SET t:flood# {value}")).contains('-'));
         assert!(rig.call("INFO").contains(" blessed_keys:100 "));
-        assert!(
-            fill(&mut rig, 600, &format!("MULTI\nSET t:more# {value}\nBLESS SET t:more# NO-EVICT\nEXEC"))
-                .contains("-OOM")
-        );
+        let replies = fill(&mut rig, 600, &format!("MULTI\nSET t:more# {value}\nBLESS SET t:more# NO-EVICT\nEXEC"));
+        assert!(replies.contains("OOM the write would pass the quota"));
         assert_eq!(fill(&mut rig, 100, "EXISTS t:kept#").matches(":1").count(), 100);
     }
 
