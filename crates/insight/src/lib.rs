@@ -3,9 +3,12 @@
 
 #![forbid(unsafe_code)]
 
+pub mod census;
+pub mod doctor;
 mod leaders;
 mod patterns;
 mod reservoir;
+pub mod text;
 
 pub use leaders::Leaders;
 pub use patterns::{ByPattern, Learner, MAX_NAME, Patterns};

@@ -1,6 +1,9 @@
 //! The command line.
 
+mod doctor;
+mod inspect;
 mod log;
+mod output;
 mod system;
 
 use std::ffi::OsString;
@@ -8,7 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{env, fs, io};
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
 use config::{Settings, Supervised};
 use server::{Hooks, Server};
 use tracing::{error, warn};
@@ -18,10 +21,16 @@ use tracing::{error, warn};
 #[command(
     version,
     disable_version_flag = true,
-    override_usage = "plimsoll [redis.conf | -] [--directive value...]",
+    disable_help_subcommand = true,
+    args_conflicts_with_subcommands = true,
+    override_usage = "plimsoll [redis.conf | -] [--directive value...]
+       plimsoll doctor [URL] [OPTIONS]
+       plimsoll inspect <FILE> [OPTIONS]",
     after_help = "Examples:
   plimsoll --maxmemory 1gb --maxmemory-policy allkeys-lru
-  plimsoll /etc/redis/redis.conf --port 7000 --threads 4"
+  plimsoll /etc/redis/redis.conf --port 7000 --threads 4
+  plimsoll doctor redis://localhost:6379
+  plimsoll inspect dump.rdb"
 )]
 struct CommandLine {
     /// A file in Redis's configuration language, or - for standard input, and directives that override it
@@ -31,6 +40,19 @@ struct CommandLine {
     /// Print the version
     #[arg(short, long, action = clap::ArgAction::Version)]
     version: (),
+
+    #[command(subcommand)]
+    tool: Option<Tool>,
+}
+
+#[derive(Subcommand)]
+enum Tool {
+    /// Say what is wrong with the memory of a Plimsoll, Redis or Valkey, and what mends it
+    #[command(override_usage = "plimsoll doctor [URL] [OPTIONS]")]
+    Doctor(doctor::Options),
+    /// List the big keys, prefixes and TTLs in an RDB file
+    #[command(override_usage = "plimsoll inspect <FILE> [OPTIONS]")]
+    Inspect(inspect::Options),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,11 +64,25 @@ enum Failure {
     #[error("cannot use {}: {cause}", path.display())]
     Path { path: PathBuf, cause: io::Error },
     #[error(transparent)]
+    Inspection(#[from] inspect::Failure),
+    #[error(transparent)]
     System(#[from] io::Error),
 }
 
 fn main() -> ExitCode {
-    match config::load(&CommandLine::parse().words).map_err(Failure::from).and_then(run) {
+    let line = match CommandLine::try_parse() {
+        Ok(line) => line,
+        Err(error) if error.use_stderr() && env::args_os().nth(1).is_some_and(|word| word == "doctor") => {
+            return doctor::refuse(&error);
+        }
+        Err(error) => error.exit(),
+    };
+    let outcome = match line.tool {
+        Some(Tool::Doctor(options)) => return doctor::run(options),
+        Some(Tool::Inspect(options)) => inspect::run(&options).map_err(Failure::from),
+        None => config::load(&line.words).map_err(Failure::from).and_then(run),
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             eprintln!("plimsoll: {failure}");

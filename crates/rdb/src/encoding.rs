@@ -198,6 +198,17 @@ impl Reader<'_> {
         }
     }
 
+    /// The true length of a string, from its head alone.
+    pub(crate) fn string_len(&mut self) -> Result<u64> {
+        match self.byte()? {
+            COMPRESSED => self.length().and_then(|_packed_len| self.length()),
+            first @ INTEGER_8..=INTEGER_32 => {
+                Ok(itoa::Buffer::new().format(self.signed(1 << (first - INTEGER_8))?).len() as u64)
+            }
+            first => self.length_starting_with(first),
+        }
+    }
+
     pub(crate) fn string(&mut self) -> Result<Stored> {
         Ok(Stored::Plain(match self.byte()? {
             INTEGER_8 => Atom::Integer(self.signed(1)?),

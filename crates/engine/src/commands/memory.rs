@@ -1,10 +1,11 @@
 //! `MEMORY`.
 
+use insight::text::human;
 use resp::Args;
 
 use super::arguments::{integer, is};
 use super::introspect::{help_for, reply_help};
-use super::survey::{Footprint, Survey, human};
+use super::survey::{Footprint, Survey};
 use crate::command::{Command, KeySpec, Scope, flags, tips};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};

@@ -110,21 +110,3 @@ impl Footprint {
 fn ratio(part: usize, whole: usize) -> f64 {
     part as f64 / whole.max(1) as f64
 }
-
-/// A size as Redis writes it for people: `512B`, `1.50M`.
-pub(super) fn human(bytes: u64) -> String {
-    match bytes.max(1).ilog(1024) {
-        0 => format!("{bytes}B"),
-        power => format!("{:.2}{}", bytes as f64 / 1024f64.powi(power as i32), char::from(b" KMGTPE"[power as usize])),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::human;
-
-    #[test]
-    fn sizes_are_written_in_binary_units() {
-        assert_eq!([0, 1023, 1024, 3 << 19, u64::MAX].map(human), ["0B", "1023B", "1.00K", "1.50M", "16.00E"]);
-    }
-}

@@ -87,6 +87,17 @@ impl Batch {
         }
     }
 
+    /// The length of a record's value, if that is a string. It must not be a sequel.
+    pub fn string_len(&self, record: &Record) -> Option<u64> {
+        let mut reader = Reader { bytes: &self.bytes, at: record.body };
+        (self.bytes[record.start] == types::STRING).then(|| reader.string_len().ok())?
+    }
+
+    /// Whether a record's value is a module's, which only a [surveying](super::Scanner::survey) scanner lets through.
+    pub fn is_of_module(&self, record: &Record) -> bool {
+        self.bytes[record.start] == types::MODULE_2
+    }
+
     /// Reads any value from [`Self::body`]. A collection may turn out to be empty.
     pub fn decoder(&self, record: &Record, max_len: usize) -> Result<Decoder, FileError> {
         let decoder = match self.bytes[record.start] {

@@ -5,9 +5,9 @@ use std::mem;
 
 use crc_fast::Digest;
 
-use super::skip::{Skipper, parts_of};
+use super::skip::{MODULE_DATA, Skipper, parts_of};
 use super::{Batch, FileError, Record};
-use crate::encoding::{Atom, Reader, Stored};
+use crate::encoding::{Atom, Reader, Stored, canonical_integer};
 use crate::payload::{NEWEST_REDIS_VERSION, VALKEY_VERSION, new_digest};
 use crate::{KeyUsage, PayloadError, opcodes, types};
 
@@ -66,6 +66,9 @@ struct State {
     string_left: u64,
     /// The auxiliary fields that tell where in a replication stream the file stands.
     facts: [Option<Vec<u8>>; 3],
+    /// In Unix seconds.
+    created: Option<i64>,
+    is_survey: bool,
 }
 
 impl<R: Read> Scanner<R> {
@@ -103,6 +106,17 @@ impl<R: Read> Scanner<R> {
     /// Lets the file go on past its end mark, as an append-only file does.
     pub fn expect_sequel(&mut self) {
         self.has_sequel = true;
+    }
+
+    /// For a caller that measures values and does not load them. Modules' data is passed over, and a long string is cut
+    /// even if it is compressed, so that only [`Batch::string_len`] can tell anything of it.
+    pub fn survey(&mut self) {
+        self.state.is_survey = true;
+    }
+
+    /// When the file was written, in Unix seconds, if it has said so yet.
+    pub fn created(&self) -> Option<i64> {
+        self.state.created
     }
 
     /// The values of [`REPLICATION_FIELDS`].
@@ -242,19 +256,26 @@ impl State {
                     let name = &reader.bytes[name];
                     next.is_lease |= name == opcodes::LEASE_FIELD;
                     next.is_blessed |= name == opcodes::BLESSED_FIELD;
+                    let text = || match value {
+                        Stored::Plain(Atom::Bytes(text)) => Some(reader.bytes[text].to_vec()),
+                        Stored::Plain(Atom::Integer(number)) => Some(number.to_string().into()),
+                        Stored::Compressed { .. } => None,
+                    };
                     if let Some(number) = REPLICATION_FIELDS.iter().position(|field| field.as_bytes() == name) {
-                        self.facts[number] = match value {
-                            Stored::Plain(Atom::Bytes(text)) => Some(reader.bytes[text].into()),
-                            Stored::Plain(Atom::Integer(number)) => Some(number.to_string().into()),
-                            Stored::Compressed { .. } => None,
-                        };
+                        self.facts[number] = text();
+                    } else if name == b"ctime" {
+                        self.created = text().and_then(|text| canonical_integer(&text));
                     }
                 }
             }
             opcodes::LIBRARY => reader.string().map(|_| batch.libraries.push(start))?,
             opcodes::EARLY_LIBRARY => return Err(Stop::Failed(FileError::EarlyFunctions(offset))),
+            opcodes::MODULE_AUX if self.is_survey => {
+                self.skipper.begin(MODULE_DATA, reader.at);
+                self.skipper.finish(reader)?;
+            }
             opcodes::MODULE_AUX => return Err(module(reader.length()?, offset)),
-            types::MODULE_1 | types::MODULE_2 => {
+            type_byte @ (types::MODULE_1 | types::MODULE_2) if type_byte == types::MODULE_1 || !self.is_survey => {
                 return Err(module(reader.string().and_then(|_key| reader.length())?, offset));
             }
             types::MODULE_KEY_DATA => {
@@ -267,8 +288,10 @@ impl State {
                 reader.string()?;
                 (next.start, next.body) = (start, reader.at);
                 if type_byte == types::STRING {
-                    let is_plain = |bytes| Reader { bytes, at: next.body }.length().is_ok();
-                    reader.string().map_err(|_| if is_plain(reader.bytes) { Stop::InString } else { Stop::Unread })?;
+                    let may_cut = |mut head: Reader<'_>| if self.is_survey { head.string_len() } else { head.length() };
+                    reader.string().map_err(|_| {
+                        may_cut(Reader { bytes: reader.bytes, at: next.body }).map_or(Stop::Unread, |_| Stop::InString)
+                    })?;
                 } else {
                     self.skipper.begin(parts, reader.at);
                     self.is_skipping = true;

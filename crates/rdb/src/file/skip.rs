@@ -2,12 +2,12 @@
 
 use std::mem;
 
-use self::Part::{ArrayCursor, ArrayValue, Bytes, Length, Many, Score, Text};
+use self::Part::{ArrayCursor, ArrayValue, Bytes, Length, Many, ModuleField, ModuleFields, Score, Text};
 use crate::decode::FIRST_SPECIAL_SCORE;
 use crate::encoding::Reader;
 use crate::error::Result;
 use crate::payload::VALKEY_VERSION;
-use crate::types;
+use crate::{PayloadError, types};
 
 #[derive(Clone, Copy)]
 pub(super) enum Part {
@@ -21,7 +21,14 @@ pub(super) enum Part {
     ArrayCursor,
     /// A count, and these parts that many times.
     Many(&'static [Part]),
+    /// Fields that each tell their own form, up to an end mark.
+    ModuleFields,
+    ModuleField,
 }
+
+/// The id of a module's type, and what the module wrote. Its auxiliary data has the same form as a value.
+pub(super) const MODULE_DATA: &[Part] = &[Length, ModuleFields];
+const MODULE_END: u8 = 0;
 
 const TIME: Part = Bytes(8);
 const ID: Part = Bytes(16);
@@ -66,6 +73,7 @@ pub(super) fn parts_of(type_byte: u8, version: u16) -> Option<&'static [Part]> {
         types::STREAM_4 => stream!([CONSUMERS], Length, Length, PRODUCERS, Length, Length),
         types::STREAM_5 => stream!([CONSUMERS, Many(&[ID])], Length, Length, PRODUCERS, Length, Length),
         types::ARRAY => &[ArrayCursor],
+        types::MODULE_2 => MODULE_DATA,
         _ => return None,
     })
 }
@@ -113,6 +121,9 @@ impl Skipper {
                 self.row = self.at;
             }
             let inner = skip(part, reader)?;
+            if matches!(part, ModuleField) && reader.bytes[self.at] == MODULE_END {
+                run.times = 1;
+            }
             run.next += 1;
             self.at = reader.at;
             self.runs.extend(inner.filter(|run| run.times > 0));
@@ -142,6 +153,15 @@ fn skip(part: Part, reader: &mut Reader<'_>) -> Result<Option<Run>> {
             }
             return Ok(Some(Run { parts: &[Length, ArrayValue], next: 0, times }));
         }
+        ModuleFields => return Ok(Some(Run { parts: &[ModuleField], next: 0, times: u64::MAX })),
+        ModuleField => match reader.byte()? {
+            MODULE_END => {}
+            1 | 2 => return skip(Length, reader),
+            3 => return skip(Bytes(4), reader),
+            4 => return skip(Bytes(8), reader),
+            5 => return skip(Text, reader),
+            _ => return Err(PayloadError::BadFormat),
+        },
         Many(parts) => return Ok(Some(Run { parts, next: 0, times: reader.length()? })),
     }
     Ok(None)

@@ -4,10 +4,11 @@ mod sections;
 
 use std::fmt::{Display, Write};
 
+use insight::text::human;
 use resp::Args;
 
 use super::arguments::is;
-use super::survey::{Survey, human};
+use super::survey::Survey;
 use crate::command::{Command, Scope, flags, tips};
 use crate::context::Context;
 use crate::error::Outcome;
