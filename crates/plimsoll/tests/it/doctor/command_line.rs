@@ -47,7 +47,7 @@ fn credentials_come_from_the_url_or_the_environment_and_are_never_printed() {
             assert!(!report.0.to_string().contains(PASSWORD));
         }
         assert!(cannot_tell(&at(""), "").contains("NOAUTH"));
-        assert!(cannot_tell(&at(&format!("ops:{PASSWORD}@")), "").contains("uthentication"));
+        assert!(cannot_tell(&at(&format!("ops:{PASSWORD}@")), "").contains("WRONGPASS"));
         assert!(cannot_tell(&at(&format!("ops:{PASSWORD}/2@")), "").contains("percent-encoded"));
         assert!(cannot_tell(&at(""), &at(&format!(":{PASSWORD}@"))).contains("unexpected argument"));
     }
