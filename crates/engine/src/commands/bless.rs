@@ -189,7 +189,8 @@ mod tests {
             rig.idle(1000);
             assert_eq!(rig.call("DBSIZE\nCONFIG SET maxmemory 100kb"), ":1000 +OK", "{policy}");
             assert!(rig.call("INFO").contains(" blessed_keys:1000 "), "{policy}");
-            assert!(rig.call("SET more v").starts_with("-OOM"), "{policy}");
+            let refusal = rig.call("SET more v");
+            assert!(refusal.starts_with("-OOM") && refusal.contains("protected"), "{policy}: {refusal}");
             assert_eq!(rig.call("BLESS CLEAR b0 NO-EVICT"), ":1");
             rig.idle(1000);
             assert_eq!(rig.call("EXISTS b0"), ":0", "{policy}");

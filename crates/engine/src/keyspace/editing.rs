@@ -51,7 +51,7 @@ impl Slot<'_, '_> {
     pub fn prepare_edit(&mut self, len: usize) -> Outcome {
         self.keys.check_size(self.key.bytes, len, 0)?;
         if self.keys.has_quotas() {
-            self.keys.check_quota(self.key.bytes, self.growth(len))?;
+            self.keys.enter_quota(self.key.bytes, self.growth(len))?;
         }
         if len <= MAX_COPIED_AT_ONCE { self.reserve(len) } else { self.prepare_large_edit(len) }
     }
@@ -125,7 +125,7 @@ impl Slot<'_, '_> {
 
     /// Gives the key a string that has had its room while it was written.
     pub fn set_drafted(&mut self, draft: BlobDraft, expiry: Expiry) -> Outcome {
-        self.keys.check_quota(self.key.bytes, self.growth(draft.capacity()))?;
+        self.keys.enter_quota(self.key.bytes, self.growth(draft.capacity()))?;
         self.keys.granted = usize::MAX;
         self.set(draft.finish().bytes(), expiry)
     }

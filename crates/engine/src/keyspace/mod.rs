@@ -105,6 +105,8 @@ pub(crate) struct Keyspace {
     lookahead: Lookahead,
     /// The growth that the running command has been allowed.
     granted: usize,
+    /// Its quotas have let it in, so they do not stop it half-way.
+    is_in_quota: bool,
     /// The copy of a large string that the running command has found it must wait for.
     awaited: Option<Arc<Successor>>,
     /// Bytes that may be inserted before the LRU clock ticks.
@@ -156,8 +158,8 @@ impl Keyspace {
             in_transaction: false,
             slice: SLICE,
             lookahead: Lookahead::default(),
-
             granted: 0,
+            is_in_quota: false,
             awaited: None,
             until_tick: 0,
             learner: Learner::default(),
@@ -263,7 +265,7 @@ impl Keyspace {
         self.books.commit();
         self.held.release();
         self.lookahead.end_command();
-        self.granted = 0;
+        self.end_grant();
     }
 
     /// Works on a shard that need not be locked yet. `None` means that it is busy.

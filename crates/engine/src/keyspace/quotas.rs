@@ -90,9 +90,7 @@ impl Keyspace {
 
     /// Refuses a write for which a key's quota could not make room. Otherwise it may take that over for a moment.
     pub fn check_quota(&mut self, name: &[u8], growth: usize) -> Outcome {
-        // Once a command has begun to write, it is not stopped.
-        let Some(number) = (self.has_quotas() && self.granted != usize::MAX).then(|| self.terms(name).quota).flatten()
-        else {
+        let Some(number) = (self.has_quotas() && !self.is_in_quota).then(|| self.terms(name).quota).flatten() else {
             return Ok(());
         };
         let rule = self.books.matcher.rules.rule(number);
@@ -103,6 +101,11 @@ impl Keyspace {
         }
         self.is_over_quota |= excess > 0;
         Ok(())
+    }
+
+    /// The same for all that the running command will write.
+    pub(super) fn enter_quota(&mut self, name: &[u8], growth: usize) -> Outcome {
+        self.check_quota(name, growth).map(|()| self.is_in_quota = true)
     }
 
     /// The same for several strings that are written together.

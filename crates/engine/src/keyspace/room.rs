@@ -81,7 +81,7 @@ impl Keyspace {
         let fits_anyway = self.data() + size as i64 <= self.limits.data;
         let growth = if fits_anyway { size } else { writes.map(|(name, len)| self.slot(name).growth(len)).sum() };
         self.reserve_for(size, growth)?;
-        self.granted = usize::MAX;
+        (self.granted, self.is_in_quota) = (usize::MAX, true);
         Ok(())
     }
 
@@ -157,9 +157,12 @@ impl Keyspace {
     /// The error for a write that has been refused room.
     #[cold]
     pub fn out_of_memory(&mut self) -> Error {
-        let is_divided =
-            self.books.matcher.rules.divides && self.settings.maxmemory_policy != EvictionPolicy::NoEviction;
-        if is_divided && self.unevictable() >= Some(self.data() - self.data() / 16) {
+        let has_blessed = |keys: &mut Keyspace| {
+            (0..keys.shard_count()).any(|number| keys.visit(number, |shard, _| shard.store.blessed_bytes()) > Some(0))
+        };
+        let spares_some = self.settings.maxmemory_policy != EvictionPolicy::NoEviction
+            && (self.books.matcher.rules.divides || has_blessed(self));
+        if spares_some && self.unevictable() >= Some(self.data() - self.data() / 16) {
             Error::AllProtected
         } else {
             Error::OutOfMemory
@@ -221,8 +224,9 @@ impl Keyspace {
     }
 
     /// Ends what was granted to one command.
+    #[inline(always)]
     pub fn end_grant(&mut self) {
-        self.granted = 0;
+        (self.granted, self.is_in_quota) = (0, false);
     }
 
     /// Works towards room for a claim, with no shard locked.

@@ -274,7 +274,7 @@ impl<'a> Slot<'a, '_> {
         if size <= SMALL_WRITE {
             return Ok(());
         }
-        self.keys.check_quota(self.key.bytes, self.growth(len))?;
+        self.keys.enter_quota(self.key.bytes, self.growth(len))?;
         self.keys.reserve_for(size, self.growth(len))
     }
 

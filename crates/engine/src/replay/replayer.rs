@@ -110,6 +110,7 @@ impl Executor {
                 self.engine.write_changes(&self.keys.settings);
             }
             self.engine.end_chunk(failure.is_none());
+            self.keys.books.quill.has_news = true;
         }
         feed.account(chunk, failure);
         replayer.current = None;

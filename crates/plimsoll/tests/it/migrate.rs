@@ -30,6 +30,12 @@ fn every_type_and_size_goes_to_redis_and_comes_back() {
     let (first, redis, second) = (Server::with(""), Server::redis(&[]), Server::with(""));
     add_every_type(&mut first.client(), 5);
     add_large_things(&first);
+    // Libraries stay behind.
+    let contents = |server| {
+        let mut all = contents(server);
+        all.remove(&(0, Value::Null));
+        all
+    };
     let mut expected = contents(&first);
     let deadlines: Vec<_> = expected.values_mut().map(|seen| seen.pop().unwrap()).collect();
     for (source, target) in [(&first, &redis), (&redis, &second)] {
