@@ -46,6 +46,12 @@ enum Failure {
 }
 
 fn main() -> ExitCode {
+    // A panic may leave a shard half changed, so it ends the process before unwinding could unlock that shard.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
     match config::load(&CommandLine::parse().words).map_err(Failure::from).and_then(run) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
