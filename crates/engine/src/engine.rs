@@ -19,6 +19,7 @@ use crate::client::Clients;
 use crate::clock::Clock;
 use crate::command::{TABLE, Table};
 use crate::commands::migrate::Migrations;
+use crate::diagnostics::Diagnostics;
 use crate::error::{Error, Outcome};
 use crate::journal::Journal;
 use crate::keyspace::Shard;
@@ -112,6 +113,7 @@ pub struct Engine {
     pub(crate) saving: Saving,
     pub(crate) loading: Loading,
     pub(crate) stats: Stats,
+    pub(crate) diagnostics: Diagnostics,
     pub(crate) journal: Journal,
     pub(crate) appending: Appending,
     pub(crate) replication: Replication,
@@ -169,6 +171,7 @@ impl Engine {
             saving: Saving::new(started, &settings),
             loading: Loading::default(),
             stats: Stats::new(settings.threads, started),
+            diagnostics: Diagnostics::new(started),
             journal: Journal::default(),
             appending: Appending::new(&settings),
             replication: Replication::new(&settings, started),

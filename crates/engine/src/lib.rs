@@ -13,6 +13,7 @@ mod clock;
 mod command;
 mod commands;
 mod context;
+mod diagnostics;
 mod engine;
 mod error;
 mod events;

@@ -51,8 +51,8 @@ impl<K: Hash + Eq, V> Leaders<K, V> {
         self.sums.capacity() * (size_of::<(K, (u64, V))>() + 1)
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &V> {
-        self.sums.values().map(|(_, value)| value)
+    pub fn keys(&self) -> impl Iterator<Item = &K> {
+        self.sums.keys()
     }
 }
 

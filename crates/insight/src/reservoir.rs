@@ -27,6 +27,13 @@ impl<T> Reservoir<T> {
     /// Offers an item that stands for `weight` like it, each of this `importance`. Both must be above zero.
     pub fn offer(&mut self, weight: f64, importance: f64, item: impl FnOnce() -> T) {
         let Some(weight) = draw(&mut self.random, self.threshold, weight, importance) else { return };
+        if self.kept.len() == self.kept.capacity() {
+            self.kept.reserve_exact(if self.kept.is_empty() {
+                self.capacity.min(16)
+            } else {
+                self.capacity - self.kept.len()
+            });
+        }
         self.kept.push(Kept { item: item(), weight, importance });
         while self.kept.len() >= self.capacity {
             let least = self.kept.iter().map(|kept| kept.weight * kept.importance).fold(f64::MAX, f64::min);
@@ -43,8 +50,9 @@ impl<T> Reservoir<T> {
         self.kept.iter().map(|kept| (&kept.item, kept.weight))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.kept.is_empty()
+    /// Whether it has all that it was offered.
+    pub fn is_whole(&self) -> bool {
+        self.threshold == 0.0
     }
 
     /// The bytes that it has allocated, without what its items point to.

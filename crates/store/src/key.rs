@@ -23,6 +23,11 @@ impl Hash {
         (self.0 >> 8) as usize & (shards - 1)
     }
 
+    #[inline]
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+
     /// Never zero, which marks an empty lane.
     #[inline]
     pub(crate) fn tag(self) -> u8 {

@@ -22,6 +22,6 @@ pub use compression::{Compressed, Compressor, Inflater};
 pub use entry::{Lease, Lifetime};
 pub use key::{Db, Hash, Hasher, Key, MAX_SHARDS, Position};
 pub use recency::{Recency, Stamp, TickLog};
-pub use shard::{Census, Guess, Place, Relocation, Sample, Shard, Sink, Usage, Walk};
+pub use shard::{Census, Guess, Measure, Pass, Place, Relocation, Sample, Shard, Sink, Usage, Walk};
 pub use time::UnixMillis;
 pub use value::{Entry, Record, Value};

@@ -35,9 +35,15 @@ impl Commands {
     #[inline]
     pub fn allow(&self, command: &Command, args: Args<'_>) -> bool {
         let is_first = |arg: &[u8]| args.get(1).is_some_and(|first| first.eq_ignore_ascii_case(arg));
-        self.allowed[command.id / 64] >> (command.id % 64) & 1 == 1
+        self.include(command)
             || command.is(Flags::NO_AUTH)
             || self.first_args.iter().any(|(id, arg)| *id == command.id && is_first(arg))
+    }
+
+    /// Whether it is allowed with any arguments.
+    #[inline]
+    pub fn include(&self, command: &Command) -> bool {
+        self.allowed[command.id / 64] >> (command.id % 64) & 1 == 1
     }
 
     /// Takes a rule without its sign.

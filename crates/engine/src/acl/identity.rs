@@ -131,6 +131,10 @@ impl Identity {
         self.is_unrestricted
     }
 
+    pub fn restricted_user(&self) -> Option<&Arc<User>> {
+        self.user.as_ref().filter(|_| !self.is_unrestricted)
+    }
+
     pub fn permits(&self, command: &Command, args: Args<'_>) -> bool {
         self.is_unrestricted || self.user.as_ref().is_some_and(|user| user.check(command, args).is_ok())
     }

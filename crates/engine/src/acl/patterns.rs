@@ -78,6 +78,12 @@ impl Patterns {
         self.is_all || self.list.iter().any(|pattern| pattern.rights.contains(needed) && pattern.matches(name))
     }
 
+    /// Whether every name that begins so is allowed for some use, as far as plain prefixes tell.
+    pub fn cover(&self, start: &[u8]) -> bool {
+        let covers = |it: &Pattern| it.text[it.plain_len..] == *b"*" && start.starts_with(&it.text[..it.plain_len]);
+        self.is_all || self.list.iter().any(covers)
+    }
+
     /// Whether this very pattern is allowed. Which other patterns it covers is not worked out.
     pub fn include(&self, text: &[u8], needed: Rights) -> bool {
         self.is_all || self.list.iter().any(|pattern| pattern.rights.contains(needed) && *pattern.text == *text)

@@ -72,6 +72,18 @@ impl Selector {
         self.keys.include(b"*", Rights::READ)
     }
 
+    pub(super) fn knows_of_key(&self, name: &[u8]) -> bool {
+        self.keys.allow(name, Rights::empty())
+    }
+
+    pub(super) fn knows_of_prefix(&self, start: &[u8]) -> bool {
+        self.keys.cover(start)
+    }
+
+    pub(super) fn may_call(&self, command: &Command) -> bool {
+        self.commands.include(command)
+    }
+
     pub(super) fn may_write(&self, name: &[u8]) -> bool {
         self.keys.allow(name, Rights::WRITE)
     }

@@ -136,6 +136,20 @@ impl User {
         self.all_selectors().any(|selector| selector.may_write(name) && selector.check(command, args).is_ok())
     }
 
+    /// Whether it may learn that a key exists, as by `EXISTS`.
+    pub fn knows_of_key(&self, name: &[u8]) -> bool {
+        self.all_selectors().any(|selector| selector.knows_of_key(name))
+    }
+
+    /// The same for every key whose name begins so.
+    pub fn knows_of_prefix(&self, start: &[u8]) -> bool {
+        self.all_selectors().any(|selector| selector.knows_of_prefix(start))
+    }
+
+    pub fn may_call(&self, command: &Command) -> bool {
+        self.all_selectors().any(|selector| selector.may_call(command))
+    }
+
     pub(super) fn may_listen(&self, topic: Topic, name: &[u8]) -> bool {
         self.all_selectors().any(|selector| selector.may_use(topic, name))
     }

@@ -41,7 +41,7 @@ impl Context<'_> {
         if !is_done {
             self.session.serving = Some(self.keys.postpone_notes());
         }
-        self.keys.act_for(self.session.db, self.session.no_touch());
+        self.keys.act_for(self.session);
         self.meter.lap();
         is_done
     }
@@ -174,8 +174,8 @@ impl Keyspace {
         let (mut reply, earlier_notes) = (Reply::default(), self.books.notes.len());
         reply.protocol = waiter.protocol;
         reply.set_ceiling(self.limits.clients.saturating_sub(self.engine.client_memory()).max(2 * REPLY_FLOOR));
-        self.act_for(waiter.db, session.no_touch());
-        self.books.quill.flags = waiter.command.flags;
+        self.act_for(&session);
+        self.books.begin(waiter.command);
         let mut cx = Context { engine: self.engine, keys: self, reply: &mut reply, session: &mut session, meter };
         let is_allowed = rights.is_ok();
         match rights.and_then(|()| (waiter.command.handler)(&mut cx, waiter.args.args())) {

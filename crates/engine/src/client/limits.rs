@@ -5,9 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use store::UnixMillis;
 
+use super::waits::Hold;
 use super::{Client, Connection, Pause, Peer, Session, Status};
 use crate::acl::Identity;
 use crate::context::Context;
+use crate::diagnostics::Caller;
 use crate::error::{Error, Outcome};
 use crate::executor::Executor;
 use crate::memory::{Limits, Trouble};
@@ -40,6 +42,7 @@ pub(crate) struct Tenancy {
     has_sent: bool,
     /// Large values that only its replies keep, when it was last patrolled.
     kept: usize,
+    pub(super) hold: Option<Hold>,
 }
 
 /// Empty buffers. The last one used is the next, so it is still in the processor's cache.
@@ -94,6 +97,9 @@ impl Executor {
         self.abandon_wait(&mut connection);
         connection.session.stop_listening(self.engine);
         connection.session.client.inbox.close(self.engine);
+        if connection.session.has_removed {
+            self.engine.diagnostics.culprits.lock().note_departure(Caller::of(&connection.session.client));
+        }
         self.engine.clients.unregister(&connection.session.client);
         self.client_memory -= connection.booked as i64;
         connection.session.replica.inspect(|replica| self.engine.dismiss_replica(replica));
@@ -149,6 +155,7 @@ impl Executor {
     /// Brings a connection's status and account up to date, after its turn and the sending that follows.
     #[inline]
     pub fn review(&mut self, connection: &mut Connection) {
+        self.time_backlog(connection);
         let Connection { input, reply, tenancy, .. } = connection;
         if input.len() == 0 && input.memory() > 0 {
             self.input_spares.put(input.replace_buffer(Vec::new()), &self.keys.limits);
@@ -213,11 +220,11 @@ impl Executor {
 
     fn log_closing(&mut self, client: &Client, counter: Counter, why: &str) {
         self.count(counter, 1);
-        client.warn_of_closing(why);
+        self.engine.tell_of_closing(client, why);
     }
 
     #[inline]
-    fn clients_are_full(&self) -> bool {
+    pub(super) fn clients_are_full(&self) -> bool {
         self.engine.client_memory() as i64 + self.client_memory > self.keys.limits.clients as i64
     }
 
@@ -265,6 +272,7 @@ impl Executor {
         gauges.reply_shared.set(connection.reply.shared_len());
         gauges.reply_kept.set(connection.tenancy.kept);
         connection.input.trim();
+        self.time_hold(connection);
         self.check_output(connection);
         let timeout = i64::from(self.keys.settings.timeout) * 1000;
         let is_waiting = connection.status == Status::Parked || connection.wants_turn();

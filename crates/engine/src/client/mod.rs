@@ -5,6 +5,7 @@ mod input;
 mod limits;
 mod output;
 mod registry;
+mod waits;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -19,10 +20,12 @@ use self::limits::Tenancy;
 pub(crate) use self::output::{Excess, is_past};
 pub use self::registry::Peer;
 pub(crate) use self::registry::{Client, Clients, Gauge, Pause, Tie};
+use self::waits::Backlog;
 use crate::acl::Identity;
 use crate::blocking::{Ending, Sleeper};
 use crate::command::Command;
 use crate::context::Job;
+use crate::diagnostics::{Caller, Observation};
 use crate::engine::Engine;
 use crate::journal::Mark;
 use crate::keyspace::{Claim, Watches};
@@ -118,6 +121,12 @@ pub(crate) struct Session {
     pub mark: Mark,
     pub introduction: Option<Box<Introduction>>,
     pub replica: Option<Arc<Replica>>,
+    /// Who it is, as observations tell it.
+    pub caller: Option<Arc<Caller>>,
+    /// The call whose long reply is being written.
+    pub streaming: Option<Box<Observation>>,
+    /// The record of some key's fate may name it.
+    pub has_removed: bool,
 }
 
 impl Session {
@@ -147,6 +156,9 @@ impl Session {
             mark: Mark::default(),
             introduction: None,
             replica: None,
+            caller: None,
+            streaming: None,
+            has_removed: false,
         }
     }
 
@@ -211,6 +223,7 @@ pub struct Connection {
     /// Its replies acknowledge a write that has yet to reach the disk.
     pub(crate) is_withheld: bool,
     tenancy: Tenancy,
+    backlog: Option<Backlog>,
     /// Bytes in the clients' account for this connection.
     booked: usize,
     transport_memory: usize,
@@ -226,6 +239,7 @@ impl Connection {
             ended: false,
             is_withheld: false,
             tenancy: Tenancy::default(),
+            backlog: None,
             booked: 0,
             transport_memory: 0,
         }

@@ -48,13 +48,19 @@ impl Client {
 }
 
 impl Engine {
+    /// Tells the log and the flight recorder that a client is closed for holding too much.
+    pub(super) fn tell_of_closing(&self, client: &Client, why: &str) {
+        client.warn_of_closing(why);
+        self.observe(&crate::diagnostics::Observation::of_client(client));
+    }
+
     /// Has a connection of any worker closed.
     #[cold]
     pub(crate) fn expel(&self, client: &Client, excess: Excess) {
         if !client.killed.swap(true, Relaxed) {
             let (counter, why) = excess.describe();
             self.stats.count(counter);
-            client.warn_of_closing(why);
+            self.tell_of_closing(client, why);
             self.kill(client);
         }
     }

@@ -18,7 +18,6 @@ const MANAGES: Flags = flags!(Flags: ADMIN NOSCRIPT);
 const LOADS: Flags = MANAGES.union(Flags::NO_ASYNC_LOADING);
 
 const MOVES_KEYS: Categories = flags!(Categories: KEYSPACE DANGEROUS);
-const SPECIAL: &[&str] = &["request_policy:special"];
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("restore-asking", -4, |cx, args| (TABLE.named(b"restore").expect("it is declared").handler)(cx, args))
@@ -29,7 +28,6 @@ pub(super) const COMMANDS: &[Command] = &[
     cluster("trimslots", -5, Flags::WRITE).categories(MOVES_KEYS),
     Command::container("cluster", CLUSTER).docs("", "Fails, as on any server that is not part of a cluster."),
     Command::container("module", MODULE).docs("", "Reports on modules, of which there are none."),
-    Command::container("hotkeys", HOTKEYS).docs("", "Fails: Plimsoll does not track hot keys."),
     vectors("vadd", -5, flags!(Flags: WRITE DENYOOM)),
     vectors("vcard", 2, flags!(Flags: READONLY FAST)),
     vectors("vdim", 2, flags!(Flags: READONLY FAST)),
@@ -90,14 +88,6 @@ const MODULE: &[Command] = &[
     help_for("module|help", |cx, _| reply_help(cx, "module")),
 ];
 
-const HOTKEYS: &[Command] = &[
-    hot_keys("hotkeys|get", 2).tips(&["nondeterministic_output", "request_policy:special", "response_policy:special"]),
-    hot_keys("hotkeys|reset", 2).tips(SPECIAL),
-    hot_keys("hotkeys|start", -2).tips(SPECIAL),
-    hot_keys("hotkeys|stop", 2).tips(SPECIAL),
-    hot_keys("hotkeys|help", 2).flags(READS),
-];
-
 const fn cluster(name: &'static str, arity: i32, flags: Flags) -> Command {
     Command::new(name, arity, |_, _| Err(Error::Said("ERR This instance has cluster support disabled")))
         .flags(flags)
@@ -108,12 +98,6 @@ const fn modules(name: &'static str, arity: i32) -> Command {
     Command::new(name, arity, |_, _| Err(Error::Said("ERR Plimsoll does not support modules")))
         .flags(LOADS)
         .docs("", "Fails: Plimsoll has no modules.")
-}
-
-const fn hot_keys(name: &'static str, arity: i32) -> Command {
-    Command::new(name, arity, |_, _| Err(Error::Said("ERR Plimsoll does not support HOTKEYS")))
-        .flags(MANAGES)
-        .docs("", "Fails: Plimsoll does not track hot keys.")
 }
 
 const fn vectors(name: &'static str, arity: i32, flags: Flags) -> Command {
@@ -136,7 +120,7 @@ mod tests {
     #[test]
     fn whatever_is_said_to_fail_names_what_is_lacking() {
         let mut rig = Rig::new("");
-        let declared = [COMMANDS, CLUSTER, MODULE, HOTKEYS].into_iter().flatten();
+        let declared = [COMMANDS, CLUSTER, MODULE].into_iter().flatten();
         for command in declared.filter(|command| command.is_absent() && command.subcommands.is_empty()) {
             let mut words: Vec<_> = command.name.split('|').collect();
             words.resize(command.arity.unsigned_abs() as usize, "1");

@@ -74,7 +74,7 @@ const DEL: Command = Command::new("del", -2, |cx, args| count_keys(cx, args, |cx
     .docs("key [key ...]", "Removes keys, and tells how many there were.");
 
 /// The name of a value's type.
-pub(super) fn type_name(entry: Entry<'_>) -> &'static str {
+pub(crate) fn type_name(entry: Entry<'_>) -> &'static str {
     entry.kind().map_or("string", Kind::name)
 }
 

@@ -39,6 +39,12 @@ const SUBCOMMANDS: &[Command] = &[
     Command::new("memory|malloc-stats", 2, malloc_stats)
         .tips(tips::REPORT_OF_EACH_SHARD)
         .docs("", "Says that the allocator has no report to give."),
+    super::explain::WHY,
+    super::explain::TOP,
+    super::explain::PREFIXES,
+    super::explain::INCIDENTS,
+    super::explain::FORECAST,
+    super::explain::HISTORY,
     help_for("memory|help", |cx, _| reply_help(cx, "memory")),
 ];
 

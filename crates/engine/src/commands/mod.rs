@@ -17,6 +17,7 @@ mod derived;
 mod digest;
 pub(crate) mod dump;
 mod expire;
+mod explain;
 mod geo;
 mod hashes;
 mod hyperloglog;
@@ -36,6 +37,7 @@ mod process;
 mod pubsub;
 mod reload;
 mod replication;
+mod report;
 mod rules;
 mod saving;
 mod scan;
@@ -52,6 +54,7 @@ mod survey;
 mod sweep;
 mod transactions;
 
+pub(crate) use self::keys::type_name;
 use crate::command::Command;
 
 /// Each file's commands, with the group that `COMMAND DOCS` puts them in.
@@ -104,6 +107,7 @@ pub(crate) static FAMILIES: &[(&str, &[Command])] = &[
     ("server", info::COMMANDS),
     ("server", latency::COMMANDS),
     ("server", memory::COMMANDS),
+    ("server", explain::COMMANDS),
     ("server", process::COMMANDS),
     ("server", replication::COMMANDS),
     ("server", rules::COMMANDS),

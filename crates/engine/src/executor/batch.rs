@@ -153,7 +153,7 @@ impl Executor {
     /// Gives a turn to each connection in `ready` that wants one. None may be listed twice.
     pub fn run(&mut self, connections: &mut Slab<Connection>, ready: &[usize]) {
         self.keys.refresh();
-
+        self.chores.round = (self.keys.now, ready.len());
         if !ready.is_empty() {
             // However many connections have slow work, the round stays short.
             self.keys.slice = SLICE.min(4 * SLICE / ready.len() as u32);
@@ -177,7 +177,9 @@ impl Executor {
                 self.deliver_between_turns(connection);
             }
             connection.reply.set_part(part);
-            connection.reply.refill();
+            if !connection.reply.is_written() {
+                self.refill(connection);
+            }
             if connection.reply.overflowed() {
                 self.check_output(connection);
             }
@@ -233,12 +235,13 @@ impl Executor {
         self.limit_replies(connection);
         let Connection { reply, session, .. } = connection;
         self.meter.start(&self.keys);
-        self.keys.act_for(session.db, session.no_touch());
+        self.keys.act_for(session);
         let mut cx = Context { engine: self.engine, keys: &mut self.keys, reply, session, meter: &mut self.meter };
         cx.keys.books.quill.mark = cx.session.mark;
         let halt = cx.resume();
         let has_served = cx.keys.books.notes.is_empty() || cx.serve_waiters();
         cx.session.mark = cx.keys.books.quill.mark;
+        cx.session.has_removed |= mem::take(&mut cx.keys.books.has_removed);
         if halt == Some(Halt::Quit) {
             connection.status = Status::Closing;
         } else if halt == Some(Halt::Park) || !has_served {
@@ -304,6 +307,7 @@ impl Executor {
             self.keys.books.quill.mark = connection.session.mark;
             goes_on = self.execute_share(connection, commands, &batch.arena);
             connection.session.mark = self.keys.books.quill.mark;
+            connection.session.has_removed |= mem::take(&mut self.keys.books.has_removed);
             if connection.input.start != head {
                 connection.input.large.0.clear();
             }
@@ -334,19 +338,25 @@ impl Executor {
     #[inline(never)]
     fn execute_share(&mut self, connection: &mut Connection, commands: &[Parsed], arena: &Arena) -> bool {
         let Connection { input, reply, session, status, .. } = connection;
-        self.keys.act_for(session.db, session.no_touch());
+        self.keys.act_for(session);
         let turn_began = self.meter.mark();
         let mut cx = Context { engine: self.engine, keys: &mut self.keys, reply, session, meter: &mut self.meter };
 
         cx.review_plainness();
         let mut large_bytes = input.large.bytes();
+        let mut has_room = cx.reply.is_below(REPLY_FLOOR);
         for parsed in commands {
-            if !cx.reply.is_below(REPLY_FLOOR) {
+            if !has_room {
                 return false;
             }
+            let unsent = cx.reply.len();
             let call =
                 Call { parsed, arena, input, bytes: parsed.end as usize - input.start + mem::take(&mut large_bytes) };
             let halt = cx.dispatch(call, turn_began);
+            has_room = cx.reply.is_below(REPLY_FLOOR);
+            if !has_room && let Some(command) = parsed.command {
+                cx.observe_long_reply(command, call.args(), unsent);
+            }
             if !matches!(halt, Some(Halt::Retry | Halt::Park)) {
                 input.start = parsed.end as usize;
             }

@@ -12,7 +12,6 @@ use store::UnixMillis;
 
 use super::{Executor, SLICE};
 use crate::client::{Connection, Pause, Spares};
-use crate::command::Flags;
 use crate::context::Step;
 
 const BEAT_MILLIS: i64 = 100;
@@ -54,6 +53,8 @@ pub(crate) struct Chores {
     /// The commands since the last step of a snapshot's walk, and when the next may be taken.
     pub commands: usize,
     walk_resumes: Option<Instant>,
+    /// When the last round began, and its connections.
+    pub round: (UnixMillis, usize),
 }
 
 fn beat_of(time: UnixMillis) -> UnixMillis {
@@ -87,9 +88,10 @@ impl Executor {
 
     /// Does a slice of whatever background work there is, after [`Self::run`]. Returns how long the worker may sleep.
     pub fn do_chores(&mut self) -> Duration {
+        let (began, connections) = self.chores.round;
         let replayed = self.replay();
         self.keys.confirm_settings();
-        self.keys.books.quill.flags = Flags::empty();
+        self.keys.books.begin_chores();
         let (now, until_saving) = (self.keys.now, self.tend_saving());
         if now >= self.chores.next_beat
             || self.engine.pool.garbage() > 0
@@ -103,7 +105,10 @@ impl Executor {
         let step = if self.chores.busy { self.work() } else { Step::Done };
         let errands = self.keys.run_errands(&mut self.meter);
         self.publish();
-        self.engine.observe_accounts(&self.keys.limits, now);
+        self.keys.vitals.peaks.absorb(&self.engine.observe_accounts(&self.keys.limits, now));
+        if self.keys.note_round(began, connections) {
+            self.chores.stir(now);
+        }
         let clients_are_full = self.police_clients();
         let sleep = match [step, errands, replayed] {
             steps if steps.contains(&Step::More) => Duration::ZERO,
@@ -128,8 +133,9 @@ impl Executor {
         self.engine.stats.take_reading(chores.beat);
         self.engine.pool.settle();
         self.engine.pool.retry_compaction(512);
+        self.tend_diagnostics();
 
-        let slack = self.keys.slack();
+        let (chores, slack) = (&mut self.chores, self.keys.slack());
         chores.least_slack = if chores.slack_beats == 0 { slack } else { chores.least_slack.min(slack) };
         chores.slack_beats = (chores.slack_beats + 1) % SLACK_BEATS;
         let unused = chores.least_slack - self.keys.tolerated_slack();
@@ -167,7 +173,7 @@ impl Executor {
 
     /// One step of the most pressing kind of work that is not blocked.
     fn step(&mut self) -> Step {
-        const CHORES: [fn(&mut Executor) -> Step; 11] = [
+        const CHORES: [fn(&mut Executor) -> Step; 12] = [
             Executor::sweep,
             |executor| executor.keys.expire_local_key(),
             |executor| if executor.keys.pause == Pause::Nothing { executor.keys.shed_excess() } else { Step::Done },
@@ -178,6 +184,7 @@ impl Executor {
             |executor| executor.keys.tend_readers(),
             Executor::feed_snapshot,
             Executor::age,
+            Executor::take_census,
             Executor::compact,
         ];
         if let Some(step) = self.load_some() {

@@ -48,6 +48,7 @@ impl Context<'_> {
     #[inline(always)]
     pub(super) fn dispatch(&mut self, call: Call<'_>, turn_began: Instant) -> Option<Halt> {
         match call.parsed.command {
+            _ if !self.keys.books.observer.calls.skips() => self.dispatch_observed(call, turn_began),
             Some(command) if self.session.is_plain && command.accepts(call.args().len()) => {
                 self.call::<false>(command, call, turn_began)
             }
@@ -138,7 +139,7 @@ impl Context<'_> {
         }
         let in_run = self.meter.begin(command, call.bytes);
         self.keys.begin_command(call.parsed.keys.0 as usize..call.parsed.keys.1 as usize);
-        self.keys.books.quill.flags = command.flags;
+        self.keys.books.begin(command);
         let outcome =
             if in_run { (command.handler)(self, call.args()) } else { self.handle(command, call.args(), call.bytes) };
         self.keys.books.conclude(command, self.keys.db, || call.args());
@@ -198,7 +199,7 @@ impl Context<'_> {
             self.session.unfinished = Some(Box::new(Unfinished { command, args: args.into(), took, muted: false }));
             return Some(Halt::Yield);
         }
-        self.meter.record(command, args, took, self.keys, &self.session.client);
+        self.record(command, args, took);
         if !command.is(Flags::READONLY | Flags::WRITE) {
             self.after_administration();
             self.meter.adopt_settings(self.keys);
@@ -217,13 +218,14 @@ impl Context<'_> {
         if !self.keys.in_transaction {
             self.session.identity.refresh(self.keys, &self.session.client);
         }
-        self.keys.act_for(self.session.db, self.session.no_touch());
+        self.keys.act_for(self.session);
+        self.session.caller = None;
     }
 
     /// Gives an unfinished command another slice.
     pub(super) fn resume(&mut self) -> Option<Halt> {
         let mut unfinished = self.session.unfinished.take().expect("a job has its command");
-        let was_pinned = self.session.is_pinned;
+        let (was_pinned, unsent) = (self.session.is_pinned, self.reply.len());
         let is_tracked = was_pinned && self.session.tracker.is_on();
         if is_tracked {
             self.begin_tracked();
@@ -236,7 +238,8 @@ impl Context<'_> {
         }
         if step == Step::Done {
             let Unfinished { command, args, took, .. } = *unfinished;
-            self.meter.record(command, args.args(), took, self.keys, &self.session.client);
+            self.record(command, args.args(), took);
+            self.observe_long_reply(command, args.args(), unsent);
             self.deliver_after_reply();
             // Those who were parked on a long script's shards go before this connection's next.
             return if self.session.quitting { Some(Halt::Quit) } else { was_pinned.then_some(Halt::Park) };
@@ -247,6 +250,7 @@ impl Context<'_> {
 
     pub(super) fn work_on_job(&mut self, command: &'static Command, args: Args<'_>, time: Duration) -> Step {
         let Some(mut job) = self.session.job.take() else { return Step::Done };
+        self.keys.books.begin(command);
         self.keys.books.quill.begin_job(command, self.keys.db, args);
         let mut step = job.step(self);
         while step == Step::More && self.meter.mark().elapsed() < time {

@@ -5,6 +5,7 @@ mod batch;
 mod chores;
 mod dispatch;
 mod nested;
+mod observed;
 mod screen;
 
 use std::mem;
@@ -16,6 +17,7 @@ use self::chores::Chores;
 use crate::blocking::Timers;
 use crate::client::Spares;
 use crate::command::Table;
+use crate::diagnostics::Upkeep;
 use crate::engine::Engine;
 use crate::keyspace::Keyspace;
 use crate::replay::Replayer;
@@ -32,6 +34,7 @@ pub struct Executor {
     pub(crate) keys: Keyspace,
     pub(crate) meter: Meter,
     pub(crate) chores: Chores,
+    pub(crate) upkeep: Upkeep,
     pub(crate) timers: Timers,
     pub(crate) table: &'static Table,
     pub(crate) replayer: Option<Box<Replayer>>,
@@ -56,6 +59,7 @@ impl Executor {
             keys,
             meter: Meter::new(engine, worker),
             chores: Chores::default(),
+            upkeep: Upkeep::default(),
             timers: Timers::new(),
             table: engine.table,
             replayer: None,

@@ -56,14 +56,18 @@ impl Context<'_> {
     }
 
     #[inline]
-    fn handle_nested(&mut self, command: &Command, args: Args<'_>, bytes: usize) {
+    fn handle_nested(&mut self, command: &'static Command, args: Args<'_>, bytes: usize) {
         let admitted = if command.is(Flags::ADDS_DATA) { self.keys.admit_overdraft() } else { Ok(()) };
-        self.keys.books.quill.flags = command.flags;
+        self.keys.books.begin(command);
+        let drawn = (!self.keys.books.observer.calls.skips()).then(|| self.begin_observing());
         if let Err(error) = admitted.and_then(|()| self.handle(command, args, bytes)) {
             self.meter.fail(Some(command), true, error, self.reply);
         }
         self.keys.books.conclude(command, self.keys.db, || args);
         self.witness(command, args);
+        if let Some(before) = drawn {
+            self.end_observing(before, command, Some(args), bytes);
+        }
         self.keys.end_grant();
         self.session.commands += 1;
     }
@@ -73,7 +77,7 @@ impl Context<'_> {
     fn finish_nested(&mut self, command: &'static Command, args: Args<'_>) {
         self.work_on_job(command, args, Duration::MAX);
         let took = self.meter.lap();
-        self.meter.record(command, args, took, self.keys, &self.session.client);
+        self.record(command, args, took);
         if !command.is(Flags::READONLY | Flags::WRITE) {
             self.after_administration();
         }
@@ -116,7 +120,7 @@ impl Job for Queue {
             if step != Step::Done {
                 return step;
             }
-            cx.meter.record(command, args.args(), *took, cx.keys, &cx.session.client);
+            cx.record(command, args.args(), *took);
             self.script = None;
         }
         for (command, args) in self.rest.by_ref() {

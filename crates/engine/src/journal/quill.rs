@@ -155,7 +155,6 @@ impl Quill {
 
     /// A job commits in its own time, so its command's words are kept at hand.
     pub fn begin_job(&mut self, command: &'static Command, db: Db, args: Args<'_>) {
-        self.flags = command.flags;
         self.of_job = (self.is_on() && command.is(Flags::QUOTED)).then(|| Box::new((command, db, args.into())));
     }
 

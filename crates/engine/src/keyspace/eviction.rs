@@ -38,6 +38,8 @@ pub(super) struct Victims {
     queue: Vec<u64>,
     sample: Sample,
     next_shard: usize,
+    /// The number of its policy and rule in the record of fates.
+    grounds: Option<u16>,
 }
 
 /// Enough for the candidates of `maxmemory-samples 64`.
@@ -106,6 +108,7 @@ impl Keyspace {
             };
             if let Some(entry) = shard.store.revisit(victim.place).filter(is_as_chosen) {
                 let hash = hasher.key(entry.key()).hash;
+                books.grounds = keys.victims.grounds.expect("they are set with the queue");
                 shard.remove(victim.place, hash, Cause::Evicted, books);
                 if recency.is_adaptive() {
                     keys.leave_ghost(victim.shard.into(), hash, victim.stamp);
@@ -177,6 +180,11 @@ impl Keyspace {
             _ => (samples * 3).div_ceil(5),
         };
         let mut victims = Victims { sample, ..mem::take(&mut self.victims) };
+        victims.grounds.get_or_insert_with(|| {
+            let rule = group.and_then(|number| self.books.matcher.rules.all.get(usize::from(number)));
+            let pattern = rule.map(|rule| &rule.declared.pattern[..]);
+            self.engine.diagnostics.culprits.lock().number_of(self.settings.maxmemory_policy, pattern)
+        });
         let step = self.gather_candidates(&mut victims, group, BATCH * per_victim);
         self.rank_candidates(&mut victims);
         let Victims { candidates, queue, .. } = &mut victims;

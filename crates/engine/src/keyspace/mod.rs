@@ -16,6 +16,7 @@ mod compression_tests;
 mod editing;
 mod effect;
 mod eviction;
+mod explaining;
 mod loading;
 mod local;
 mod lookahead;
@@ -56,8 +57,9 @@ pub(crate) use self::slot::{Expiry, Slot, string_of};
 use self::standing::Standing;
 pub(crate) use self::watch::Watches;
 use crate::blocking::{Errands, Lines};
-use crate::client::Pause;
+use crate::client::{Pause, Session};
 use crate::context::Step;
+use crate::diagnostics::Vitals;
 use crate::engine::Engine;
 use crate::events::Herald;
 use crate::executor::SLICE;
@@ -123,6 +125,7 @@ pub(crate) struct Keyspace {
     hand: usize,
     unwatched: Vec<Watches>,
     pub errands: Errands,
+    pub vitals: Vitals,
     /// What a long script holds while this worker serves others.
     pub suspended: Option<Box<scripted::Suspended>>,
 }
@@ -139,7 +142,7 @@ impl Keyspace {
             compressor: Compressor::default(),
             inflater: Inflater::default(),
             held: Held::new(&engine.shards, &engine.token, settings.threads == 1),
-            books: Books::new(engine, worker, &settings),
+            books: Books::new(engine, worker, &settings, &limits),
             db: 0,
             now,
             horizon: now,
@@ -170,6 +173,7 @@ impl Keyspace {
             hand: fastrand::usize(..engine.shards.len()),
             unwatched: Vec::new(),
             errands: Errands::default(),
+            vitals: Vitals::default(),
             suspended: None,
         }
     }
@@ -177,6 +181,8 @@ impl Keyspace {
     /// Catches up with the time and the settings.
     pub fn refresh(&mut self) {
         self.now = self.engine.host.now();
+        self.books.fates.now = self.now;
+        self.books.observer.adapt(self.now);
         self.living = None;
         self.engine.clock.observe(self.now, &self.recency);
         self.refresh_settings();
@@ -204,6 +210,7 @@ impl Keyspace {
             (self.settings_version, self.settings) = (version, self.engine.settings());
             self.limits = Limits::new(&self.settings, self.engine);
             self.arena = Arena::new(&self.engine.pool, self.worker % self.limits.arenas);
+            self.books.fates.budget = self.limits.diagnostics.fates;
             self.read_clock();
             (self.victims, self.victims_of_quotas) = Default::default();
             self.books.matcher.follow(&self.engine.rules());
@@ -216,10 +223,11 @@ impl Keyspace {
 
     /// Sets the database and how reads count, for one connection's commands.
     #[inline]
-    pub fn act_for(&mut self, db: Db, no_touch: bool) {
+    pub fn act_for(&mut self, session: &Session) {
         let by_writes =
             matches!(self.settings.maxmemory_policy, EvictionPolicy::AllKeysLrm | EvictionPolicy::VolatileLrm);
-        (self.db, self.reads_touch) = (db, !no_touch && !by_writes);
+        (self.db, self.reads_touch) = (session.db, !session.no_touch() && !by_writes);
+        self.books.actor.client = session.client.id;
     }
 
     /// The accounts, with this worker's unpublished changes.
@@ -374,6 +382,11 @@ impl Keyspace {
         let flushed = |other| db.is_none_or(|db| db == other);
         let keys = self.shards().flat_map(|shard| shard.databases()).filter(|(db, _)| flushed(*db));
         self.books.counters[Counter::Changes] += keys.map(|(_, census)| census.keys as u64).sum::<u64>();
+        for number in 0..self.shard_count() {
+            let (Shard { fates, store, .. }, books) = (self.held.get_mut(number), &self.books);
+            fates.record_flush(store, &self.engine.hasher, db, books.actor, &books.fates);
+        }
+        self.books.has_removed = true;
         self.change_all(
             Effect::Flush { db },
             |watched| flushed(watched).then_some([watched; 2]),
@@ -384,6 +397,10 @@ impl Keyspace {
     pub fn swap_databases(&mut self, a: Db, b: Db) {
         if a != b {
             self.books.counters[Counter::Changes] += 1;
+            for number in 0..self.shard_count() {
+                let fates = &mut self.held.get_mut(number).fates;
+                [a, b].into_iter().for_each(|db| fates.record_break(Some(db), self.books.actor, self.now));
+            }
             let involved = |watched| (watched == a || watched == b).then_some([a, b]);
             self.change_all(Effect::Swap { a, b }, involved, |store| store.swap_databases(a, b));
         }

@@ -10,10 +10,12 @@ use store::{Db, Entry, Hash, Key, Place, Recency, Relocation, UnixMillis, Usage,
 use super::audience::Audience;
 use super::effect::{Cause, Effect};
 use crate::blocking::{Lines, Notes};
-use crate::command::Command;
+use crate::command::{Command, Flags};
+use crate::diagnostics::{Actor, Fate, FateLedger, Fates, Observer};
 use crate::engine::Engine;
 use crate::events::{Event, Herald};
 use crate::journal::{Quill, Unsent};
+use crate::memory::Limits;
 use crate::post::Post;
 use crate::rules::{Ledger, Matcher, Weight};
 use crate::stats::{Counter, Counters};
@@ -38,6 +40,7 @@ pub(crate) struct Shard {
     /// There is one while there are rules, once a worker has brought it their version.
     pub(super) ledger: Option<Box<Ledger>>,
     pub(super) rules_version: u64,
+    pub(super) fates: Fates,
 }
 
 impl Shard {
@@ -55,6 +58,7 @@ impl Shard {
             postponed_until: UnixMillis(0),
             ledger: None,
             rules_version: 0,
+            fates: Fates::default(),
         }
     }
 
@@ -78,11 +82,22 @@ impl Shard {
             let event = if cause == Cause::Expired { Event::Expired } else { Event::Evicted };
             books.announce(event, self.store.db_of(place), self.store.entry(place).key());
         }
-        books.counters[match cause {
-            Cause::Deleted => Counter::Changes,
-            Cause::Expired => Counter::ExpiredKeys,
-            Cause::Evicted => Counter::EvictedKeys,
-        }] += 1;
+        let db = self.store.db_of(place);
+        match cause {
+            Cause::Deleted => {
+                books.counters[Counter::Changes] += 1;
+                books.note_deletion(&mut self.fates, db, hash);
+            }
+            Cause::Expired => {
+                books.counters[Counter::ExpiredKeys] += 1;
+                self.fates.record(Fate::Expired, db, hash, Actor::default(), &books.fates);
+            }
+            Cause::Evicted => {
+                books.counters[Counter::EvictedKeys] += 1;
+                self.fates.record(Fate::Evicted, db, hash, Actor { client: 0, detail: books.grounds }, &books.fates);
+                books.observer.note_eviction(|| (db, self.store.entry(place).key()));
+            }
+        }
         if let Some(old) = self.weigh(Some(place), books) {
             self.write_off(place, hash, old, cause, books);
         }
@@ -112,19 +127,15 @@ impl Shard {
         }
         self.weigh(None, books);
         let dying = |db, entry: Entry<'_>| {
+            let key = books.engine.hasher.key(entry.key());
             if let Some(ledger) = &mut self.ledger {
-                ledger.note(
-                    &mut books.matcher,
-                    db,
-                    books.engine.hasher.key(entry.key()),
-                    Some(Weight::of(entry)),
-                    None,
-                );
+                ledger.note(&mut books.matcher, db, key, Some(Weight::of(entry)), None);
             }
+            self.fates.record(Fate::Expired, db, key.hash, Actor::default(), &books.fates);
             books.counters[Counter::ExpiredKeys] += 1;
             books.recency.note_loss(|| entry.stamp());
             if !self.lines.is_empty() {
-                self.lines.note_removal(db, books.engine.hasher.key(entry.key()), &mut books.notes);
+                self.lines.note_removal(db, key, &mut books.notes);
             }
             if books.has_consumers(&self.audience) {
                 books.emit(&mut self.audience, Effect::Remove { db, key: entry.key(), cause: Cause::Expired });
@@ -156,13 +167,20 @@ pub(crate) struct Books {
     /// The keys that it has changed and that clients wait for.
     pub notes: Notes,
     pub post: Post,
+    pub observer: Observer,
+    pub(super) fates: FateLedger,
+    /// The running command and its client, and whether that has removed a key in this turn.
+    pub(super) actor: Actor,
+    pub has_removed: bool,
+    /// The number of the policy and rule by which keys are being evicted.
+    pub(super) grounds: u16,
 }
 
 impl Books {
     /// How far a worker's view of the data account may run ahead of the others'.
     const MAX_UNPUBLISHED: u64 = 8 * 1024;
 
-    pub(super) fn new(engine: &'static Engine, worker: usize, settings: &Settings) -> Books {
+    pub(super) fn new(engine: &'static Engine, worker: usize, settings: &Settings, limits: &Limits) -> Books {
         Books {
             engine,
             matcher: Matcher::new(engine.rules()),
@@ -177,7 +195,41 @@ impl Books {
             recency: engine.clock.recency(settings, engine.started, worker),
             notes: Notes::new(),
             post: Post::new(engine, worker),
+            observer: Observer::new(settings.threads),
+            fates: FateLedger {
+                now: engine.started,
+                budget: limits.diagnostics.fates,
+                memory: &engine.diagnostics.fate_memory,
+            },
+            actor: Actor::default(),
+            has_removed: false,
+            grounds: 0,
         }
+    }
+
+    /// Says whose changes follow.
+    #[inline(always)]
+    pub fn begin(&mut self, command: &Command) {
+        (self.quill.flags, self.actor.detail) = (command.flags, command.id as u16);
+    }
+
+    /// Says that those that follow are the server's own.
+    #[inline]
+    pub fn begin_chores(&mut self) {
+        (self.quill.flags, self.actor) = (Flags::empty(), Actor::default());
+    }
+
+    #[inline]
+    fn note_deletion(&mut self, fates: &mut Fates, db: Db, hash: Hash) {
+        // A hash goes with its last field.
+        fates.record(
+            if self.quill.is_tending { Fate::Expired } else { Fate::Deleted },
+            db,
+            hash,
+            self.actor,
+            &self.fates,
+        );
+        self.has_removed = true;
     }
 
     #[inline(always)]

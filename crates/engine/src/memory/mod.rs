@@ -10,6 +10,7 @@ use store::{UnixMillis, Usage};
 
 use self::notices::Notices;
 pub(crate) use self::notices::Trouble;
+use crate::diagnostics::{Budget, Point};
 use crate::engine::Engine;
 use crate::locks::Apart;
 
@@ -41,6 +42,7 @@ pub(crate) struct Limits {
     pub spare_buffers: usize,
     /// How many arenas the workers share. Each has some pages that are partly filled.
     pub arenas: usize,
+    pub diagnostics: Budget,
 }
 
 impl Limits {
@@ -69,6 +71,7 @@ impl Limits {
             spare: spare as usize,
             spare_buffers: (spare as usize / 16 / settings.threads).min(2 << 20),
             arenas: (asked_data >> 26).max(1) as usize,
+            diagnostics: Budget::new(asked_data as usize, shards as usize),
         }
     }
 }
@@ -145,6 +148,7 @@ pub(crate) struct Statement {
     pub frozen: usize,
     pub scripts: usize,
     pub snapshot: usize,
+    pub diagnostics: usize,
     /// What waits for the append-only file, and what is kept for replicas. Large strings that keys hold too are counted
     /// in full in these, and once in the total.
     pub file: usize,
@@ -166,6 +170,7 @@ impl Statement {
             + self.clients
             + self.scripts
             + self.snapshot
+            + self.diagnostics
             + (self.file + self.replication).saturating_sub(self.counted_twice)
     }
 }
@@ -192,6 +197,7 @@ impl Engine {
             clients: self.client_memory(),
             frozen: self.pool.frozen(),
             snapshot: self.snapshot_memory(),
+            diagnostics: self.diagnostics.memory(),
             file: self.journal.file_memory.load(Relaxed),
             replication: self.journal.replica_memory.load(Relaxed) + self.journal.transfer_memory.load(Relaxed),
             counted_twice: self.journal.shared_memory.load(Relaxed).saturating_sub(self.pool.frozen()),
@@ -204,9 +210,10 @@ impl Engine {
         statement
     }
 
-    /// Keeps the peak and the time spent over the limit up to date.
-    pub(crate) fn observe_accounts(&self, limits: &Limits, now: UnixMillis) {
-        let (is_over, since) = (self.statement().data as i64 > limits.data, &self.accounts.exceeded_since);
+    /// Keeps the peak and the time spent over the limit up to date, and returns the accounts.
+    pub(crate) fn observe_accounts(&self, limits: &Limits, now: UnixMillis) -> Point {
+        let point = Point::new(now, limits.data, &self.statement());
+        let (is_over, since) = (point.data as i64 > limits.data, &self.accounts.exceeded_since);
         match since.load(Relaxed) {
             0 if is_over => since.store(now.0, Relaxed),
             start if start != 0 && !is_over && since.compare_exchange(start, 0, Relaxed, Relaxed).is_ok() => {
@@ -214,5 +221,6 @@ impl Engine {
             }
             _ => {}
         }
+        point
     }
 }

@@ -6,6 +6,7 @@ mod slowlog;
 
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
+use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use parking_lot::Mutex;
@@ -161,6 +162,12 @@ impl Stats {
         let mut total = Counters::default();
         self.workers.iter().for_each(|worker| total.add(&worker.0.lock().counters));
         total
+    }
+
+    /// What all commands have taken.
+    pub fn command_time(&self) -> Duration {
+        let of_worker = |worker: &Apart<Mutex<Tally>>| worker.0.lock().commands.iter().map(|it| it.nanos).sum::<u64>();
+        Duration::from_nanos(self.workers.iter().map(of_worker).sum())
     }
 
     /// Notes the counters for [`Self::rate`], unless that has been done for this `tick`.

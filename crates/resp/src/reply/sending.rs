@@ -22,6 +22,12 @@ impl Reply {
         self.len() < bytes && self.unwritten == 0
     }
 
+    /// Whether no part of it is left for later.
+    #[inline(always)]
+    pub fn is_written(&self) -> bool {
+        self.unwritten == 0
+    }
+
     /// Writes the next part of a long reply, if all before it has been sent.
     #[inline(always)]
     pub fn refill(&mut self) {

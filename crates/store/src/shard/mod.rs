@@ -2,6 +2,7 @@
 
 mod ghosts;
 mod guess;
+mod largest;
 mod sampling;
 mod saving;
 #[cfg(test)]
@@ -14,6 +15,8 @@ use collections::{Kind, Paged};
 
 pub use self::guess::Guess;
 use self::guess::Insertions;
+use self::largest::Roll;
+pub use self::largest::{Measure, Pass};
 pub use self::sampling::Sample;
 pub use self::saving::Sink;
 use self::upkeep::Garbage;
@@ -62,6 +65,8 @@ pub struct Shard {
     garbage: Vec<Garbage>,
     insertions: Insertions,
     ghosts: Ghosts,
+    /// By measure.
+    rolls: [Roll; 2],
     /// Present while a snapshot is being taken.
     sink: Option<Box<dyn Sink>>,
 }
@@ -84,6 +89,7 @@ impl Shard {
             garbage: Vec::new(),
             insertions: Insertions::default(),
             ghosts: Ghosts::default(),
+            rolls: Default::default(),
             sink: None,
         }
     }
@@ -189,7 +195,7 @@ impl Shard {
         self.insertions.note(key.hash, self.entries.heap.version);
         let slot = self
             .change(table, |table, entries, hasher| table.insert(key.hash, handle, record.lifetime, entries, hasher));
-        Place { table: table as u16, slot, handle }
+        self.resized(Place { table: table as u16, slot, handle }, [0; 2])
     }
 
     /// Replaces a small value by one of the same kind and length, and changes the stamp. False means that it is no such value,
@@ -202,30 +208,42 @@ impl Shard {
         value: &[u8],
         restamp: impl FnOnce(Stamp) -> Stamp,
     ) -> bool {
-        self.sink.is_none() && entry::overwrite(self.entries.heap.block_mut(place.handle), kind, value, restamp)
+        // A collection of the same length may have more elements.
+        let old = kind.map(|_| self.extent(place));
+        let is_done =
+            self.sink.is_none() && entry::overwrite(self.entries.heap.block_mut(place.handle), kind, value, restamp);
+        if let Some(old) = old.filter(|_| is_done) {
+            self.resized(place, old);
+        }
+        is_done
     }
 
     /// Gives the `key` that is at `place` a new record.
     #[inline(always)]
     pub fn replace(&mut self, place: Place, key: &[u8], record: &Record<'_>) -> Place {
         self.preserve(place);
-        let old = self.entry(place).lifetime();
+        let (old, extent) = (self.entry(place).lifetime(), self.extent(place));
         let handle = self.entries.put(Some(place.handle), key, record);
-        self.rewritten(place, handle, old, record.lifetime)
+        let place = self.rewritten(place, handle, old, record.lifetime);
+        self.resized(place, extent)
     }
 
     pub fn set_lifetime(&mut self, place: Place, lifetime: Lifetime) -> Place {
         self.preserve(place);
-        let old = self.entry(place).lifetime();
+        let (old, extent) = (self.entry(place).lifetime(), self.extent(place));
         let handle = self.entries.set_lifetime(place.handle, lifetime);
-        self.rewritten(place, handle, old, lifetime)
+        let place = self.rewritten(place, handle, old, lifetime);
+        self.resized(place, extent)
     }
 
     /// The key must hold a paged collection.
     #[inline(always)]
     pub fn change_paged<T>(&mut self, place: Place, change: impl FnOnce(&mut Paged) -> T) -> T {
         self.preserve(place);
-        self.entries.change_paged(place.handle, change)
+        let old = self.extent(place);
+        let result = self.entries.change_paged(place.handle, change);
+        self.resized(place, old);
+        result
     }
 
     /// Has [`Self::expire`] show a key's collection once this time has passed. It must follow every write that leaves
@@ -238,9 +256,10 @@ impl Shard {
     /// The string for changing in place, padded with zeros to `len` bytes if it is shorter. It must not be compressed.
     pub fn edit(&mut self, place: Place, len: usize) -> (Place, &mut [u8]) {
         self.preserve(place);
+        let old = self.extent(place);
         let handle = self.entries.prepare_edit(place.handle, len);
         self.tables[usize::from(place.table)].set_handle(place.slot, handle);
-        (Place { handle, ..place }, self.entries.value_mut(handle))
+        (self.resized(Place { handle, ..place }, old), self.entries.value_mut(handle))
     }
 
     #[inline(always)]
@@ -282,6 +301,7 @@ impl Shard {
     pub fn swap_databases(&mut self, a: Db, b: Db) {
         self.entries.heap.version += 1;
         self.insertions.note_all(self.entries.heap.version);
+        self.rolls.iter_mut().for_each(Roll::end_passes);
         for table in self.tables.iter_mut().filter(|table| table.db == a || table.db == b) {
             table.db = if table.db == a { b } else { a };
         }

@@ -87,6 +87,7 @@ impl Shard {
         let alone = self.databases().all(|(other, _)| db.is_none_or(|db| db == other));
         if alone {
             self.replace_ghosts(0);
+            self.rolls.iter_mut().for_each(super::largest::Roll::clear);
         }
         if self.sink.is_some() {
             // The entries are saved one by one as they are freed.

@@ -45,6 +45,7 @@ static SECTIONS: &[Section] = &[
     Section { needs_survey: true, ..Section::new("Stats", sections::stats) },
     Section::new("Replication", sections::replication),
     Section::new("CPU", sections::cpu),
+    Section::new("Hotkeys", sections::hot_keys),
     Section { is_default: false, ..Section::new("Commandstats", sections::commandstats) },
     Section::new("Errorstats", sections::errorstats),
     Section { is_default: false, ..Section::new("Latencystats", sections::latencystats) },
@@ -121,7 +122,7 @@ mod tests {
         assert_eq!(titles(&rig.call("INFO keyspace CPU nosuch cpu")), ["CPU", "Keyspace"]);
         assert_eq!(rig.call("INFO nosuch"), "$0");
         let counts = ["INFO", "INFO default commandstats", "INFO all"].map(|command| titles(&rig.call(command)).len());
-        assert_eq!(counts, [10, 11, 12]);
+        assert_eq!(counts, [11, 12, 13]);
     }
 
     #[test]

@@ -88,6 +88,7 @@ pub(super) fn memory(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
     page.field("mem_clients_slaves", replicas);
     page.field("mem_clients_normal", accounts.clients);
     page.field("mem_aof_buffer", accounts.file);
+    page.field("mem_diagnostics", accounts.diagnostics);
     page.field("mem_frozen_values", accounts.frozen);
     page.field("mem_slack", keys.slack().max(0));
     let usage = keys.usage();
@@ -149,6 +150,7 @@ pub(super) fn persistence(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
 }
 
 pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
+    cx.keys.report_vitals(cx.meter);
     let (stats, now) = (&cx.engine.stats, cx.keys.now);
     let counters = stats.counters();
     for (name, counter) in [
@@ -193,6 +195,10 @@ pub(super) fn stats(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
     let (total, current) = cx.engine.accounts.exceeded_millis(now);
     page.field("total_eviction_exceeded_time", total);
     page.field("current_eviction_exceeded_time", current);
+    let record = cx.engine.diagnostics.record.lock();
+    page.field("incidents", record.incidents.total);
+    page.field("queueing_ms", record.incidents.queueing.total_millis);
+    drop(record);
     page.field("pubsub_channels", cx.engine.pubsub.count(Topic::Channel));
     page.field("pubsub_patterns", cx.engine.pubsub.count(Topic::Pattern));
     page.field("pubsubshard_channels", cx.engine.pubsub.count(Topic::ShardChannel));
@@ -217,6 +223,12 @@ pub(super) fn replication(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
         .replication_fields(&cx.engine.settings(), cx.keys.now)
         .iter()
         .for_each(|(name, value)| page.text(name, value));
+}
+
+pub(super) fn hot_keys(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
+    if let Some(session) = &cx.engine.diagnostics.record.lock().hot_keys.tracking {
+        page.field("hotkeys-tracking-active", u8::from(session.is_active() && cx.keys.now < session.deadline));
+    }
 }
 
 pub(super) fn cpu(page: &mut Page, _: &mut Context<'_>, _: &Survey) {
