@@ -70,6 +70,12 @@ enum Failure {
 }
 
 fn main() -> ExitCode {
+    // A panic may leave a shard half changed, so it ends the process before unwinding could unlock that shard.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
     let line = match CommandLine::try_parse() {
         Ok(line) => line,
         Err(error) if error.use_stderr() && env::args_os().nth(1).is_some_and(|word| word == "doctor") => {
