@@ -19,6 +19,8 @@ pub(crate) struct Directive {
     pub protected: bool,
     /// `CONFIG GET` reports it by name, but never for a pattern.
     pub hidden: bool,
+    /// `CONFIG DIFF` does not show its value.
+    pub secret: bool,
     pub class: Class,
 }
 
@@ -63,6 +65,7 @@ pub(crate) const fn host_dependent(name: &'static str, syntax: Syntax) -> Direct
         mutability: Mutability::Mutable,
         protected: false,
         hidden: false,
+        secret: false,
         class: Class::NoEffect,
     }
 }
@@ -90,6 +93,10 @@ impl Directive {
 
     pub const fn hidden(self) -> Self {
         Self { hidden: true, ..self }
+    }
+
+    pub const fn secret(self) -> Self {
+        Self { secret: true, ..self }
     }
 
     pub const fn only_if(self, is_off: fn(&[u8]) -> bool, missing: &'static str, fix: &'static str) -> Self {

@@ -1,12 +1,13 @@
 //! Plimsoll's settings, in Redis's configuration language.
 //!
 //! [`load`] reads a configuration file and a command line into [`Settings`], whose methods answer `CONFIG GET`,
-//! `CONFIG SET` and `CONFIG REWRITE`. All four follow from one table, in which every directive is declared once.
+//! `CONFIG SET`, `CONFIG REWRITE` and `CONFIG DIFF`. All follow from one table, in which every directive is declared once.
 
 #![forbid(unsafe_code)]
 
 mod arguments;
 mod directive;
+mod drift;
 mod error;
 mod events;
 mod field;
@@ -19,6 +20,7 @@ mod table;
 mod types;
 mod users;
 
+pub use drift::{Change, Drift};
 pub use error::{LoadError, Place, Refusal, RewriteError, SetError, ValueError};
 pub use events::EventClasses;
 pub use key_rules::{KeyRule, Quota};

@@ -1,10 +1,12 @@
 //! Applies files, their includes and the command line to the defaults, in order.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::arguments::{Arguments, Statement};
 use crate::directive::{Class, Directive, Mutability};
@@ -23,22 +25,19 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 ///
 /// The file comes first, then standard input, then the command line, and the last value of a directive counts.
 pub fn load(args: &[OsString]) -> Result<Settings, LoadError> {
-    let arguments = Arguments::parse(args)?;
     let mut loader = Loader::new(Settings::default());
-    if let Some(path) = arguments.file {
-        let path: PathBuf = loader.settings.dir.join(path).components().collect();
-        let text = read_file(&path).map_err(|error| LoadError::Unreadable { path: path.clone(), error })?;
-        loader.apply_file(&path, &text)?;
-        loader.settings.file = Some(path);
-    }
-    if arguments.standard_input {
-        let text = read_bounded(io::stdin().lock()).map_err(LoadError::UnreadableInput)?;
-        loader.apply_text(&text, |line| Place::StandardInput { line })?;
-    }
-    for statement in arguments.statements {
-        loader.apply(statement)?;
-    }
-    loader.finish()
+    loader.launch.args = args.to_vec();
+    loader.apply_launch()?;
+    Ok(Settings { launch: Arc::new(loader.launch), ..loader.settings })
+}
+
+/// What it takes to load the settings again as the start did.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Launch {
+    args: Vec<OsString>,
+    /// What cannot be read twice: standard input, and files that are pipes.
+    standard_input: Option<Vec<u8>>,
+    pipes: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
@@ -83,11 +82,52 @@ pub(crate) struct Loader {
     pub has_includes: bool,
     /// The real paths of the files that are being read, outermost first.
     open_files: Vec<PathBuf>,
+    launch: Launch,
 }
 
 impl Loader {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, applied: Vec::new(), has_includes: false, open_files: Vec::new() }
+        Self { settings, applied: Vec::new(), has_includes: false, open_files: Vec::new(), launch: Launch::default() }
+    }
+
+    /// Loads what the next start would, if it were started as the one that gave these settings.
+    pub fn restart(running: &Settings) -> Result<Self, LoadError> {
+        let settings = Settings::starting_in(running.started_in.clone());
+        let mut loader = Self { launch: Launch::clone(&running.launch), ..Self::new(settings) };
+        loader.apply_launch()?;
+        Ok(loader)
+    }
+
+    fn apply_launch(&mut self) -> Result<(), LoadError> {
+        let args = self.launch.args.clone();
+        let arguments = Arguments::parse(&args)?;
+        if let Some(path) = arguments.file {
+            let path: PathBuf = self.settings.dir.join(path).components().collect();
+            let text = self.read(&path).map_err(|error| LoadError::Unreadable { path: path.clone(), error })?;
+            self.apply_file(&path, &text)?;
+            self.settings.file = Some(path);
+        }
+        if arguments.standard_input {
+            let text = self.launch.standard_input.take().map_or_else(|| read_bounded(io::stdin().lock()), Ok);
+            let text = text.map_err(LoadError::UnreadableInput)?;
+            self.apply_text(&text, |line| Place::StandardInput { line })?;
+            self.launch.standard_input = Some(text);
+        }
+        for statement in arguments.statements {
+            self.apply(statement)?;
+        }
+        self.finish()
+    }
+
+    fn read(&mut self, path: &Path) -> io::Result<Vec<u8>> {
+        if let Some(text) = self.launch.pipes.get(path) {
+            return Ok(text.clone());
+        }
+        let text = read_file(path)?;
+        if !path.is_file() {
+            self.launch.pipes.insert(path.into(), text.clone());
+        }
+        Ok(text)
     }
 
     pub fn apply_file(&mut self, path: &Path, text: &[u8]) -> Result<(), LoadError> {
@@ -149,7 +189,7 @@ impl Loader {
             if self.open_files.len() > MAX_INCLUDE_DEPTH {
                 return Err(LoadError::IncludeTooDeep { place, limit: MAX_INCLUDE_DEPTH });
             }
-            let text = read_file(&path).map_err(|error| failed(&path, error))?;
+            let text = self.read(&path).map_err(|error| failed(&path, error))?;
             self.apply_file(&path, &text)?;
         }
         Ok(())
@@ -163,17 +203,17 @@ impl Loader {
     }
 
     /// Makes the checks that only final values must pass. Going backwards blames the statement that set the value.
-    fn finish(self) -> Result<Settings, LoadError> {
+    fn finish(&self) -> Result<(), LoadError> {
         for Applied { directive, place, .. } in self.applied.iter().rev() {
             self.judge(directive, place)?;
             // The dot makes the look-up fail for a plain file, and for a directory that cannot be entered.
             if directive.name == "dir"
                 && let Err(error) = self.settings.dir.join(".").metadata()
             {
-                return Err(LoadError::Directory { place: place.clone(), path: self.settings.dir, error });
+                return Err(LoadError::Directory { place: place.clone(), path: self.settings.dir.clone(), error });
             }
         }
-        Ok(self.settings)
+        Ok(())
     }
 }
 

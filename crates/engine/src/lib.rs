@@ -14,6 +14,7 @@ mod command;
 mod commands;
 mod context;
 mod engine;
+mod errand;
 mod error;
 mod events;
 mod executor;

@@ -1,5 +1,6 @@
 //! An engine on a clock that tests turn by hand.
 
+use std::ffi::OsString;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -58,10 +59,15 @@ impl Rig {
 
     pub fn with(flags: &str, process_bound: u64) -> Rig {
         let words: Vec<_> = format!("--save --threads 2 {flags}").split_whitespace().map(Into::into).collect();
+        Rig::launched(&words, process_bound)
+    }
+
+    /// With exactly this command line.
+    pub fn launched(words: &[OsString], process_bound: u64) -> Rig {
         let machine = Machine { memory: 1 << 30, process_bound, startup_memory: 0, io_backend: "none" };
         let host = Arc::new(TestHost(1_800_000_000_000.into()));
         let engine =
-            Engine::start(config::load(&words).expect("valid flags"), machine, host.clone()).expect("valid users");
+            Engine::start(config::load(words).expect("valid flags"), machine, host.clone()).expect("valid users");
         let (mut executor, mut connections) = (Executor::new(engine, 0), Slab::new());
         for _ in 0..2 {
             connections.insert(executor.connect(Peer { is_local: true, ..Peer::default() }));

@@ -169,7 +169,7 @@ pub fn fit_maxclients(settings: &mut Settings) -> Result<(), StartError> {
             "Lowering maxclients from {} to {possible}, which is what the open-file limit allows",
             settings.maxclients
         );
-        settings.maxclients = possible as u32;
+        settings.lower_maxclients(possible as u32);
     }
     Ok(())
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::{env, thread};
 
-use super::{BYTES, COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT};
+use super::{BYTES, COUNT, INT_MAX, LONG_COUNT, LONG_MAX, PORT, RENAME};
 use crate::directive::{Class, Directive, directive, host_dependent};
 use crate::key_rules::KEY_RULE;
+use crate::load::Launch;
 use crate::syntax::Syntax::{
     FileName, Integer, Memory, MemoryOrPercent, OneOf, Permissions, Primary, SavePoints, ShutdownFlags, Switch, Text,
     Words,
@@ -47,6 +48,9 @@ macro_rules! settings {
             pub(crate) inert: BTreeMap<&'static str, Vec<u8>>,
             /// What the file's relative paths started from. The process has moved to `dir` by the time of a rewrite.
             pub(crate) started_in: PathBuf,
+            pub(crate) launch: Arc<Launch>,
+            /// What the start lowered `maxclients` to, as the next one would.
+            pub(crate) most_clients: u32,
         }
 
         pub(super) static DIRECTIVES: &[Directive] = &[$(
@@ -65,7 +69,7 @@ macro_rules! settings {
             },
             Directive {
                 class: Class::Listed(|settings| &mut settings.renames),
-                ..directive("rename-command", Words, "").action()
+                ..directive(RENAME, Words, "").action()
             },
         ];
 
@@ -79,6 +83,8 @@ macro_rules! settings {
                 file: None,
                 inert: BTreeMap::new(),
                 started_in,
+                launch: Arc::default(),
+                most_clients: u32::MAX,
             }
         }
     };
@@ -96,13 +102,18 @@ settings! {
     unixsocketperm: u32 = directive("unixsocketperm", Permissions, "0").immutable();
     protected_mode: bool = directive("protected-mode", Switch, "yes");
     /// Never `Some` of an empty password.
-    requirepass: Option<Vec<u8>> = directive("requirepass", Text, "");
+    requirepass: Option<Vec<u8>> = directive("requirepass", Text, "").secret();
     tcp_backlog: u32 = directive("tcp-backlog", COUNT, "511").immutable();
     /// Seconds; zero turns the probes off.
     tcp_keepalive: u32 = directive("tcp-keepalive", COUNT, "300");
     /// Seconds after which an idle client is closed; zero means never.
     timeout: u32 = directive("timeout", COUNT, "0");
     maxclients: u32 = directive("maxclients", Integer(1, u32::MAX as i64), "10000");
+
+    /// Zero means no HTTP.
+    http_port: u16 = directive("http-port", PORT, "0").immutable();
+    /// Patterns, with spaces between them.
+    http_allowed_hosts: String = directive("http-allowed-hosts", Words, "");
 
     aclfile: Option<PathBuf> = directive("aclfile", Text, "").immutable();
     acllog_max_len: u64 = directive("acllog-max-len", LONG_COUNT, "128");
@@ -113,10 +124,10 @@ settings! {
     tls_port: u16 = directive("tls-port", PORT, "0").fixed();
     tls_cert_file: Option<PathBuf> = directive("tls-cert-file", Text, "");
     tls_key_file: Option<PathBuf> = directive("tls-key-file", Text, "");
-    tls_key_file_pass: Option<Vec<u8>> = directive("tls-key-file-pass", Text, "");
+    tls_key_file_pass: Option<Vec<u8>> = directive("tls-key-file-pass", Text, "").secret();
     tls_client_cert_file: Option<PathBuf> = directive("tls-client-cert-file", Text, "");
     tls_client_key_file: Option<PathBuf> = directive("tls-client-key-file", Text, "");
-    tls_client_key_file_pass: Option<Vec<u8>> = directive("tls-client-key-file-pass", Text, "");
+    tls_client_key_file_pass: Option<Vec<u8>> = directive("tls-client-key-file-pass", Text, "").secret();
     tls_replication: bool = directive("tls-replication", Switch, "no");
     /// Whether `MIGRATE` uses TLS.
     tls_cluster: bool = directive("tls-cluster", Switch, "no");
@@ -171,8 +182,8 @@ settings! {
 
     /// `REPLICAOF` changes it.
     replicaof: Option<Address> = directive("replicaof", Primary, "").alias(&["slaveof"]).immutable();
-    masterauth: Option<Vec<u8>> = directive("masterauth", Text, "").alias(&["primaryauth"]);
-    masteruser: Option<Vec<u8>> = directive("masteruser", Text, "").alias(&["primaryuser"]);
+    masterauth: Option<Vec<u8>> = directive("masterauth", Text, "").secret().alias(&["primaryauth"]);
+    masteruser: Option<Vec<u8>> = directive("masteruser", Text, "").secret().alias(&["primaryuser"]);
     replica_read_only: bool = directive("replica-read-only", Switch, "yes").alias(&["slave-read-only"]);
     replica_serve_stale_data: bool =
         directive("replica-serve-stale-data", Switch, "yes").alias(&["slave-serve-stale-data"]);

@@ -9,6 +9,7 @@ use crate::syntax::Syntax;
 
 /// Not in the table, since it has no value: it stands for the lines of other files.
 pub(crate) const INCLUDE: &str = "include";
+pub(crate) const RENAME: &str = "rename-command";
 
 const INT_MAX: i64 = i32::MAX as i64;
 const LONG_MAX: u64 = i64::MAX as u64;

@@ -1,6 +1,7 @@
 //! The crate as the server uses it: arguments and files in, `CONFIG` replies and files out.
 
 mod config_command;
+mod drifting;
 mod loading;
 mod rewriting;
 

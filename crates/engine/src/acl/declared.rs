@@ -45,14 +45,19 @@ impl Acl {
             .map_err(|error| Error::other(format_args!("Saving the ACL file: {error}")))
     }
 
+    /// The settings as they should be kept. A password that a rule has since lifted must not come back at the next start.
+    pub fn lasting(&self, settings: &Settings) -> Settings {
+        let mut settings = settings.clone();
+        settings.requirepass.take_if(|_| settings.aclfile.is_none() && self.default_user().passwords.takes_any());
+        settings
+    }
+
     /// `CONFIG REWRITE`, which also keeps the users if they have no file of their own.
     pub fn rewrite(&self, settings: &Settings) -> Outcome {
         if settings.aclfile.is_some() {
             return settings.rewrite(None).map_err(Error::other);
         }
-        let mut settings = settings.clone();
-        // A password that a rule has since lifted must not come back at the next start.
-        settings.requirepass.take_if(|_| self.default_user().passwords.takes_any());
+        let settings = self.lasting(settings);
         let lines = UserLines {
             present: self.descriptions(),
             implied: User::implied(settings.requirepass.as_deref()).describe(),

@@ -1,15 +1,13 @@
 //! `CONFIG`.
 
-use std::thread::{self, JoinHandle};
-
-use config::RewriteError;
+use config::{Change, Drift, RewriteError};
 use parking_lot::Mutex;
-use resp::Args;
+use resp::{Args, Reply};
 
 use super::introspect::{help_for, reply_help};
 use crate::command::{Command, Flags, TABLE, tips};
 use crate::context::{Context, Job, Step};
-use crate::engine::Engine;
+use crate::errand::{Errand, Work};
 use crate::error::{Error, Outcome};
 
 pub(super) const COMMANDS: &[Command] =
@@ -27,6 +25,9 @@ const SUBCOMMANDS: &[Command] = &[
         .flags(Flags::OPERATOR)
         .tips(tips::ON_ALL_NODES)
         .docs("", "Edits the configuration file to agree with the running settings."),
+    Command::new("config|diff", 2, diff)
+        .flags(Flags::OPERATOR)
+        .docs("", "Lists the running settings and key rules that a restart would lose."),
     Command::new("config|resetstat", 2, resetstat)
         .flags(Flags::OPERATOR)
         .tips(tips::ON_ALL_NODES)
@@ -77,55 +78,58 @@ fn rewrite(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     write_to_disk(cx, "config|rewrite", |engine| engine.acl.rewrite(&engine.settings()))
 }
 
-/// Held while a file is written. What goes into it is read under the lock, so that older cannot overwrite newer.
-static FILE: Mutex<()> = Mutex::new(());
-
-type Write = fn(&Engine) -> Outcome;
-
-fn in_turn(write: Write, engine: &Engine) -> Outcome {
-    let _file = FILE.lock();
-    write(engine)
+fn diff(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
+    answer_after(cx, "config|diff", Errand::drift(), |reply, Drift { settings, rules }| {
+        reply.map(2);
+        for (list, label, changes) in [("settings", "name", settings), ("rules", "pattern", rules)] {
+            reply.bulk(list.as_bytes());
+            reply.array(changes.len());
+            for Change { name, running, restart, .. } in changes {
+                reply.map(3);
+                for (field, value) in [(label, Some(name)), ("running", running), ("restart", restart)] {
+                    reply.bulk(field.as_bytes());
+                    match value {
+                        Some(value) => reply.bulk(&value),
+                        None => reply.null(),
+                    }
+                }
+            }
+        }
+    })
 }
 
 /// Answers the command of this name once `write` has ended, and keeps the worker from waiting for the disk.
-pub(super) fn write_to_disk(cx: &mut Context<'_>, command: &'static str, write: Write) -> Outcome {
-    // A transaction cannot be parked.
-    if cx.keys.in_transaction {
-        in_turn(write, cx.engine)?;
-        cx.reply.ok();
-    } else {
-        cx.defer(Writing { command, write, thread: None });
+pub(super) fn write_to_disk(cx: &mut Context<'_>, command: &'static str, write: Work<()>) -> Outcome {
+    /// What goes into a file is read under this lock, so that older cannot overwrite newer.
+    static FILE: Mutex<()> = Mutex::new(());
+    answer_after(cx, command, Errand::new(&FILE, write), |reply, ()| reply.ok())
+}
+
+fn answer_after<T: Send + 'static>(
+    cx: &mut Context<'_>,
+    command: &'static str,
+    mut errand: Errand<T>,
+    answer: fn(&mut Reply, T),
+) -> Outcome {
+    match errand.poll(cx) {
+        Some(outcome) => answer(cx.reply, outcome?),
+        None => cx.defer(Waiting { command, errand, answer }),
     }
     Ok(())
 }
 
-/// Waits for a thread that waits for the disk.
-struct Writing {
+struct Waiting<T> {
     command: &'static str,
-    write: Write,
-    thread: Option<JoinHandle<Outcome>>,
+    errand: Errand<T>,
+    answer: fn(&mut Reply, T),
 }
 
-impl Job for Writing {
+impl<T: Send + 'static> Job for Waiting<T> {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
-        let (engine, write) = (cx.engine, self.write);
-        let outcome = if let Some(thread) = self.thread.take_if(|thread| thread.is_finished()) {
-            thread.join().expect("writing a file does not panic")
-        } else if self.thread.is_some() || FILE.is_locked() {
-            // Writers wait here, not in threads, which a slow disk would let pile up.
-            return Step::Blocked;
-        } else {
-            match thread::Builder::new().name("rewrite".into()).spawn(move || in_turn(write, engine)) {
-                Ok(thread) => {
-                    self.thread = Some(thread);
-                    return Step::Blocked;
-                }
-                Err(error) => Err(Error::other(format_args!("can't start a thread to write the file: {error}"))),
-            }
-        };
-        match outcome {
-            Ok(()) => cx.reply.ok(),
-            Err(error) => cx.meter.fail(TABLE.find(self.command.as_bytes()), true, error, cx.reply),
+        match self.errand.poll(cx) {
+            None => return Step::Blocked,
+            Some(Ok(found)) => (self.answer)(cx.reply, found),
+            Some(Err(error)) => cx.meter.fail(TABLE.find(self.command.as_bytes()), true, error, cx.reply),
         }
         Step::Done
     }
@@ -190,6 +194,27 @@ mod tests {
         assert!(fs::read_to_string(&path).unwrap().contains("timeout 7"));
         assert!(rig.call("MULTI\nCONFIG SET timeout 8\nCONFIG REWRITE\nEXEC").ends_with("*2 +OK +OK"));
         assert!(fs::read_to_string(&path).unwrap().contains("timeout 8"));
+    }
+
+    #[test]
+    fn diff_lists_what_a_rewrite_would_keep() {
+        const NOTHING: &str = "*4 $8 settings *0 $5 rules *0";
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "requirepass lifted\n").unwrap();
+        let mut rig = Rig::launched(&[file.path().into(), "--threads 2".into()], 1 << 30);
+        rig.call("AUTH lifted");
+        assert_eq!(await_reply(&mut rig, "CONFIG DIFF"), NOTHING);
+        assert_eq!(rig.call("CONFIG SET timeout 7\nKEYRULE SET a* protect"), "+OK +OK");
+        assert_eq!(
+            await_reply(&mut rig, "CONFIG DIFF"),
+            "*4 $8 settings *1 *6 $4 name $7 timeout $7 running $1 7 $7 restart $1 0 \
+             $5 rules *1 *6 $7 pattern $2 a* $7 running $7 protect $7 restart $-1"
+        );
+        rig.call("ACL SETUSER default nopass");
+        assert_eq!(await_reply(&mut rig, "CONFIG REWRITE"), "+OK");
+        assert!(rig.call("MULTI\nCONFIG DIFF\nEXEC").ends_with(NOTHING));
+        fs::write(&file, "user ann nosuch\n").unwrap();
+        assert!(await_reply(&mut rig, "CONFIG DIFF").starts_with("-ERR A restart would fail: "));
     }
 
     #[test]
