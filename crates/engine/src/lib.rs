@@ -15,6 +15,7 @@ mod commands;
 mod context;
 mod diagnostics;
 mod engine;
+mod errand;
 mod error;
 mod events;
 mod executor;
