@@ -1,6 +1,5 @@
 //! `MEMORY`.
 
-use insight::text::human;
 use resp::Args;
 
 use super::arguments::{integer, is};
@@ -9,14 +8,11 @@ use super::survey::{Footprint, Survey};
 use crate::command::{Command, KeySpec, Scope, flags, tips};
 use crate::context::{Context, Job, Step};
 use crate::error::{Error, Outcome};
-use crate::stats::Counter;
 
 /// The least share of waste, in 1/1024ths, for which a purge compacts a chunk.
 const WORTH_PURGING: usize = 8;
 /// A purge takes at most one step for each this many resident bytes, so that writers cannot keep it going for ever.
 const BYTES_PER_PURGE_STEP: usize = 512;
-/// The doctor passes over waste below this.
-const NOTABLE_SLACK: i64 = 16 << 20;
 
 pub(super) const COMMANDS: &[Command] =
     &[Command::container("memory", SUBCOMMANDS).docs("", "Shows where memory goes, and gives some back.")];
@@ -34,9 +30,7 @@ const SUBCOMMANDS: &[Command] = &[
         .tips(tips::ON_ALL_SHARDS)
         .scope(Scope::Roaming)
         .docs("", "Compacts the data now, and gives the free pages to the kernel."),
-    Command::new("memory|doctor", 2, doctor)
-        .tips(tips::REPORT_OF_EACH_SHARD)
-        .docs("", "Says in words what is wrong with memory, if anything."),
+    super::doctor::COMMAND,
     Command::new("memory|malloc-stats", 2, malloc_stats)
         .tips(tips::REPORT_OF_EACH_SHARD)
         .docs("", "Says that the allocator has no report to give."),
@@ -127,41 +121,6 @@ impl Job for Purge {
     }
 }
 
-fn doctor(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
-    cx.meter.publish(cx.keys);
-    let (accounts, counters) = (cx.engine.statement(), cx.engine.stats.counters());
-    let (limits, policy, slack) = (cx.keys.limits, cx.keys.settings.maxmemory_policy.name(), cx.keys.slack());
-    let mut text = String::new();
-    let mut note = |finding: String| text.extend([&finding, "\n"]);
-
-    let limit = human(limits.data as u64);
-    if accounts.data as i64 > limits.data - limits.data / 20 {
-        let data = human(accounts.data as u64);
-        note(format!("The data takes {data} of its limit of {limit}, at which maxmemory-policy {policy} applies."));
-    }
-    if cx.keys.settings.maxmemory > limits.data as u64 {
-        note(format!("maxmemory is more than this machine or container allows, so the limit is {limit}."));
-    }
-    if accounts.clients > limits.clients / 2 {
-        let [held, most] = [accounts.clients, limits.clients].map(|bytes| human(bytes as u64));
-        note(format!("Clients hold {held} of their limit of {most}. See tot-mem in CLIENT LIST for which."));
-    }
-    if slack > NOTABLE_SLACK.max(accounts.data as i64 / 4) {
-        note(format!("{} of resident pages hold no data. MEMORY PURGE gives them back now.", human(slack as u64)));
-    }
-    for (counter, what) in [
-        (Counter::RefusedWrites, "Writes refused for lack of memory"),
-        (Counter::RefusedLeases, "Leases stored as evictable keys because leases filled their tenth of the limit"),
-        (Counter::EvictedClients, "Clients closed for holding too much (maxmemory-clients)"),
-    ] {
-        if counters[counter] > 0 {
-            note(format!("{what}, since the counters were last reset: {}.", counters[counter]));
-        }
-    }
-    cx.reply.text(if text.is_empty() { b"Nothing is wrong with memory.\n" } else { text.as_bytes() });
-    Ok(())
-}
-
 fn malloc_stats(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.reply.bulk(b"Stats not supported for the current allocator");
     Ok(())
@@ -193,13 +152,5 @@ mod tests {
         let after = rig.executor.keys.slack();
         assert!(before > 4 << 20 && after < before / 10, "from {before} to {after}");
         assert_eq!(rig.call("GET key39996"), format!("$200 {value}"));
-    }
-
-    #[test]
-    fn the_doctor_is_quiet_until_writes_are_refused() {
-        let mut rig = Rig::new("");
-        assert!(rig.call("SET a 1\nMEMORY DOCTOR").contains("Nothing is wrong"));
-        let report = rig.call("CONFIG SET maxmemory 1\nSET b 2\nMEMORY DOCTOR");
-        assert!(report.contains("maxmemory-policy noeviction") && report.contains("Writes refused"), "{report}");
     }
 }

@@ -15,6 +15,7 @@ mod counters;
 mod databases;
 mod derived;
 mod digest;
+mod doctor;
 pub(crate) mod dump;
 mod expire;
 mod explain;

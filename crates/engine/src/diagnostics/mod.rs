@@ -25,7 +25,7 @@ use store::UnixMillis;
 pub(crate) use self::census::{Census, Findings};
 pub(crate) use self::fates::{Actor, Culprits, Fate, Fates, Ledger as FateLedger, Moment, Verdict};
 pub(crate) use self::hot_keys::{HotKey, HotKeys, Load, Tracking};
-pub(crate) use self::incidents::{Incident, Incidents, Queueing, Vitals};
+pub(crate) use self::incidents::{Incident, Incidents, Kind, Queueing, Vitals};
 pub(crate) use self::largest::Largest;
 pub(crate) use self::observer::{Caller, Cost, Observation, Observer};
 pub(crate) use self::prefixes::{Figures, Prefix, Prefixes};

@@ -22,7 +22,7 @@ fn holders(evidence: &Evidence) -> impl Iterator<Item = String> {
 pub fn client_memory(evidence: &Evidence) -> Option<Finding> {
     let (memory, recent) = (&evidence.memory, &evidence.recent);
     let has_outsized = evidence.clients.first().is_some_and(|largest| largest.bytes >= OUTSIZED);
-    let held = memory.clients.max(memory.largest_recent_reply);
+    let held = memory.clients.max(memory.clients_peak);
     let takes_from_data = !evidence.is_plimsoll() && held >= NOTABLE && evidence.of_limit(held) >= REDIS_SHARE;
     let is_near_limit = memory.clients_limit > 0 && memory.clients > memory.clients_limit / 2;
     let (severity, summary) = if takes_from_data && recent.evictions.count > 0 {
@@ -33,10 +33,10 @@ pub fn client_memory(evidence: &Evidence) -> Option<Finding> {
         (Warning, "Clients' buffers count against maxmemory, and take room from the data.")
     } else if recent.closed_clients.count > 0 {
         (Warning, "Clients have just been closed for holding too much memory.")
-    } else if recent.paused_clients.count > 0 {
-        (Warning, "Clients have just been paused for holding too much memory.")
     } else if is_near_limit || has_outsized {
         (Warning, "Clients hold much memory in unread replies or unfinished requests.")
+    } else if recent.paused_clients.count > 0 {
+        (Notice, "Clients that ask for more than they read have been made to wait. No key was evicted for them.")
     } else {
         return None;
     };
@@ -44,8 +44,8 @@ pub fn client_memory(evidence: &Evidence) -> Option<Finding> {
         0 => format!("Clients hold {}.", human(memory.clients)),
         limit => format!("Clients hold {} of their limit of {}.", human(memory.clients), human(limit)),
     });
-    if memory.largest_recent_reply > memory.clients {
-        finding = finding.say(format!("Seconds ago, one had {} of replies.", human(memory.largest_recent_reply)));
+    if memory.clients_peak > memory.clients {
+        finding = finding.say(format!("A moment ago they held at least {}.", human(memory.clients_peak)));
     }
     if takes_from_data {
         finding = finding.say(phrases::fullness(evidence));
@@ -63,7 +63,7 @@ pub fn client_memory(evidence: &Evidence) -> Option<Finding> {
 
 fn mend_client_memory(finding: Finding, evidence: &Evidence, takes_from_data: bool) -> Finding {
     const CUTS_OFF: &str = "This closes the clients that hold the most. Smaller pipelines and replies are the cure.";
-    let memory = &evidence.memory;
+    let (memory, held) = (&evidence.memory, evidence.memory.clients.max(evidence.memory.clients_peak));
     match evidence.make {
         Make::Redis { major_version: 7.., .. } if takes_from_data => {
             finding.say(CUTS_OFF).run([format!("CONFIG SET maxmemory-clients {REMEDY_PERCENT}%")])
@@ -72,8 +72,8 @@ fn mend_client_memory(finding: Finding, evidence: &Evidence, takes_from_data: bo
             let each = remedy::size(memory.limit / 100 * REMEDY_PERCENT / evidence.clients.len().clamp(1, 8) as u64);
             finding.say(CUTS_OFF).run([format!("CONFIG SET client-output-buffer-limit \"normal {each} 0 0\"")])
         }
-        Make::Plimsoll if memory.clients_limit < memory.clients_ceiling => {
-            let raised = memory.clients_limit.saturating_mul(4).min(memory.clients_ceiling);
+        Make::Plimsoll if memory.clients_limit < memory.clients_ceiling && held > memory.clients_limit / 2 => {
+            let raised = memory.clients_limit.max(held).saturating_mul(4).min(memory.clients_ceiling);
             finding.run([format!("CONFIG SET maxmemory-clients {}", remedy::size(raised))])
         }
         _ => match evidence.clients.first().filter(|it| it.bytes >= NOTABLE && share(it.bytes, memory.clients) >= 0.25)

@@ -32,6 +32,7 @@ pub struct Evidence {
     pub recent: Recent,
     /// Another policy, and the hit rates that the present one and that one would get.
     pub better_policy: Option<(String, f64, f64)>,
+    /// The most specific first. Those that bear on nothing above may be left out.
     pub rules: Vec<Rule>,
     /// Those of [`REDIS_SETTINGS`] that the server has and shows.
     pub settings: BTreeMap<String, String>,
@@ -79,8 +80,8 @@ pub struct Memory {
     /// Plimsoll's limit on them, and the highest that it could be.
     pub clients_limit: u64,
     pub clients_ceiling: u64,
-    /// The most that one client's replies took in the last few seconds.
-    pub largest_recent_reply: u64,
+    /// The most that they are known to have held of late.
+    pub clients_peak: u64,
     /// What the latest fork had to copy.
     pub copied_by_fork: u64,
     /// Whether Plimsoll's leases have filled their share, so that some have been stored as evictable keys.
@@ -163,6 +164,8 @@ pub struct Rule {
 pub struct Drift {
     pub has_file: bool,
     pub changes: Vec<Change>,
+    /// Whether the files have become such that the server would not start.
+    pub is_broken: bool,
     /// Redis does not show its file. These are its calls of `CONFIG SET`, if it has had none of `CONFIG REWRITE`.
     pub unsaved_calls: u64,
 }
@@ -173,6 +176,8 @@ pub struct Change {
     pub name: Vec<u8>,
     pub running: Option<Vec<u8>>,
     pub restart: Option<Vec<u8>>,
+    /// Whether the command line sets it, and so overrides the file.
+    pub is_overridden: bool,
 }
 
 impl Evidence {

@@ -43,7 +43,7 @@ pub fn refusing_writes(evidence: &Evidence) -> Option<Finding> {
     } else if count.is_some() && evidence.rules.iter().all(|rule| rule.full_quota.is_none()) {
         Finding::new(Warning, "refusing-writes", "Writes have just failed with OOM, though there is room for some now.")
             .say(phrases::fullness(evidence))
-            .say("Either memory was full a moment ago, or those writes were too large for the room that there is.")
+            .say("Either memory or a quota was full a moment ago, or those writes were too large for the room that there is.")
             .run(remedy::raise_limit(evidence))
     } else {
         return None;

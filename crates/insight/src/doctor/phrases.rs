@@ -22,7 +22,8 @@ pub fn fullness(evidence: &Evidence) -> String {
 
 pub fn prefix(prefix: &Prefix) -> String {
     let (name, keys, bytes) = (pattern(&prefix.pattern), prefix.tally.keys, human(prefix.tally.bytes));
-    let mut line = format!("{name}: {keys} keys, {bytes}, {} without a TTL", percent(prefix.share_without_ttl()));
+    let keys = if keys == 1 { "1 key".into() } else { format!("{keys} keys") };
+    let mut line = format!("{name}: {keys}, {bytes}, {} without a TTL", percent(prefix.share_without_ttl()));
     if prefix.growth_per_second >= 1.0 {
         line += &format!(", growing by {} a second", human(prefix.growth_per_second as u64));
     }

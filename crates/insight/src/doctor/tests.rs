@@ -135,8 +135,8 @@ fn any_names_and_figures_give_printable_findings_in_order() {
         evidence.clients = vec![client];
         evidence.big_keys =
             vec![Key { name: name(), kind: "set", bytes: any(), elements: Some(any()), ..Key::default() }];
-        evidence.waves = vec![Wave { keys: any(), bytes: any(), pattern: Some(name()), ended: i64::MAX, began: 0 }];
-        evidence.drift.changes = vec![Change { name: name(), running: Some(name()), restart: None }];
+        evidence.waves = vec![Wave { keys: any(), bytes: any(), pattern: Some(name()), ended: 1000, began: 0 }];
+        evidence.drift.changes = vec![Change { name: name(), running: Some(name()), ..Change::default() }];
         evidence.recent.slow_commands =
             vec![SlowCommand { command: text(), key: Some(name()), micros: any(), address: text() }];
         (evidence.recent.refused_writes, evidence.recent.queueing) = (spell.clone(), spell);

@@ -9,6 +9,8 @@ const MANY_KEYS: u64 = 10_000;
 const SOON_SECONDS: u64 = 3600;
 /// A wave is at least this share of all keys.
 const WAVE_SHARE: f64 = 0.1;
+/// Keys that take longer than this to expire were written steadily, and are rebuilt at the same pace.
+const WAVE_MILLIS: u64 = 180_000;
 /// Redis lets this share of the keys with a TTL be dead, by design.
 const DEAD_SHARE: f64 = 0.1;
 /// A small server's code and buffers alone give it a high ratio of resident to used memory.
@@ -19,7 +21,10 @@ const MAX_CHANGES: usize = 10;
 
 pub fn expiry_wave(evidence: &Evidence) -> Option<Finding> {
     let seconds_to = |time: i64| time.saturating_sub(evidence.now).max(0) as u64 / 1000;
-    let mut waves = evidence.waves.iter().filter(|wave| seconds_to(wave.began) <= 24 * SOON_SECONDS);
+    let mut waves = evidence
+        .waves
+        .iter()
+        .filter(|wave| seconds_to(wave.began) <= 24 * SOON_SECONDS && wave.ended.abs_diff(wave.began) <= WAVE_MILLIS);
     // A cache that turns over quickly holds only recent keys, whose deadlines lie close together and never come.
     let wave = waves.find(|wave| wave.keys >= MANY_KEYS && share(wave.keys, evidence.keys) >= WAVE_SHARE);
     let wave = wave.filter(|_| !evidence.is_evicting())?;
@@ -121,9 +126,16 @@ pub fn config_drift(evidence: &Evidence) -> Option<Finding> {
         let finding = Finding::new(Notice, "config-drift", "A restart may bring old settings back.");
         return Some(finding.say(line).run(rewrite).estimated(true));
     }
+    if drift.is_broken {
+        let finding =
+            Finding::new(Warning, "config-drift", "The server would not start again with its files as they are.");
+        return Some(finding.say("CONFIG DIFF says why."));
+    }
     let describe = |change: &Change| {
-        let [running, restart] = [&change.running, &change.restart].map(|it| it.as_deref().map_or("-".into(), shown));
-        format!("{} is {running}, and would be {restart}.", shown(&change.name))
+        let [running, restart] =
+            [&change.running, &change.restart].map(|it| it.as_deref().map_or("unset".into(), shown));
+        let flag = if change.is_overridden { " by the command line, which must be changed" } else { "" };
+        format!("{} is {running}, and would be {restart}{flag}.", shown(&change.name))
     };
     let more = drift.changes.len().saturating_sub(MAX_CHANGES);
     let finding = Finding::new(Warning, "config-drift", "A restart would lose settings or rules that are in force.")
@@ -131,9 +143,8 @@ pub fn config_drift(evidence: &Evidence) -> Option<Finding> {
         .say_all((more > 0).then(|| format!("CONFIG DIFF lists {more} more.")));
     match drift.has_file {
         _ if drift.changes.is_empty() => None,
-        true => Some(
-            finding.say("A flag on the command line overrides the file, so change any such flag too.").run(rewrite),
-        ),
+        true if drift.changes.iter().all(|change| change.is_overridden) => Some(finding),
+        true => Some(finding.run(rewrite)),
         false => {
             Some(Finding { severity: Notice, ..finding }.say("There is no file, so add them to the command line."))
         }

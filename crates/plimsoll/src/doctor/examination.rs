@@ -112,7 +112,7 @@ fn memory(info: &Info, options: &Options) -> Memory {
         bound: options.container_mb.map_or(info.number("total_system_memory"), |mb| u64::from(mb) << 20),
         // Redis measures resident memory ten times a second, and takes this difference at the same moment.
         waste: info.number("mem_fragmentation_bytes").min(resident.saturating_sub(used)),
-        largest_recent_reply: info.number("client_recent_max_output_buffer"),
+        clients_peak: info.number("client_recent_max_output_buffer"),
         copied_by_fork: copies.into_iter().max().unwrap_or(0),
         ..Memory::default()
     }
@@ -183,9 +183,5 @@ fn settings(link: &mut Link) -> Result<BTreeMap<String, String>, Failure> {
 fn drift(info: &Info) -> Drift {
     let successes = |field| info.part(field, "calls").saturating_sub(info.part(field, "failed_calls"));
     let unsaved_calls = if successes("cmdstat_config|rewrite") == 0 { successes("cmdstat_config|set") } else { 0 };
-    Drift {
-        has_file: info.text("config_file").is_some_and(|path| !path.is_empty()),
-        unsaved_calls,
-        changes: Vec::new(),
-    }
+    Drift { has_file: info.text("config_file").is_some_and(|path| !path.is_empty()), unsaved_calls, ..Drift::default() }
 }

@@ -32,7 +32,7 @@ const UNSUBSCRIPTIONS: &str = "UNSUBSCRIBE a; PUNSUBSCRIBE b*; SUNSUBSCRIBE c";
 
 /// Calls whose replies are each server's own, but of one type.
 const OF_ONE_TYPE: &str = "ACL GENPASS; CLIENT INFO; COMMAND; COMMAND COUNT; LASTSAVE; LATENCY DOCTOR; LOLWUT; \
-    MEMORY DOCTOR; MEMORY STATS; MODULE LIST; TIME; LATENCY GRAPH command; CLIENT LIST; COMMAND LIST; INFO; \
+    MEMORY STATS; MODULE LIST; TIME; LATENCY GRAPH command; CLIENT LIST; COMMAND LIST; INFO; \
     BGREWRITEAOF";
 
 const WITH_HELP: &str =
@@ -61,6 +61,8 @@ pub fn take(protocol: u32) -> BTreeSet<String> {
     ask_all(&mut session, "CONFIG SET latency-monitor-threshold 1; DEBUG SLEEP 0.005");
     let helps = WITH_HELP.split(' ').map(|container| args![container, "HELP"]);
     commands(OF_ONE_TYPE).chain(helps).for_each(|call| drop(session.ask_through(call, type_of)));
+    // Redis's is prose, and Plimsoll's a map.
+    session.ask_through(words("MEMORY DOCTOR"), |report| Value::Bool(matches!(report, Value::Error(_))));
     // Which kind of string this is depends on the allocator that Redis was built with.
     session.ask_through(words("MEMORY MALLOC-STATS"), |report| Value::Bool(report.bytes().is_empty()));
 

@@ -3,6 +3,7 @@
 mod command_line;
 mod healthy;
 mod on_either;
+mod on_plimsoll;
 mod on_redis;
 
 use std::fs::{self, File};
