@@ -12,6 +12,7 @@ mod key;
 
 mod recency;
 mod segment;
+pub mod shadow;
 mod shard;
 mod table;
 mod time;

@@ -1,0 +1,18 @@
+//! The hit rate that some traffic would get in other caches.
+//!
+//! Keys are sampled by their hashes, so a key is seen either always or never. A share of the keys does about as well in
+//! that share of a cache as all of them do in the whole (Waldspurger et al., FAST 2015 and ATC 2017). The sampled
+//! [`Access`]es are kept on a [`Tape`] of a fixed size. Only when somebody asks does a [`Replay`] play it to one small
+//! shadow cache after another.
+
+mod access;
+mod cache;
+mod lanes;
+mod ranking;
+mod replay;
+mod tape;
+
+pub use self::access::{Access, Act, Rate};
+pub use self::ranking::{Order, Policy};
+pub use self::replay::{Estimate, Question, Replay};
+pub use self::tape::{Batch, Tape, Totals};
