@@ -36,6 +36,7 @@ use crate::scripting::Scripts;
 use crate::snapshot::Snapshots;
 use crate::stats::{Counter, Stats};
 use crate::tracking::Tracking;
+use crate::whatif::WhatIf;
 use crate::wire::Wire;
 
 /// Enough that two workers seldom want the same one.
@@ -118,6 +119,7 @@ pub struct Engine {
     pub(crate) appending: Appending,
     pub(crate) replication: Replication,
     pub(crate) feeds: Feeds,
+    pub(crate) what_if: WhatIf,
     /// No value has ever needed a later version of the file format.
     pub(crate) file_version: AtomicU16,
     /// They are changed under the lock of the settings.
@@ -176,6 +178,7 @@ impl Engine {
             appending: Appending::new(&settings),
             replication: Replication::new(&settings, started),
             feeds: Feeds::default(),
+            what_if: WhatIf::new(started),
             file_version: rdb::WRITTEN_VERSION.into(),
             confirmed: (0..settings.threads).map(|_| Apart(u64::MAX.into())).collect(),
             rules: Mutex::default(),

@@ -36,6 +36,7 @@ mod stats;
 #[cfg(test)]
 mod testing;
 mod tracking;
+mod whatif;
 mod wire;
 
 pub use client::{Connection, Peer, Status};

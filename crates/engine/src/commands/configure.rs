@@ -64,6 +64,7 @@ fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
 
 fn resetstat(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.meter.publish(cx.keys);
+    cx.keys.restart_shadows(false);
     cx.engine.stats.reset(cx.keys.now);
     cx.engine.accounts.reset_stats();
     cx.reply.ok();

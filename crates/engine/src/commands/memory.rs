@@ -45,6 +45,7 @@ const SUBCOMMANDS: &[Command] = &[
     super::explain::INCIDENTS,
     super::explain::FORECAST,
     super::explain::HISTORY,
+    super::whatif::COMMAND,
     help_for("memory|help", |cx, _| reply_help(cx, "memory")),
 ];
 

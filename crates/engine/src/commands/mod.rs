@@ -53,6 +53,7 @@ mod substrings;
 mod survey;
 mod sweep;
 mod transactions;
+mod whatif;
 
 pub(crate) use self::keys::type_name;
 use crate::command::Command;

@@ -5,7 +5,7 @@ use store::{Entry, Forecast, Hash, Place, Recency, Stamp};
 use super::Keyspace;
 
 /// What a key takes beyond its entry, about.
-const TABLE_BYTES_PER_KEY: usize = 8;
+pub(crate) const TABLE_BYTES_PER_KEY: usize = 8;
 /// The workers together renew their forecasts this often while the keys are replaced once.
 const FORECASTS_PER_TURNOVER: usize = 4;
 /// A forecast costs as much as some dozens of evictions, so it lasts for at least this many.
@@ -31,13 +31,8 @@ impl Learner {
         }
     }
 
-    /// How many keys to compare for each victim, given `maxmemory-samples`.
-    pub fn per_victim(&self, samples: usize) -> usize {
-        (samples * if self.is_hopeless() { 2 } else { 8 }).div_ceil(5)
-    }
-
     #[inline]
-    fn is_hopeless(&self) -> bool {
+    pub fn is_hopeless(&self) -> bool {
         self.forecast.as_ref().is_some_and(|forecast| forecast.is_hopeless)
     }
 }
@@ -61,6 +56,14 @@ impl Keyspace {
         }
     }
 
+    /// Keys are spread evenly, so the shards that are free speak for those that are busy. `None` if all are busy.
+    pub fn count_keys(&mut self) -> Option<usize> {
+        let counts =
+            (0..self.shard_count()).filter_map(|number| self.visit(number, |shard, _| shard.store.key_count()));
+        let (shards, keys) = counts.fold((0, 0), |(shards, keys), count| (shards + 1, keys + count));
+        usize::checked_div(keys * self.shard_count(), shards)
+    }
+
     /// Renews the forecast if that is due.
     pub(super) fn learn(&mut self) {
         if !self.recency.is_adaptive() {
@@ -69,11 +72,7 @@ impl Keyspace {
         if !self.recency.is_adaptive() || self.learner.evictions_left > 0 {
             return;
         }
-        // Keys are spread evenly, so the shards that are free speak for those that are busy.
-        let counts =
-            (0..self.shard_count()).filter_map(|number| self.visit(number, |shard, _| shard.store.key_count()));
-        let (shards, keys) = counts.fold((0, 0), |(shards, keys), count| (shards + 1, keys + count));
-        let keys_per_shard = usize::checked_div(keys, shards).unwrap_or(self.learner.keys_per_shard);
+        let keys_per_shard = self.count_keys().map_or(self.learner.keys_per_shard, |keys| keys / self.shard_count());
         let keys = keys_per_shard * self.shard_count();
         self.learner = Learner {
             forecast: Some(Box::new(self.engine.clock.forecast(keys))),

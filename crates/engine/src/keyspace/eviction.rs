@@ -62,6 +62,18 @@ pub(crate) fn evicts_only_volatile(policy: EvictionPolicy) -> bool {
     !matches!(policy, AllKeysAdaptive | AllKeysLru | AllKeysLfu | AllKeysLrm | AllKeysRandom)
 }
 
+/// How many keys to compare for each victim, given `maxmemory-samples` and whether the forecast is hopeless.
+pub(crate) fn compared_per_victim(policy: EvictionPolicy, samples: usize, is_hopeless: bool) -> usize {
+    use EvictionPolicy::*;
+    match policy {
+        AllKeysRandom | VolatileRandom => 1,
+        AllKeysLfu | VolatileLfu | VolatileTtl => samples,
+        AllKeysAdaptive | VolatileAdaptive => (samples * if is_hopeless { 2 } else { 8 }).div_ceil(5),
+        // Keys age together, and a hand that sweeps overlooks none as random draws do. So fewer are as exact.
+        _ => (samples * 3).div_ceil(5),
+    }
+}
+
 impl Keyspace {
     /// Takes a step towards evicting one key for the server's sake. `Done` means that none may be evicted.
     ///
@@ -170,15 +182,8 @@ impl Keyspace {
     }
 
     fn sample(&mut self, sample: Sample, group: Group) -> Step {
-        use EvictionPolicy::{AllKeysLfu, AllKeysRandom, VolatileLfu, VolatileRandom, VolatileTtl};
         let samples = self.settings.maxmemory_samples as usize;
-        let per_victim = match self.settings.maxmemory_policy {
-            AllKeysRandom | VolatileRandom => 1,
-            AllKeysLfu | VolatileLfu | VolatileTtl => samples,
-            _ if self.recency.is_adaptive() => self.learner.per_victim(samples),
-            // Keys age together, and a hand that sweeps overlooks none as random draws do. So fewer are as exact.
-            _ => (samples * 3).div_ceil(5),
-        };
+        let per_victim = compared_per_victim(self.settings.maxmemory_policy, samples, self.learner.is_hopeless());
         let mut victims = Victims { sample, ..mem::take(&mut self.victims) };
         victims.grounds.get_or_insert_with(|| {
             let rule = group.and_then(|number| self.books.matcher.rules.all.get(usize::from(number)));

@@ -41,12 +41,14 @@ use ::collections::Collection;
 use config::{EvictionPolicy, Settings};
 use pages::{Arena, Successor};
 use parking_lot::Mutex;
+use store::shadow::Act;
 use store::{Census, Compressor, Db, Entry, Inflater, Key, Recency, Stamp, UnixMillis, Usage};
 
 use self::adaptive::Learner;
+pub(crate) use self::adaptive::TABLE_BYTES_PER_KEY;
 pub(crate) use self::effect::{Cause, Effect};
 use self::eviction::Victims;
-pub(crate) use self::eviction::evicts_only_volatile;
+pub(crate) use self::eviction::{compared_per_victim, evicts_only_volatile};
 pub(crate) use self::loading::Arrival;
 use self::lookahead::Lookahead;
 pub(crate) use self::lookahead::Targets;
@@ -67,6 +69,7 @@ use crate::locks::{Apart, Held, ShardSet};
 use crate::memory::Limits;
 use crate::rules::Number;
 use crate::stats::Counter;
+use crate::whatif::Sampler;
 
 pub(crate) struct Keyspace {
     pub engine: &'static Engine,
@@ -105,6 +108,7 @@ pub(crate) struct Keyspace {
     /// How long one connection may keep the worker with slow work in this round.
     pub slice: Duration,
     lookahead: Lookahead,
+    pub sampler: Sampler,
     /// The growth that the running command has been allowed.
     granted: usize,
     /// Its quotas have let it in, so they do not stop it half-way.
@@ -161,6 +165,7 @@ impl Keyspace {
             in_transaction: false,
             slice: SLICE,
             lookahead: Lookahead::default(),
+            sampler: Sampler::new(now),
             granted: 0,
             is_in_quota: false,
             awaited: None,
@@ -323,9 +328,10 @@ impl Keyspace {
 
     /// The same, but a miss is not announced.
     pub fn examine(&mut self, name: &[u8]) -> Option<Entry<'_>> {
-        let slot = self.slot(name);
-        let counter = if slot.exists() { Counter::Hits } else { Counter::Misses };
+        let mut slot = self.slot(name);
+        let (counter, act) = if slot.exists() { (Counter::Hits, Act::Peek) } else { (Counter::Misses, Act::Miss) };
         slot.keys.books.counters[counter] += 1;
+        slot.sample(act);
         slot.into_entry()
     }
 
@@ -381,7 +387,13 @@ impl Keyspace {
     pub fn flush(&mut self, db: Option<Db>) {
         let flushed = |other| db.is_none_or(|db| db == other);
         let keys = self.shards().flat_map(|shard| shard.databases()).filter(|(db, _)| flushed(*db));
-        self.books.counters[Counter::Changes] += keys.map(|(_, census)| census.keys as u64).sum::<u64>();
+        let keys = keys.map(|(_, census)| census.keys).sum::<usize>();
+        self.books.counters[Counter::Changes] += keys as u64;
+        // The tape cannot tell of a flush. A small one does the shadows less harm than starting again would.
+        let all = self.shards().map(store::Shard::key_count).sum::<usize>();
+        if keys * 4 >= all {
+            self.restart_shadows(keys == all);
+        }
         for number in 0..self.shard_count() {
             let (Shard { fates, store, .. }, books) = (self.held.get_mut(number), &self.books);
             fates.record_flush(store, &self.engine.hasher, db, books.actor, &books.fates);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use collections::Collection;
 use pages::{Blob, Text};
+use store::shadow::Act;
 use store::{Compressed, Db, Entry, Hash, Inflater, Key, Lease, Lifetime, Place, Record, Stamp, UnixMillis, Value};
 
 use super::effect::{Cause, Effect};
@@ -110,9 +111,9 @@ impl Keyspace {
         let (key, shard, known) = self.locate(self.db, name);
         // Kept apart from the search, the common case reuses all that confirming has loaded.
         match known {
-            Some(Some(place)) => Some(self.hit(shard, place)),
+            Some(Some(place)) => Some(self.hit(shard, place, key.hash)),
             Some(None) => {
-                self.miss(self.db, name);
+                self.miss(self.db, key);
                 None
             }
             None => self.read_by_search(shard, key),
@@ -127,24 +128,37 @@ impl Keyspace {
     #[inline(never)]
     fn read_by_search(&mut self, shard: usize, key: Key<'_>) -> Option<Found<'_>> {
         let Some(place) = self.search(shard, self.db, key) else {
-            self.miss(self.db, key.bytes);
+            self.miss(self.db, key);
             return None;
         };
-        Some(self.hit(shard, place))
+        Some(self.hit(shard, place, key.hash))
     }
 
     #[inline(always)]
-    fn miss(&mut self, db: Db, name: &[u8]) {
+    fn miss(&mut self, db: Db, key: Key<'_>) {
         self.books.counters[Counter::Misses] += 1;
-        self.books.announce(Event::KeyMiss, db, name);
+        self.books.announce(Event::KeyMiss, db, key.bytes);
+        if self.sampler.takes(key.hash) {
+            self.note_sampled(db, key.hash, Act::Miss, None);
+        }
     }
 
     #[inline(always)]
-    fn hit(&mut self, shard: usize, place: Place) -> Found<'_> {
+    fn hit(&mut self, shard: usize, place: Place, hash: Hash) -> Found<'_> {
+        if self.sampler.takes(hash) {
+            self.note_sampled(self.db, hash, Act::Hit, Some(place));
+        }
         let restamp = |stamp| if self.reads_touch { self.recency.touched(stamp, &mut self.random) } else { stamp };
         let entry = self.held.get_mut(shard).store.restamp(place, restamp);
         self.books.counters[Counter::Hits] += 1;
         (entry, &mut self.inflater)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_sampled(&mut self, db: Db, hash: Hash, act: Act, place: Option<Place>) {
+        let entry = place.map(|place| self.held.get(hash.shard(self.held.count())).store.entry(place));
+        self.sampler.note(&self.engine.what_if, self.now, (db, hash), act, entry);
     }
 
     /// A key's hash and shard, and the outcome of searching for it if the lookahead still knows that.
@@ -239,21 +253,38 @@ impl<'a> Slot<'a, '_> {
         Some(self.keys.held.get(self.shard).store.entry(self.place?))
     }
 
+    /// Tells the shadow caches what has just been done, if the key is one of theirs.
+    #[inline(always)]
+    pub(super) fn sample(&mut self, act: Act) {
+        if self.keys.sampler.takes(self.key.hash) {
+            self.keys.note_sampled(self.db, self.key.hash, act, self.place);
+        }
+    }
+
     /// Counts a hit or a miss, for a write that also replies with the value.
     #[inline(always)]
     pub fn count_read(&mut self) {
         match self.place {
-            Some(_) => self.keys.books.counters[Counter::Hits] += 1,
-            None => self.keys.miss(self.db, self.key.bytes),
+            Some(_) => {
+                self.keys.books.counters[Counter::Hits] += 1;
+                self.sample(Act::Peek);
+            }
+            None => self.keys.miss(self.db, self.key),
         }
     }
 
     /// Counts a use of the key, as every change to it does.
     #[inline(always)]
     pub fn touch(&mut self) {
+        self.use_for(Act::Write);
+    }
+
+    #[inline(always)]
+    fn use_for(&mut self, act: Act) {
         if let Some(place) = self.place {
             let Keyspace { held, recency, random, .. } = self.keys;
             held.get_mut(self.shard).store.restamp(place, |stamp| recency.touched(stamp, random));
+            self.sample(act);
         }
     }
 
@@ -261,7 +292,7 @@ impl<'a> Slot<'a, '_> {
     #[inline(always)]
     pub fn touch_as_read(&mut self) {
         if self.keys.reads_touch {
-            self.touch();
+            self.use_for(Act::Use);
         }
     }
 
@@ -331,6 +362,9 @@ impl<'a> Slot<'a, '_> {
         books.counters[Counter::Changes] += u64::from(written);
         if books.quill.is_serving() && written {
             journal(books, shard, place, self.db, value);
+        }
+        if written {
+            self.sample(Act::Write);
         }
         written
     }
@@ -474,7 +508,11 @@ impl<'a> Slot<'a, '_> {
 
     #[inline]
     fn remove_quietly(&mut self) -> bool {
-        self.place.take().map(|place| self.keys.remove(self.shard, place, self.key.hash, Cause::Deleted)).is_some()
+        let existed =
+            self.place.take().map(|place| self.keys.remove(self.shard, place, self.key.hash, Cause::Deleted)).is_some();
+        // A larger cache may have a key that this one has evicted.
+        self.sample(Act::Delete);
+        existed
     }
 
     /// Deletes the key and returns its contents. A large value is not copied.
@@ -521,6 +559,7 @@ impl<'a> Slot<'a, '_> {
 
     #[inline(always)]
     pub(super) fn changed<'s, 'e>(&'s mut self, effect: impl FnOnce(&'s store::Shard) -> Effect<'e>) {
+        self.sample(Act::Write);
         let (shard, books) = (self.keys.held.get_mut(self.shard), &mut self.keys.books);
         books.counters[Counter::Changes] += 1;
         books.settle(self.shard, shard);

@@ -220,6 +220,7 @@ impl Meter {
     /// Lets other workers, and `INFO`, see all that this one has counted.
     pub fn publish(&mut self, keys: &mut Keyspace) {
         keys.books.publish();
+        keys.tell_shadows();
         keys.hand_in_observations();
         if self.finished.is_empty() && keys.books.counters == Counters::default() {
             return;

@@ -12,8 +12,6 @@ use crate::key::{Hash, Hasher};
 use crate::recency::Stamp;
 use crate::time::UnixMillis;
 
-/// The most victims that are chosen at a time, as in the real cache.
-const BATCH: usize = 64;
 /// Keys that are looked at for a dead one, before a living one is evicted.
 const SOUGHT_DEAD: usize = 24;
 const NEVER: u32 = u32::MAX;
@@ -61,8 +59,6 @@ pub(super) struct Shadow {
     ranking: Ranking,
     hand: usize,
     expiry_hand: usize,
-    /// Coldness, place and stamp. The coldest is last.
-    victims: Vec<(u64, u32, u16)>,
 }
 
 impl Shadow {
@@ -83,7 +79,6 @@ impl Shadow {
             ranking: Ranking::new(policy, stage.tally),
             hand: 0,
             expiry_hand: 0,
-            victims: Vec::new(),
         }
     }
 
@@ -214,32 +209,20 @@ impl Shadow {
         if self.ranking.policy.order == Order::Never || self.evictable().len() == 0 {
             return false;
         }
-        if self.victims.is_empty() {
-            self.choose_victims();
-        }
-        if let Some((_, place, stamp)) = self.victims.pop() {
-            let (place, known) = (place as usize, self.table[place as usize]);
-            if known.stamp.0 == stamp && self.evictable().has(place) {
-                self.release(place);
-                self.ranking.evicted(self.hash(known.key), known.stamp);
-            }
-        }
-        true
-    }
-
-    fn choose_victims(&mut self) {
         self.ranking.learn(self.held.len());
-        let (keys, per_victim, mut hand) = (self.evictable().len(), self.ranking.policy.per_victim, self.hand);
-        let wanted = ((keys as f64 * super::replay::kn(0)) as usize / per_victim).clamp(1, BATCH);
-        for _ in 0..keys.min(wanted * per_victim) {
+        let mut hand = self.hand;
+        for _ in 0..self.ranking.policy.per_victim {
             let place = self.evictable().advance(&mut hand);
             let known = &mut self.table[place];
             known.stamp = self.ranking.aged(known.stamp);
-            let coldness = self.ranking.coldness(known.stamp, known.bytes.get(), known.deadline);
-            self.victims.push((coldness, place as u32, known.stamp.0));
+            let known = *known;
+            if self.ranking.condemns(known.stamp, known.bytes.get(), known.deadline) {
+                self.release(place);
+                self.ranking.evicted(self.hash(known.key), known.stamp);
+                break;
+            }
         }
         self.hand = hand;
-        self.victims.sort_unstable();
-        self.victims.drain(..self.victims.len().saturating_sub(wanted));
+        true
     }
 }

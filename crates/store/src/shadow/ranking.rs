@@ -43,6 +43,9 @@ pub(super) struct Ranking {
     forecast: Option<Box<Forecast>>,
     evictions_left: usize,
     ghosts: Ghosts,
+    seen: Vec<u64>,
+    next_seen: usize,
+    bar: u64,
 }
 
 impl Ranking {
@@ -64,6 +67,9 @@ impl Ranking {
             forecast: None,
             evictions_left: 0,
             ghosts: Ghosts::default(),
+            seen: vec![0; super::replay::kn(0) as usize],
+            next_seen: 0,
+            bar: 0,
         }
     }
 
@@ -137,13 +143,23 @@ impl Ranking {
         self.ghosts.age(self.recency);
     }
 
-    /// The greater this is, the sooner the key should go.
-    pub fn coldness(&self, stamp: Stamp, bytes: u64, deadline: u32) -> u64 {
-        match (self.policy.order, &self.forecast) {
-            (Order::Random, _) => 0,
+    /// Whether the key that the hand has come to goes. The real cache takes the coldest of each few hundred keys. A shadow
+    /// may not have so many, and takes those that are among the coldest that it has lately seen.
+    pub fn condemns(&mut self, stamp: Stamp, bytes: u64, deadline: u32) -> bool {
+        let coldness = match (self.policy.order, &self.forecast) {
+            (Order::Random, _) => return true,
             (Order::Ttl, _) => (u32::MAX - deadline).into(),
             (_, Some(forecast)) => forecast.coldness(self.recency, stamp, bytes as usize),
             _ => self.recency.coldness(stamp),
+        };
+        // Ties are broken at random.
+        let rank = coldness << 16 | u64::from(self.random.u16(..));
+        self.seen[self.next_seen] = rank;
+        self.next_seen += 1;
+        if self.next_seen == self.seen.len() {
+            let spared = self.seen.len() - self.seen.len().div_ceil(self.policy.per_victim);
+            (self.bar, self.next_seen) = (*self.seen.select_nth_unstable(spared).1, 0);
         }
+        rank >= self.bar
     }
 }

@@ -32,6 +32,12 @@ pub struct Totals {
     pub misses: u64,
 }
 
+impl Totals {
+    pub fn lookups(self) -> u64 {
+        self.hits + self.misses
+    }
+}
+
 impl AddAssign for Totals {
     fn add_assign(&mut self, other: Totals) {
         (self.hits, self.misses) = (self.hits + other.hits, self.misses + other.misses);
@@ -149,9 +155,9 @@ impl Tape {
         if self.is_resting { Rate::NONE } else { self.open.rate }
     }
 
-    /// Starts again, as when the real cache has been emptied.
-    pub fn clear(&mut self, now: UnixMillis) {
-        *self = Tape::new(now, self.most_memory);
+    /// Starts again, with a real cache that is empty or not.
+    pub fn clear(&mut self, now: UnixMillis, is_empty: bool) {
+        *self = Tape { begins_midway: !is_empty, ..Tape::new(now, self.most_memory) };
     }
 
     /// Follows the real cache's number of keys, and the memory that the tape may have.

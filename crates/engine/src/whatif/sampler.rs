@@ -1,0 +1,95 @@
+//! One worker's part in the recording. A key that is not sampled costs it one comparison, and nothing that other workers
+//! read is written but once for a batch of accesses.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use store::shadow::{Access, Act, Batch, Rate, Totals};
+use store::{Db, Entry, Hash, Position, UnixMillis};
+
+use super::{WhatIf, tape_bytes};
+use crate::keyspace::{Keyspace, TABLE_BYTES_PER_KEY};
+use crate::stats::Counter;
+
+/// A batch that is not full goes on the tape after this long.
+const BATCH_MILLIS: i64 = 10;
+/// How often the tape is told of the number of keys and the limit.
+const SUITING_MILLIS: i64 = 100;
+
+pub(crate) struct Sampler {
+    /// That of the rate.
+    end: Position,
+    rate: Rate,
+    batch: Batch,
+    handed_in: UnixMillis,
+}
+
+impl Sampler {
+    pub fn new(now: UnixMillis) -> Sampler {
+        Sampler { end: Rate::ALL.end(), rate: Rate::ALL, batch: Batch::default(), handed_in: now }
+    }
+
+    #[inline(always)]
+    pub fn takes(&self, hash: Hash) -> bool {
+        hash.position() < self.end
+    }
+
+    /// Notes an act on a key that it takes. The entry is as the act leaves it.
+    pub fn note(&mut self, what_if: &WhatIf, now: UnixMillis, key: (Db, Hash), act: Act, entry: Option<Entry<'_>>) {
+        let bytes = entry.map_or(0, |entry| entry.memory() + TABLE_BYTES_PER_KEY);
+        let ttl = entry.and_then(Entry::deadline).map_or(0, |deadline| deadline.since(now).max(1) as u64);
+        if self.batch.push(Access::new(key.0, key.1, act, bytes, ttl)) {
+            self.hand_in(what_if, now);
+        }
+    }
+
+    fn hand_in(&mut self, what_if: &WhatIf, now: UnixMillis) {
+        let mut recording = what_if.recording.lock();
+        recording.lookups += self.batch.totals.lookups();
+        recording.tape.record(&mut self.batch, self.rate, now);
+        what_if.tape_memory.store(recording.tape.memory(), Relaxed);
+        self.rate = recording.tape.rate();
+        self.end = self.rate.end();
+    }
+}
+
+/// Also if the wall clock has been set back.
+fn have_passed(millis: i64, then: UnixMillis, now: UnixMillis) -> bool {
+    now.since(then).abs() >= millis
+}
+
+impl Keyspace {
+    /// Comes just before this worker's counters are published.
+    #[inline]
+    pub fn tell_shadows(&mut self) {
+        let counters = &self.books.counters;
+        self.sampler.batch.totals += Totals { hits: counters[Counter::Hits], misses: counters[Counter::Misses] };
+        if have_passed(BATCH_MILLIS, self.sampler.handed_in, self.now) {
+            self.hand_in_samples();
+        }
+    }
+
+    #[inline(never)]
+    pub fn hand_in_samples(&mut self) {
+        let (what_if, now) = (&self.engine.what_if, self.now);
+        self.sampler.handed_in = now;
+        if have_passed(SUITING_MILLIS, what_if.recording.lock().suited, now)
+            && !self.sampler.batch.is_empty()
+            && let Some(keys) = self.count_keys()
+        {
+            let mut recording = what_if.recording.lock();
+            recording.tape.suit(keys, tape_bytes(self.limits.asked_data), now);
+            recording.suited = now;
+        }
+        self.sampler.hand_in(what_if, now);
+    }
+
+    /// Forgets the traffic so far.
+    pub fn restart_shadows(&mut self, is_empty: bool) {
+        self.sampler.batch.clear();
+        let mut recording = self.engine.what_if.recording.lock();
+        recording.tape.clear(self.now, is_empty);
+        (recording.answer, recording.restarts) = (None, recording.restarts + 1);
+        drop(recording);
+        self.hand_in_samples();
+    }
+}
