@@ -116,8 +116,8 @@ impl Context<'_> {
         self.session.last_command = Some(command);
         if command.is(Flags::ADDS_DATA) || self.session.claim.is_some() {
             let claim = self.session.claim.as_ref();
-            let room = if self.keys.has_quotas() {
-                self.keys.admit_to_quotas([(command, call.args())], |keys| keys.admit(call.bytes, claim))
+            let room = if self.keys.books.matcher.has_rules {
+                self.keys.admit_by_rules(command, call.args(), call.bytes, claim)
             } else {
                 Ok(self.keys.admit(call.bytes, claim))
             };

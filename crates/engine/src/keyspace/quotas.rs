@@ -7,8 +7,8 @@ use resp::Args;
 use store::{Db, Key, Place};
 
 use super::room::{KEY_OVERHEAD, SMALL_WRITE};
-use super::{Books, Keyspace, Room, Shard};
-use crate::command::{Categories, Command, Flags, KeySpec, KeyUse};
+use super::{Books, Claim, Keyspace, Room, Shard};
+use crate::command::{Categories, Command, Flags, KeySpec, KeyUse, Scope};
 use crate::context::Step;
 use crate::error::{Error, Outcome};
 use crate::rules::{Ledger, Number, Rule, Weight};
@@ -146,6 +146,32 @@ impl Keyspace {
             }
         }
         growths
+    }
+
+    /// Does as [`Self::admit`] while there are rules.
+    #[inline(always)]
+    pub fn admit_by_rules(
+        &mut self,
+        command: &Command,
+        args: Args<'_>,
+        bytes: usize,
+        claim: Option<&Claim>,
+    ) -> Outcome<Room> {
+        let Scope::Key(position) = command.scope else {
+            return self.admit_to_quotas([(command, args)], |keys| keys.admit(bytes, claim));
+        };
+        self.books.matcher.hold(&args[position]);
+        let (rules, terms) = self.books.matcher.judge(&args[position]);
+        let room = match terms.quota.map(|number| rules.rule(number).excess(bytes + KEY_OVERHEAD).0) {
+            Some(excess) if excess > 0 || self.excess() + bytes as i64 > 0 || claim.is_some() => {
+                self.admit_to_quotas([(command, args)], |keys| keys.admit(bytes, claim))
+            }
+            _ => Ok(self.admit(bytes, claim)),
+        };
+        if !matches!(room, Ok(Room::Made)) {
+            self.books.matcher.release();
+        }
+        room
     }
 
     /// Makes room for some calls, with no shard locked: in their quotas, and then by `admit` in the server.

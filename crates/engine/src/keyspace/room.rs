@@ -157,16 +157,20 @@ impl Keyspace {
     /// The error for a write that has been refused room.
     #[cold]
     pub fn out_of_memory(&mut self) -> Error {
-        let has_blessed = |keys: &mut Keyspace| {
-            (0..keys.shard_count()).any(|number| keys.visit(number, |shard, _| shard.store.blessed_bytes()) > Some(0))
+        let is_all_ruled = |keys: &mut Keyspace| {
+            keys.books.matcher.rules.divides && keys.unevictable() >= Some(keys.data() - keys.data() / 16)
         };
-        let spares_some = self.settings.maxmemory_policy != EvictionPolicy::NoEviction
-            && (self.books.matcher.rules.divides || has_blessed(self));
-        if spares_some && self.unevictable() >= Some(self.data() - self.data() / 16) {
-            Error::AllProtected
-        } else {
-            Error::OutOfMemory
+        let evicts = self.settings.maxmemory_policy != EvictionPolicy::NoEviction;
+        if evicts && (is_all_ruled(self) || self.is_all_blessed()) { Error::AllProtected } else { Error::OutOfMemory }
+    }
+
+    /// Whether there are blessed keys, and no others but leases.
+    fn is_all_blessed(&mut self) -> bool {
+        let mut all = store::Census::default();
+        for number in 0..self.shard_count() {
+            self.visit(number, |shard, _| shard.store.databases().for_each(|(_, census)| all += census));
         }
+        all.blessed > 0 && all.blessed + all.leases == all.keys
     }
 
     pub fn refuse_script(&mut self) -> Error {
@@ -227,6 +231,7 @@ impl Keyspace {
     #[inline(always)]
     pub fn end_grant(&mut self) {
         (self.granted, self.is_in_quota) = (0, false);
+        self.books.matcher.release();
     }
 
     /// Works towards room for a claim, with no shard locked.

@@ -19,7 +19,7 @@ pub(super) enum Origin {
 }
 
 impl Keyspace {
-    #[inline]
+    #[inline(always)]
     pub fn terms(&mut self, name: &[u8]) -> &Terms {
         self.books.matcher.terms(name)
     }
@@ -106,24 +106,26 @@ pub(super) fn extent<T: Type>(view: View<'_, T>) -> (usize, usize) {
 
 impl Slot<'_, '_> {
     /// Whether a string of this length may simply take the old one's place.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn is_left_alone(keys: &mut Keyspace, name: &[u8], len: usize) -> bool {
-        let terms = keys.terms(name);
-        terms.default_ttl.or(terms.max_ttl).is_none()
-            && !terms.compresses
-            && terms.max_size.is_none_or(|(most, _)| len <= most)
+        len < keys.terms(name).untouched_below
     }
 
     /// The lifetime that the key gets when a write would leave it with this one.
     #[inline(always)]
     pub(super) fn governed(&mut self, lifetime: Lifetime, origin: Origin) -> Lifetime {
-        if self.keys.is_governed() { self.keys.lifetime_by_rules(self.key.bytes, lifetime, origin) } else { lifetime }
+        if self.is_retimed() { self.keys.lifetime_by_rules(self.key.bytes, lifetime, origin) } else { lifetime }
+    }
+
+    #[inline(always)]
+    fn is_retimed(&mut self) -> bool {
+        self.keys.is_governed() && self.keys.terms(self.key.bytes).retimes
     }
 
     /// Follows a write of the key that left its lifetime as it was.
     #[inline(always)]
     pub(super) fn govern(&mut self) {
-        if self.keys.is_governed() {
+        if self.is_retimed() {
             self.govern_by_rules();
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::rules::Weight;
-use store::{Entry, Lease, Lifetime, UnixMillis, Walk};
+use store::{Entry, UnixMillis, Walk};
 
 use super::room::Room;
 use super::slot::BRIEF_LEASE_MILLIS;
@@ -97,7 +97,7 @@ impl Keyspace {
             let revoked = |db, entry: Entry<'_>| {
                 books.counters[Counter::RevokedLeases] += 1;
                 let (key, old) = (books.engine.hasher.key(entry.key()), Weight::of(entry));
-                let new = old.with_lifetime(Lifetime { lease: Lease::None, ..entry.lifetime() });
+                let new = old.ordinary();
                 shard
                     .ledger
                     .iter_mut()

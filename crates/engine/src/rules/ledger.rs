@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use pages::Address;
-use store::{Db, Entry, Hash, Key, Lifetime, Place, Position, Sample, Usage};
+use store::{Db, Entry, Hash, Key, Lease, Lifetime, Place, Position, Sample, Usage};
 
 use super::{Group, Matcher, Number, Rules};
 use crate::engine::Engine;
@@ -27,17 +27,20 @@ const MAX_SWEPT: usize = 1024;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Weight {
     bytes: usize,
-    lifetime: Lifetime,
+    is_timed: bool,
+    /// It is neither a lease nor blessed.
+    is_ordinary: bool,
 }
 
 impl Weight {
     #[inline]
     pub fn of(entry: Entry<'_>) -> Weight {
-        Weight { bytes: entry.footprint(), lifetime: entry.lifetime() }
+        let Lifetime { deadline, lease } = entry.lifetime();
+        Weight { bytes: entry.footprint(), is_timed: deadline.is_some(), is_ordinary: lease == Lease::None }
     }
 
-    pub fn with_lifetime(self, lifetime: Lifetime) -> Weight {
-        Weight { lifetime, ..self }
+    pub fn ordinary(self) -> Weight {
+        Weight { is_ordinary: true, ..self }
     }
 }
 
@@ -135,7 +138,9 @@ impl Ledger {
             let bytes = |weight: Option<Weight>| weight.map_or(0, |weight| weight.bytes as i64);
             Count { keys: i64::from(new.is_some()) - i64::from(old.is_some()), bytes: bytes(new) - bytes(old) }
         };
-        let may_go = |weight: Option<Weight>| weight.filter(|weight| !terms.protects && rules.reaches(weight.lifetime));
+        let may_go = |weight: Option<Weight>| {
+            weight.filter(|weight| !terms.protects && weight.is_ordinary && rules.reaches(weight.is_timed))
+        };
         let (all, evictable) = (change(old, new), change(may_go(old), may_go(new)));
         terms.rules.iter().for_each(|&number| self.matched[usize::from(number)] += all);
         let place = self.place_of(terms.quota);

@@ -23,7 +23,10 @@ pub(crate) struct Matcher {
     /// Copies of the rules' own, for the hot path.
     pub governs: bool,
     pub has_quotas: bool,
+    pub has_rules: bool,
     start: u16,
+    /// The address and length of the running command's key, and the state that it leads to.
+    held: (usize, usize, u16),
     /// By state.
     steps: Vec<[u16; 256]>,
     terms: Vec<Terms>,
@@ -34,8 +37,9 @@ pub(crate) struct Matcher {
 impl Matcher {
     pub fn new(rules: Arc<Rules>) -> Matcher {
         let (steps, terms, places, numbers) = Default::default();
-        let (governs, has_quotas) = (rules.governs, rules.has_quotas);
-        let mut matcher = Matcher { rules, governs, has_quotas, start: 0, steps, terms, places, numbers };
+        let (governs, has_quotas, has_rules) = (rules.governs, rules.has_quotas, !rules.all.is_empty());
+        let mut matcher =
+            Matcher { rules, governs, has_quotas, has_rules, start: 0, held: (0, 0, 0), steps, terms, places, numbers };
         matcher.start = matcher.state_of((0..matcher.rules.all.len() as Number).map(|number| (number, 0)).collect());
         matcher
     }
@@ -52,14 +56,37 @@ impl Matcher {
         self.judge(key).1
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn judge(&mut self, key: &[u8]) -> (&Rules, &Terms) {
-        let (mut state, mut rest) = (self.start, key);
-        while let (0, [byte, tail @ ..]) = (state & SETTLED, rest) {
-            let next = self.steps[usize::from(state)][usize::from(*byte)];
-            (state, rest) = (if next == UNKNOWN { self.work_out(state, *byte) } else { next }, tail);
+        let (address, len, held) = self.held;
+        let state = if (address, len) == (key.as_ptr().addr(), key.len()) { held } else { self.walk(key) };
+        (&self.rules, &self.terms[usize::from(state)])
+    }
+
+    /// Matches a key once for all that its command will ask. The name must stay as it is until [`Self::release`].
+    #[inline(always)]
+    pub fn hold(&mut self, key: &[u8]) {
+        self.held = (key.as_ptr().addr(), key.len(), self.walk(key));
+    }
+
+    #[inline(always)]
+    pub fn release(&mut self) {
+        self.held.0 = 0;
+    }
+
+    #[inline(never)]
+    fn walk(&mut self, key: &[u8]) -> u16 {
+        let (mut state, mut bytes) = (self.start, key.iter());
+        while state & SETTLED == 0 {
+            // Under a star most bytes lead back to the same state, and those steps need not wait for each other.
+            let steps = &self.steps[usize::from(state)];
+            let Some(&byte) = bytes.find(|&&byte| steps[usize::from(byte)] != state) else { break };
+            state = match steps[usize::from(byte)] {
+                UNKNOWN => self.work_out(state, byte),
+                next => next,
+            };
         }
-        (&self.rules, &self.terms[usize::from(state & !SETTLED)])
+        state & !SETTLED
     }
 
     fn rest_at(&self, (number, offset): (Number, u16)) -> &[u8] {

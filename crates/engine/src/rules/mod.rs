@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use config::{EvictionPolicy, KeyRule, Quota, Settings};
-use store::{Lease, Lifetime};
+use store::Compressor;
 
 pub(crate) use self::ledger::{Count, Ledger, Weight};
 pub(crate) use self::matcher::Matcher;
@@ -85,6 +85,10 @@ pub(crate) struct Terms {
     pub jitter_percent: u64,
     pub max_size: Option<(usize, Number)>,
     pub max_elements: Option<(usize, Number)>,
+    /// Whether any of these bears on a lifetime.
+    pub retimes: bool,
+    /// A string that is shorter than this may simply take the place of one as long.
+    pub untouched_below: usize,
 }
 
 /// The greater, the more specific: by the bytes that a key must have as written, then by those that it must have at
@@ -155,7 +159,7 @@ impl Rules {
         let limit =
             |option: fn(&KeyRule) -> Option<u64>| self.winner(&rules, option).map(|(most, by)| (most as usize, by));
         let is_on = |option: fn(&KeyRule) -> Option<bool>| self.winner(&rules, option).is_some_and(|(is_on, _)| is_on);
-        Terms {
+        let mut terms = Terms {
             protects: is_on(|rule| rule.protect),
             compresses: is_on(|rule| rule.compress),
             quota: self.winner(&rules, |rule| rule.quota).map(|(_, number)| number),
@@ -165,14 +169,23 @@ impl Rules {
             max_size: limit(|rule| rule.max_size),
             max_elements: limit(|rule| rule.max_elements),
             rules,
-        }
+            ..Terms::default()
+        };
+        let gives_ttl = terms.default_ttl.or(terms.max_ttl).is_some();
+        let bounds = [
+            gives_ttl.then_some(0),
+            terms.compresses.then_some(*Compressor::LENGTHS.start()),
+            terms.max_size.map(|(most, _)| most.saturating_add(1)),
+        ];
+        terms.untouched_below = bounds.into_iter().flatten().min().unwrap_or(usize::MAX);
+        terms.retimes = gives_ttl || terms.jitter_percent > 0;
+        terms
     }
 
-    /// Whether the policy may evict a key that no rule protects.
+    /// Whether the policy may evict an ordinary key that no rule protects.
     #[inline]
-    fn reaches(&self, lifetime: Lifetime) -> bool {
-        lifetime.lease == Lease::None
-            && (self.reach == Reach::All || self.reach == Reach::Volatile && lifetime.deadline.is_some())
+    fn reaches(&self, is_timed: bool) -> bool {
+        self.reach == Reach::All || self.reach == Reach::Volatile && is_timed
     }
 }
 

@@ -19,7 +19,10 @@ pub enum Order {
     Ttl,
     Lru,
     Lrm,
-    Lfu { log_factor: u32, decay_minutes: u32 },
+    Lfu {
+        log_factor: u32,
+        decay_minutes: u32,
+    },
     Adaptive,
 }
 

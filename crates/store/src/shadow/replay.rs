@@ -125,7 +125,8 @@ impl Replay {
         self.table.resize(places.min(done + EMPTIED_AT_ONCE), Known::default());
         if self.table.len() == places {
             let (question, scaled) = (self.questions[self.misses.len()], |bytes| (bytes as f64 * self.share()) as u64);
-            let (stage, capacity) = (Stage { real_bytes: scaled(self.real.bytes), ..self.stage }, scaled(question.bytes));
+            let (stage, capacity) =
+                (Stage { real_bytes: scaled(self.real.bytes), ..self.stage }, scaled(question.bytes));
             let shadow = Shadow::new(stage, question.policy, capacity, std::mem::take(&mut self.table));
             self.head = Some(Head { shadow, reel: 0, access: 0, at: stage.began, misses: 0.0 });
         }
@@ -168,7 +169,13 @@ impl Replay {
     /// The share of the traffic that the sample stands for.
     fn share(&self) -> f64 {
         let (rate, seen) = (self.nominal_share(), self.sampled.misses as f64 / self.totals.misses.max(1) as f64);
-        if knob("CTL", 0.0) > 1.0 { knob("SHARE", 0.0) } else if knob("CTL", 0.0) > 0.0 { seen } else { rate }
+        if knob("CTL", 0.0) > 1.0 {
+            knob("SHARE", 0.0)
+        } else if knob("CTL", 0.0) > 0.0 {
+            seen
+        } else {
+            rate
+        }
     }
 
     fn estimate(&self) -> Estimate {
@@ -192,6 +199,7 @@ pub(super) fn knob(name: &str, default: f64) -> f64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 pub(super) fn kn(n: usize) -> f64 {
-    static K: std::sync::LazyLock<[f64; 3]> = std::sync::LazyLock::new(|| [knob("WIN", 64.0), knob("MERGE", 4.0), knob("EV", 64.0)]);
+    static K: std::sync::LazyLock<[f64; 3]> =
+        std::sync::LazyLock::new(|| [knob("WIN", 64.0), knob("MERGE", 4.0), knob("EV", 64.0)]);
     K[n]
 }

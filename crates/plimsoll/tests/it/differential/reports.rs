@@ -11,6 +11,7 @@ const OWN_FIELDS: &[&str] = &[
     "process_memory_bound",
     "maxmemory_effective",
     "maxmemory_clients_effective",
+    "mem_diagnostics",
     "mem_frozen_values",
     "mem_slack",
     "mem_leases",
@@ -19,6 +20,8 @@ const OWN_FIELDS: &[&str] = &[
     "refused_leases",
     "revoked_leases",
     "blessed_keys",
+    "incidents",
+    "queueing_ms",
 ];
 
 fn on_both<T>(ask: impl Fn(&mut Client) -> T) -> Both<T> {

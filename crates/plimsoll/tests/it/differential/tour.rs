@@ -25,6 +25,12 @@ const EQUAL: &str = "EVAL return(1) 0; EVAL_RO return(1) 0; EVALSHA # 0; EVALSHA
     CLIENT UNPAUSE; CLIENT GETREDIR; CONFIG RESETSTAT; LATENCY LATEST; LATENCY RESET; SLAVEOF NO ONE; FLUSHDB; \
     REPLCONF listening-port 1; SAVE; BGSAVE NOW; BGSAVE";
 
+const HOT_KEYS: &str = "HOTKEYS GET; HOTKEYS STOP; HOTKEYS START; HOTKEYS START METRICS 0 CPU; \
+    HOTKEYS START METRICS 2 CPU; HOTKEYS START METRICS 2 NET NET; HOTKEYS START METRICS 1 x; \
+    HOTKEYS START METRICS 1 CPU COUNT 65; HOTKEYS START METRICS 1 CPU COUNT; HOTKEYS START METRICS 1 CPU DURATION 0; \
+    HOTKEYS START METRICS 1 CPU SAMPLE 0; HOTKEYS START METRICS 1 CPU SLOTS 1 1; HOTKEYS START METRICS 1 CPU x y; \
+    HOTKEYS START METRICS 2 NET CPU COUNT 3; HOTKEYS START x; HOTKEYS RESET; HOTKEYS STOP; HOTKEYS STOP";
+
 const SUBSCRIPTIONS: &str = "SUBSCRIBE a; PSUBSCRIBE b*; SSUBSCRIBE c";
 const ABOUT_SUBSCRIPTIONS: &str = "PUBSUB CHANNELS; PUBSUB NUMSUB a b; PUBSUB NUMPAT; PUBSUB SHARDCHANNELS; \
     PUBSUB SHARDNUMSUB c d; PUBLISH c x; SPUBLISH a x";
@@ -36,7 +42,7 @@ const OF_ONE_TYPE: &str = "ACL GENPASS; CLIENT INFO; COMMAND; COMMAND COUNT; LAS
     BGREWRITEAOF";
 
 const WITH_HELP: &str =
-    "ACL CLIENT COMMAND CONFIG FUNCTION LATENCY MEMORY MODULE OBJECT PUBSUB SCRIPT SLOWLOG XGROUP XINFO";
+    "ACL CLIENT COMMAND CONFIG FUNCTION HOTKEYS LATENCY MEMORY MODULE OBJECT PUBSUB SCRIPT SLOWLOG XGROUP XINFO";
 
 /// Gives the names of the commands that were compared.
 pub fn take(protocol: u32) -> BTreeSet<String> {
@@ -52,6 +58,10 @@ pub fn take(protocol: u32) -> BTreeSet<String> {
     session.ask(args!["FUNCTION", "RESTORE", dump.bytes(), "REPLACE"]);
     ask_all(&mut session, &EQUAL.replace('#', sha.text()));
     session.ask(args!["RESTORE-ASKING", "restored", 0, rdb::dump_string(b"value")]);
+
+    ask_all(&mut session, HOT_KEYS);
+    session.ask_through(words("HOTKEYS GET"), |reply| Value::Array(names_in(&reply.items()[0])));
+    ask_all(&mut session, "HOTKEYS RESET; HOTKEYS GET");
 
     session.on_other_connection(|other| ask_all(other, SUBSCRIPTIONS));
     ask_all(&mut session, ABOUT_SUBSCRIPTIONS);
@@ -83,4 +93,8 @@ fn type_of(reply: &Value) -> Value {
         Value::Error(_) => reply.clone(),
         _ => Value::bulk(format!("{:?}", std::mem::discriminant(reply))),
     }
+}
+
+fn names_in(map: &Value) -> Vec<Value> {
+    map.items().iter().step_by(2).cloned().collect()
 }
