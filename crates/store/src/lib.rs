@@ -18,7 +18,7 @@ mod table;
 mod time;
 mod value;
 
-pub use adaptive::{Forecast, History, STRIDE, STRIDES_PER_TURNOVER, Tally};
+pub use adaptive::{Forecast, History, STRIDE, STRIDES_PER_TURNOVER, Tally, WATCHFUL_SHARDS};
 pub use compression::{Compressed, Compressor, Inflater};
 pub use entry::{Lease, Lifetime};
 pub use key::{Db, Hash, Hasher, Key, MAX_SHARDS, Position};

@@ -1,6 +1,6 @@
 //! A worker's part in the adaptive policies: it renews its forecast as it evicts, and leaves ghosts of its victims.
 
-use store::{Entry, Forecast, Hash, Place, Recency, Stamp};
+use store::{Entry, Forecast, Hash, Place, Recency, Stamp, WATCHFUL_SHARDS};
 
 use super::Keyspace;
 
@@ -10,8 +10,6 @@ pub(crate) const TABLE_BYTES_PER_KEY: usize = 8;
 const FORECASTS_PER_TURNOVER: usize = 4;
 /// A forecast costs as much as some dozens of evictions, so it lasts for at least this many.
 const MIN_EVICTIONS: usize = 512;
-/// While the forecast is hopeless, one shard in this many keeps ghosts. That is enough to notice a change.
-const WATCHFUL_SHARDS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Learner {
@@ -57,7 +55,7 @@ impl Keyspace {
     }
 
     /// Keys are spread evenly, so the shards that are free speak for those that are busy. `None` if all are busy.
-    pub fn count_keys(&mut self) -> Option<usize> {
+    pub fn estimate_keys(&mut self) -> Option<usize> {
         let counts =
             (0..self.shard_count()).filter_map(|number| self.visit(number, |shard, _| shard.store.key_count()));
         let (shards, keys) = counts.fold((0, 0), |(shards, keys), count| (shards + 1, keys + count));
@@ -72,7 +70,7 @@ impl Keyspace {
         if !self.recency.is_adaptive() || self.learner.evictions_left > 0 {
             return;
         }
-        let keys_per_shard = self.count_keys().map_or(self.learner.keys_per_shard, |keys| keys / self.shard_count());
+        let keys_per_shard = self.estimate_keys().map_or(self.learner.keys_per_shard, |keys| keys / self.shard_count());
         let keys = keys_per_shard * self.shard_count();
         self.learner = Learner {
             forecast: Some(Box::new(self.engine.clock.forecast(keys))),

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use config::{EvictionPolicy, Settings};
 use parking_lot::Mutex;
-use store::UnixMillis;
-use store::shadow::{Estimate, Order, Policy, Question, Replay};
+use store::shadow::{Estimate, Holdings, Order, Policy, Question, Rate, Replay};
+use store::{Db, Position, UnixMillis};
 
 use super::WhatIf;
 use crate::context::Step;
@@ -22,8 +22,8 @@ const POLICIES: [EvictionPolicy; 4] = [
     EvictionPolicy::AllKeysAdaptive,
 ];
 /// How long an answer is kept, and how long while the traffic since is under a sixteenth of what it is about.
-const KEPT_MILLIS: i64 = 3000;
-const KEPT_QUIET_MILLIS: i64 = 30_000;
+const KEPT_MILLIS: i64 = 10_000;
+const KEPT_QUIET_MILLIS: i64 = 60_000;
 /// Data that is within one part in so many of its limit has reached it.
 const NEARLY_FULL: i64 = 32;
 
@@ -60,7 +60,9 @@ pub(super) struct Inquiry {
     what_if: &'static WhatIf,
     moment: Moment,
     policies: Vec<EvictionPolicy>,
-    bytes: u64,
+    real: Holdings,
+    /// Where the count of the real cache's keys goes on: a shard, a database and a position.
+    cursor: (usize, Db, Position),
     replay: Replay,
     answer: Option<Arc<Answer>>,
 }
@@ -78,7 +80,8 @@ fn shadow_policy(policy: EvictionPolicy, settings: &Settings) -> Policy {
             Order::Lfu { log_factor: settings.lfu_log_factor, decay_minutes: settings.lfu_decay_time }
         }
     };
-    let per_victim = compared_per_victim(policy, settings.maxmemory_samples as usize, false);
+    let per_victim =
+        [false, true].map(|is_hopeless| compared_per_victim(policy, settings.maxmemory_samples as usize, is_hopeless));
     Policy { order, volatile_only: evicts_only_volatile(policy), per_victim }
 }
 
@@ -91,19 +94,50 @@ impl Inquiry {
         let question = |policy, bytes| Question { policy: shadow_policy(policy, &keys.settings), bytes };
         let questions = policies.iter().flat_map(|&policy| SIZES.map(|size| question(policy, bytes * size / 4)));
         let (tally, recording) = (what_if.tally.get_or_init(Box::default), what_if.recording.lock());
-        let replay = Replay::new(&recording.tape, question(present, bytes), questions.collect(), tally);
-        Inquiry { what_if, moment, policies, bytes, replay, answer: None }
+        let replay = Replay::new(&recording.tape, questions.collect(), tally);
+        let real = Holdings { bytes, ..Holdings::default() };
+        Inquiry { what_if, moment, policies, real, cursor: Default::default(), replay, answer: None }
     }
 
-    fn step(&mut self) -> Option<Arc<Answer>> {
-        if self.answer.is_none() {
-            let (moment, bytes) = (self.moment, self.bytes);
-            let answer = |estimate| Arc::new(Answer { moment, policies: self.policies.clone(), bytes, estimate });
-            self.answer = self.replay.step().map(answer);
-            self.what_if.inquiry_memory.store(self.replay.memory(), Relaxed);
-            self.answer.iter().for_each(|answer| self.what_if.recording.lock().answer = Some(answer.clone()));
+    fn step(&mut self, keys: &mut Keyspace) -> Result<Arc<Answer>, Step> {
+        if let Some(answer) = &self.answer {
+            return Ok(answer.clone());
         }
-        self.answer.clone()
+        self.what_if.inquiry_memory.store(self.replay.memory(), Relaxed);
+        let end = self.replay.rate().ok_or(Step::More)?.end();
+        if self.cursor.0 < keys.shard_count() {
+            return Err(self.count_keys(keys, end));
+        }
+        let estimate = self.replay.step(self.real).ok_or(Step::More)?;
+        let answer = Answer { moment: self.moment, policies: self.policies.clone(), bytes: self.real.bytes, estimate };
+        let answer = self.answer.insert(Arc::new(answer));
+        self.what_if.recording.lock().answer = Some(answer.clone());
+        Ok(answer.clone())
+    }
+
+    /// Counts a few more of the keys that are before `end`.
+    fn count_keys(&mut self, keys: &mut Keyspace, end: Position) -> Step {
+        let (hasher, (number, first_db, from), real) = (&keys.engine.hasher, self.cursor, &mut self.real);
+        let next = keys.visit(number, |shard, _| {
+            let Some((db, census)) = shard.store().databases().find(|&(db, _)| db >= first_db) else {
+                return (number + 1, 0, Position(0));
+            };
+            let count =
+                |entry: store::Entry<'_>| real.sampled_keys += u64::from(hasher.key(entry.key()).hash.position() < end);
+            // Where every key is sampled there is nothing to learn, however many there are.
+            let is_needed = end < Rate::ALL.end();
+            if let Some(next) =
+                is_needed.then(|| shard.store().scan(db, from, count)).flatten().filter(|&next| next < end)
+            {
+                return (number, db, next);
+            }
+            real.keys += census.keys as u64;
+            db.checked_add(1).map_or((number + 1, 0, Position(0)), |db| (number, db, Position(0)))
+        });
+        next.map_or(Step::Blocked, |next| {
+            self.cursor = next;
+            Step::More
+        })
     }
 }
 
@@ -121,7 +155,7 @@ impl Asking {
     /// Takes a step. An error says whether another can follow at once.
     pub fn ask(&mut self, keys: &mut Keyspace) -> Result<Arc<Answer>, Step> {
         if let Some(inquiry) = &self.0 {
-            return inquiry.try_lock().ok_or(Step::Blocked)?.step().ok_or(Step::More);
+            return inquiry.try_lock().ok_or(Step::Blocked)?.step(keys);
         }
         keys.hand_in_samples();
         let what_if = &keys.engine.what_if;

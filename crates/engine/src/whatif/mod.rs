@@ -18,10 +18,12 @@ use self::inquiry::Inquiry;
 pub(crate) use self::inquiry::{Answer, Asking, SIZES};
 pub(crate) use self::sampler::Sampler;
 
-/// Bounds on the tape. Between them it is one part in [`SHARE`] of the limit on the data.
-const LEAST: usize = 256 << 10;
-const MOST: usize = 512 << 10;
-const SHARE: usize = 128;
+/// The tape has one part in 128 of the limit on the data, within these bounds. With less than the lower, the smallest
+/// shadows are often several points out.
+const AMPLE: usize = 512 << 10;
+const MOST: usize = 768 << 10;
+/// But it never has over one part in 32, down to this.
+const LEAST: usize = 128 << 10;
 
 pub(crate) struct WhatIf {
     recording: Mutex<Recording>,
@@ -34,8 +36,6 @@ pub(crate) struct WhatIf {
 
 struct Recording {
     tape: Tape,
-    /// When the tape was last told how many keys there are.
-    suited: UnixMillis,
     /// Ever, by which an answer tells how stale it is.
     lookups: u64,
     restarts: u64,
@@ -44,7 +44,7 @@ struct Recording {
 
 impl WhatIf {
     pub fn new(now: UnixMillis) -> WhatIf {
-        let recording = Recording { tape: Tape::new(now, LEAST), suited: now, lookups: 0, restarts: 0, answer: None };
+        let recording = Recording { tape: Tape::new(now, LEAST), lookups: 0, restarts: 0, answer: None };
         let (inquiry, tally, tape_memory, inquiry_memory) = Default::default();
         WhatIf { recording: Mutex::new(recording), inquiry, tally, tape_memory, inquiry_memory }
     }
@@ -56,5 +56,5 @@ impl WhatIf {
 }
 
 fn tape_bytes(limit: i64) -> usize {
-    (limit as usize / SHARE).clamp(LEAST, MOST)
+    (limit as usize / 128).clamp(AMPLE, MOST).min(limit as usize / 32).max(LEAST)
 }

@@ -12,8 +12,6 @@ use crate::stats::Counter;
 
 /// A batch that is not full goes on the tape after this long.
 const BATCH_MILLIS: i64 = 10;
-/// How often the tape is told of the number of keys and the limit.
-const SUITING_MILLIS: i64 = 100;
 
 pub(crate) struct Sampler {
     /// That of the rate.
@@ -21,11 +19,13 @@ pub(crate) struct Sampler {
     rate: Rate,
     batch: Batch,
     handed_in: UnixMillis,
+    /// The tape wants the keys counted, which cannot be done in the middle of a command.
+    must_suit: bool,
 }
 
 impl Sampler {
     pub fn new(now: UnixMillis) -> Sampler {
-        Sampler { end: Rate::ALL.end(), rate: Rate::ALL, batch: Batch::default(), handed_in: now }
+        Sampler { end: Rate::ALL.end(), rate: Rate::ALL, batch: Batch::default(), handed_in: now, must_suit: false }
     }
 
     #[inline(always)]
@@ -44,17 +44,13 @@ impl Sampler {
 
     fn hand_in(&mut self, what_if: &WhatIf, now: UnixMillis) {
         let mut recording = what_if.recording.lock();
+        self.must_suit = !self.batch.is_empty() && recording.tape.wants_suiting(now);
         recording.lookups += self.batch.totals.lookups();
         recording.tape.record(&mut self.batch, self.rate, now);
         what_if.tape_memory.store(recording.tape.memory(), Relaxed);
         self.rate = recording.tape.rate();
-        self.end = self.rate.end();
+        (self.end, self.handed_in) = (self.rate.end(), now);
     }
-}
-
-/// Also if the wall clock has been set back.
-fn have_passed(millis: i64, then: UnixMillis, now: UnixMillis) -> bool {
-    now.since(then).abs() >= millis
 }
 
 impl Keyspace {
@@ -62,34 +58,35 @@ impl Keyspace {
     #[inline]
     pub fn tell_shadows(&mut self) {
         let counters = &self.books.counters;
-        self.sampler.batch.totals += Totals { hits: counters[Counter::Hits], misses: counters[Counter::Misses] };
-        if have_passed(BATCH_MILLIS, self.sampler.handed_in, self.now) {
+        self.sampler.batch.totals += Totals {
+            hits: counters[Counter::Hits],
+            misses: counters[Counter::Misses],
+            shortages: counters[Counter::EvictedKeys] + counters[Counter::RefusedWrites],
+        };
+        // The wall clock may have been set back.
+        if self.sampler.must_suit || self.now.since(self.sampler.handed_in).abs() >= BATCH_MILLIS {
             self.hand_in_samples();
         }
     }
 
     #[inline(never)]
-    pub fn hand_in_samples(&mut self) {
+    pub(super) fn hand_in_samples(&mut self) {
         let (what_if, now) = (&self.engine.what_if, self.now);
-        self.sampler.handed_in = now;
-        if have_passed(SUITING_MILLIS, what_if.recording.lock().suited, now)
-            && !self.sampler.batch.is_empty()
-            && let Some(keys) = self.count_keys()
+        if self.sampler.must_suit
+            && let Some(keys) = self.estimate_keys()
         {
-            let mut recording = what_if.recording.lock();
-            recording.tape.suit(keys, tape_bytes(self.limits.asked_data), now);
-            recording.suited = now;
+            what_if.recording.lock().tape.suit(keys, tape_bytes(self.limits.asked_data), now);
         }
         self.sampler.hand_in(what_if, now);
     }
 
     /// Forgets the traffic so far.
     pub fn restart_shadows(&mut self, is_empty: bool) {
-        self.sampler.batch.clear();
-        let mut recording = self.engine.what_if.recording.lock();
+        let what_if = &self.engine.what_if;
+        let mut recording = what_if.recording.lock();
         recording.tape.clear(self.now, is_empty);
         (recording.answer, recording.restarts) = (None, recording.restarts + 1);
-        drop(recording);
-        self.hand_in_samples();
+        what_if.tape_memory.store(0, Relaxed);
+        self.sampler = Sampler::new(self.now);
     }
 }

@@ -21,6 +21,8 @@ pub(crate) use self::ghosts::Ghosts;
 pub const STRIDES_PER_TURNOVER: i64 = 64;
 /// The ticks in a stride. A stamp tells its key's habit by which of them it names.
 pub const STRIDE: u64 = 8;
+/// While the forecast is hopeless, one shard in this many keeps ghosts. That is enough to notice a change.
+pub const WATCHFUL_SHARDS: usize = 8;
 
 const HABITS: usize = STRIDE as usize;
 /// Two to each doubling, up to the greatest age that a stamp can tell.

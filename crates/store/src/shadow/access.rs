@@ -1,13 +1,16 @@
-//! What was done to a sampled key, in eight bytes.
+//! What was done to a sampled key.
 
 use std::sync::LazyLock;
 
-use crate::key::{Db, Hash, Position};
+use crate::key::{Db, Hash, Hasher, Position};
 
 const POSITIONS: f32 = (1u64 << Position::BITS) as f32;
+/// A key is known by its place in hash space as a floating-point number, which tells keys apart as well at any rate. Five
+/// of these bits are the exponent.
+pub(super) const KEY_BITS: u32 = 26;
 /// An access may be merged into one of so many before it, since no shadow is likely to lose the key that soon. That
 /// keeps a hot key from filling the tape.
-pub(super) const MERGED_WITHIN: usize = 4;
+const MERGED_WITHIN: usize = 4;
 
 /// The share of keys that is sampled: those that come first in hash space.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -22,9 +25,21 @@ impl Rate {
         Position((self.0 * POSITIONS) as u64)
     }
 
-    pub(super) fn takes(self, access: &Access) -> bool {
-        access.key < self.0.to_bits()
+    pub(super) fn takes(self, access: Access) -> bool {
+        access.key < key_at(self.0)
     }
+}
+
+/// For a place from zero to one. Keys are in the order of their places.
+fn key_at(place: f32) -> u32 {
+    const LEAST: f32 = 1.0 / (1u32 << 31) as f32;
+    place.to_bits().saturating_sub(LEAST.to_bits()) >> (5 + f32::MANTISSA_DIGITS - 1 - KEY_BITS)
+}
+
+/// Sampled keys lie close together, and this spreads them out again.
+pub(super) fn hash_of(key: u32) -> Hash {
+    static HASHER: LazyLock<Hasher> = LazyLock::new(|| Hasher::seeded(0));
+    HASHER.key(&key.to_le_bytes()).hash
 }
 
 /// A number to the nearest 9%, on a logarithmic scale. Zero is exact.
@@ -74,7 +89,6 @@ pub enum Act {
 /// One act or a run of them: how it began, and how it left the key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Access {
-    /// The key's place in hash space as a floating-point number, which tells keys apart as well at any rate.
     pub(super) key: u32,
     /// Zero if the real cache is without the key.
     pub(super) bytes: Rough,
@@ -96,7 +110,7 @@ const DELETED: u8 = 1 << 7;
 impl Access {
     /// `bytes` and `ttl` are of the key as the act leaves it, and zero if it has none.
     pub fn new(db: Db, hash: Hash, act: Act, bytes: usize, ttl: u64) -> Access {
-        let key = (hash.position().0 as f32 / POSITIONS).to_bits() ^ u32::from(db);
+        let key = key_at(hash.position().0 as f32 / POSITIONS) ^ u32::from(db);
         let what = match act {
             Act::Hit => HIT | 1,
             Act::Peek => HIT,
@@ -107,6 +121,19 @@ impl Access {
         };
         let (bytes, ttl) = (Rough::near(bytes as u64, key as u8), Rough::near(ttl, (key >> 8) as u8));
         Access { key, bytes, ttl, gap: Rough::ZERO, what }
+    }
+
+    /// All but its key.
+    pub(super) fn traits(self) -> [u8; 4] {
+        [self.bytes.0, self.ttl.0, self.gap.0, self.what]
+    }
+
+    pub(super) fn from_parts(key: u32, [bytes, ttl, gap, what]: [u8; 4]) -> Access {
+        Access { key, bytes: Rough(bytes), ttl: Rough(ttl), gap: Rough(gap), what }
+    }
+
+    pub(super) fn hash(self) -> Hash {
+        hash_of(self.key)
     }
 
     pub(super) fn uses(self) -> u8 {
@@ -158,7 +185,7 @@ impl Access {
     /// Merges this into one of the last of some accesses, which was so many milliseconds ago. False means that it has to
     /// follow them.
     pub(super) fn merge_into(self, accesses: &mut [Access], mut millis: u64) -> bool {
-        for earlier in accesses.iter_mut().rev().take(super::replay::kn(1) as usize) {
+        for earlier in accesses.iter_mut().rev().take(MERGED_WITHIN) {
             if earlier.key == self.key {
                 return earlier.absorb(self, millis);
             }
@@ -171,7 +198,6 @@ impl Access {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Hasher;
 
     #[test]
     fn rounding_keeps_sums_and_never_makes_something_nothing() {

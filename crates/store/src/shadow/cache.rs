@@ -4,11 +4,10 @@
 //! taken to fill what they miss. So a key that only the shadow misses is put back, and the write that follows a miss of
 //! only the real cache is passed over.
 
-use super::access::{Access, Rate, Rough};
+use super::access::{Access, Rate, Rough, hash_of};
 use super::lanes::Lanes;
 use super::ranking::{Order, Policy, Ranking};
 use crate::adaptive::Tally;
-use crate::key::{Hash, Hasher};
 use crate::recency::Stamp;
 use crate::time::UnixMillis;
 
@@ -42,9 +41,9 @@ pub(super) struct Stage {
 
 pub(super) struct Shadow {
     stage: Stage,
-    hasher: Hasher,
     /// By open addressing, so a hand meets them in the order of their hashes, as it does real keys.
     table: Vec<Known>,
+    vacancies: usize,
     held: Lanes,
     /// Those of them that have a deadline.
     timed: Lanes,
@@ -62,14 +61,14 @@ pub(super) struct Shadow {
 }
 
 impl Shadow {
-    /// The table must be empty, and have more places than there are keys.
+    /// The table must be empty. Keys for which it has no place fare as they did in the real cache.
     pub fn new(stage: Stage, policy: Policy, capacity: u64, table: Vec<Known>) -> Shadow {
         Shadow {
             stage,
-            hasher: Hasher::seeded(0),
             held: Lanes::new(table.len()),
             timed: Lanes::new(table.len()),
             missed: Lanes::new(table.len()),
+            vacancies: table.len(),
             table,
             capacity,
             data: 0,
@@ -94,7 +93,7 @@ impl Shadow {
     pub fn play(&mut self, access: Access, at: UnixMillis) -> f64 {
         self.now = (at.since(self.stage.began).max(0) >> self.stage.shift) as u32;
         self.ranking.observe(at);
-        let (place, is_first) = self.place_of(access.key);
+        let Some((place, is_first)) = self.place_of(access.key) else { return access.misses().into() };
         let known = self.table[place];
         // Unless a refill may have set it apart, the deadline is the real key's, and only rounding has it pass sooner.
         if known.deadline < self.now && !(access.is_hit() && known.refill == Rough::ZERO) {
@@ -147,7 +146,7 @@ impl Shadow {
             self.data -= self.weight(known.bytes);
         } else {
             self.admitted += weight;
-            known.stamp = self.ranking.inserted(self.hash(known.key), weight, self.data);
+            known.stamp = self.ranking.inserted(hash_of(known.key), weight, self.data);
             uses = uses.saturating_sub(1);
         }
         self.data += weight;
@@ -162,18 +161,20 @@ impl Shadow {
         bytes.get().min((self.capacity / 8).max((bytes.get() as f32 * self.stage.rate.0) as u64))
     }
 
-    fn hash(&self, key: u32) -> Hash {
-        self.hasher.key(&key.to_le_bytes()).hash
-    }
-
     /// And whether the key is seen for the first time.
-    fn place_of(&mut self, key: u32) -> (usize, bool) {
+    fn place_of(&mut self, key: u32) -> Option<(usize, bool)> {
         let key = key.max(1);
-        let mut place = (self.hash(key).position().prefix(32) * self.table.len()) >> 32;
+        let mut place = (hash_of(key).position().prefix(32) * self.table.len()) >> 32;
         while ![0, key].contains(&self.table[place].key) {
             place = if place + 1 == self.table.len() { 0 } else { place + 1 };
         }
-        (place, std::mem::replace(&mut self.table[place].key, key) == 0)
+        let is_first = self.table[place].key == 0;
+        if is_first && self.vacancies <= self.table.len() / 16 {
+            return None;
+        }
+        self.table[place].key = key;
+        self.vacancies -= usize::from(is_first);
+        Some((place, is_first))
     }
 
     /// Returns whether it was held.
@@ -211,14 +212,14 @@ impl Shadow {
         }
         self.ranking.learn(self.held.len());
         let mut hand = self.hand;
-        for _ in 0..self.ranking.policy.per_victim {
+        for _ in 0..self.ranking.per_victim() {
             let place = self.evictable().advance(&mut hand);
             let known = &mut self.table[place];
             known.stamp = self.ranking.aged(known.stamp);
             let known = *known;
             if self.ranking.condemns(known.stamp, known.bytes.get(), known.deadline) {
                 self.release(place);
-                self.ranking.evicted(self.hash(known.key), known.stamp);
+                self.ranking.evicted(hash_of(known.key), known.stamp);
                 break;
             }
         }

@@ -1,6 +1,5 @@
 //! A set of places in a shadow's table, with a hand that sweeps round it.
 
-#[derive(Default)]
 pub(super) struct Lanes {
     words: Vec<u64>,
     len: usize,

@@ -9,10 +9,14 @@ mod access;
 mod cache;
 mod lanes;
 mod ranking;
+mod reel;
 mod replay;
 mod tape;
+#[cfg(test)]
+mod tests;
 
 pub use self::access::{Access, Act, Rate};
 pub use self::ranking::{Order, Policy};
-pub use self::replay::{Estimate, Question, Replay};
-pub use self::tape::{Batch, Tape, Totals};
+pub use self::reel::Totals;
+pub use self::replay::{Estimate, Holdings, Question, Replay};
+pub use self::tape::{Batch, Tape};

@@ -1,12 +1,14 @@
 //! A shadow's eviction policy, on the stamps, forecasts and ghosts of the real ones.
 
-use crate::adaptive::{Forecast, Ghosts, History, STRIDE, STRIDES_PER_TURNOVER, Tally};
+use crate::adaptive::{Forecast, Ghosts, History, STRIDE, STRIDES_PER_TURNOVER, Tally, WATCHFUL_SHARDS};
 use crate::key::Hash;
 use crate::recency::{Recency, Stamp};
 use crate::time::UnixMillis;
 
 /// A forecast costs as much as hundreds of accesses, so it lasts for at least this many evictions.
 const MIN_EVICTIONS: usize = 64;
+/// The keys by which it is judged how cold a victim must be.
+const SEEN: usize = 64;
 /// Time moves the clock at most once in so many accesses, so that no stamp wraps while nothing is evicted.
 const ACCESSES_PER_SECOND: u32 = 64;
 
@@ -19,7 +21,10 @@ pub enum Order {
     Ttl,
     Lru,
     Lrm,
-    Lfu { log_factor: u32, decay_minutes: u32 },
+    Lfu {
+        log_factor: u32,
+        decay_minutes: u32,
+    },
     Adaptive,
 }
 
@@ -27,8 +32,8 @@ pub enum Order {
 pub struct Policy {
     pub order: Order,
     pub volatile_only: bool,
-    /// The keys that are compared for each victim.
-    pub per_victim: usize,
+    /// The keys that are compared for each victim, as a rule and while the forecast is hopeless.
+    pub per_victim: [usize; 2],
 }
 
 pub(super) struct Ranking {
@@ -43,7 +48,8 @@ pub(super) struct Ranking {
     forecast: Option<Box<Forecast>>,
     evictions_left: usize,
     ghosts: Ghosts,
-    seen: Vec<u64>,
+    /// The ranks of the latest keys that the hand has passed, and the least for which a key goes.
+    seen: [u64; SEEN],
     next_seen: usize,
     bar: u64,
 }
@@ -67,7 +73,7 @@ impl Ranking {
             forecast: None,
             evictions_left: 0,
             ghosts: Ghosts::default(),
-            seen: vec![0; super::replay::kn(0) as usize],
+            seen: [0; SEEN],
             next_seen: 0,
             bar: 0,
         }
@@ -127,15 +133,26 @@ impl Ranking {
     pub fn evicted(&mut self, hash: Hash, stamp: Stamp) {
         if self.recency.is_adaptive() {
             self.evictions_left = self.evictions_left.saturating_sub(1);
-            self.ghosts.add(hash, stamp, &mut self.random).inspect(|&lost| self.removed(lost));
+            let is_watched = !self.is_hopeless() || hash.shard(WATCHFUL_SHARDS) == 0;
+            let lost = if is_watched { self.ghosts.add(hash, stamp, &mut self.random) } else { Some(stamp) };
+            lost.inspect(|&lost| self.removed(lost));
         }
+    }
+
+    fn is_hopeless(&self) -> bool {
+        self.forecast.as_ref().is_some_and(|forecast| forecast.is_hopeless)
+    }
+
+    pub fn per_victim(&self) -> usize {
+        self.policy.per_victim[usize::from(self.is_hopeless())]
     }
 
     /// Comes before victims are chosen among so many keys.
     pub fn learn(&mut self, keys: usize) {
         let (Recency::Adaptive { tally, .. }, 0) = (self.recency, self.evictions_left) else { return };
         self.forecast = Some(Box::new(self.history.forecast(std::slice::from_ref(tally), keys)));
-        self.evictions_left = (keys / 4).max(super::replay::kn(2) as usize);
+        self.evictions_left = (keys / 4).max(MIN_EVICTIONS);
+        let keys = if self.is_hopeless() { keys / WATCHFUL_SHARDS } else { keys };
         // A few keys waver more than a shard's do, and each change of size forgets all ghosts.
         if self.ghosts.memory().abs_diff(Ghosts::most_memory(keys)) > Ghosts::most_memory(keys) / 3 {
             self.ghosts = Ghosts::suiting(keys);
@@ -157,7 +174,7 @@ impl Ranking {
         self.seen[self.next_seen] = rank;
         self.next_seen += 1;
         if self.next_seen == self.seen.len() {
-            let spared = self.seen.len() - self.seen.len().div_ceil(self.policy.per_victim);
+            let spared = self.seen.len() - self.seen.len().div_ceil(self.per_victim());
             (self.bar, self.next_seen) = (*self.seen.select_nth_unstable(spared).1, 0);
         }
         rank >= self.bar

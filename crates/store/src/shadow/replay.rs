@@ -1,11 +1,17 @@
 //! Playing a tape to shadow caches, in steps, and scaling their misses up to the whole traffic.
+//!
+//! The real cache's hits are known exactly, so only the difference that a shadow makes to them is estimated. Hot keys,
+//! which hit in every cache, then do no harm by being in the sample or out of it.
 
+use std::mem;
 use std::sync::Arc;
 
-use super::access::{Access, Rate};
+use super::access::Rate;
 use super::cache::{Known, Shadow, Stage};
+use super::lanes::Lanes;
 use super::ranking::Policy;
-use super::tape::{Reel, Tape, Totals};
+use super::reel::{Reel, Totals};
+use super::tape::Tape;
 use crate::adaptive::Tally;
 use crate::time::UnixMillis;
 
@@ -13,6 +19,10 @@ use crate::time::UnixMillis;
 const STEP: usize = 128;
 /// Places of the table that are emptied in a step. The first time, each page of them is a fault.
 const EMPTIED_AT_ONCE: usize = 4096;
+/// With more keys on the tape, only some of them are played, which bounds a shadow's memory.
+const MOST_KEYS: f64 = 32_000.0;
+/// Keys are counted by how many of two to this power of bits they set.
+const MARK_BITS: u32 = 17;
 /// Nothing is told until the sample's share of the lookups is this many.
 const MIN_LOOKUPS: f64 = 500.0;
 /// Older traffic only warms the shadows, unless that would leave under a quarter of the tape to judge them by.
@@ -25,14 +35,42 @@ pub struct Question {
     pub bytes: u64,
 }
 
+/// What the real cache holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Holdings {
+    pub bytes: u64,
+    pub keys: u64,
+    /// Those that [`Replay::rate`] takes.
+    pub sampled_keys: u64,
+}
+
 #[derive(Clone, Debug)]
 pub struct Estimate {
     pub since: UnixMillis,
     pub totals: Totals,
-    /// Of those that the tape holds. It leaves out quick repeats.
+    /// Quick repeats are not among them.
     pub sampled_lookups: u64,
     /// One for each question, or none if there has been too little traffic.
     pub hit_rates: Vec<f64>,
+}
+
+/// A first pass over the tape.
+struct Survey {
+    reel: usize,
+    marks: Lanes,
+    sampled: Totals,
+    totals: Totals,
+}
+
+impl Survey {
+    fn new() -> Survey {
+        Survey { reel: 0, marks: Lanes::new(1 << MARK_BITS), sampled: Totals::default(), totals: Totals::default() }
+    }
+
+    fn keys(&self) -> f64 {
+        let bits = f64::from(1 << MARK_BITS);
+        bits * (bits / (bits - self.marks.len() as f64).max(1.0)).ln()
+    }
 }
 
 /// Where a shadow has got to on the tape.
@@ -49,13 +87,8 @@ pub struct Replay {
     /// Those before this only warm the shadows.
     first_counted: usize,
     stage: Stage,
-    real: Question,
     questions: Vec<Question>,
-    /// The reels that have been surveyed, and what the sample has of them.
-    surveyed: usize,
-    accesses: usize,
-    sampled: Totals,
-    totals: Totals,
+    survey: Survey,
     table: Vec<Known>,
     head: Option<Head>,
     /// Of each shadow so far.
@@ -63,23 +96,19 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// `real` is the cache that the tape was made in. Nothing else may use the tally meanwhile.
-    pub fn new(tape: &Tape, real: Question, questions: Vec<Question>, tally: &'static Tally) -> Replay {
+    /// Nothing else may use the tally meanwhile.
+    pub fn new(tape: &Tape, questions: Vec<Question>, tally: &'static Tally) -> Replay {
         let reels = tape.reels();
-        let (began, last) = (reels[0].began, &reels[reels.len() - 1]);
+        let (began, last) = (reels[0].label.began, reels[reels.len() - 1].label);
         let warming = if tape.begins_midway { reels.len() / 3 } else { 0 };
-        let old = reels.partition_point(|reel| last.ended.since(reel.ended) > RECENT_MILLIS);
-        let shift = (last.ended.since(began).max(1).ilog2()).saturating_sub(30);
+        let old = reels.partition_point(|reel| last.ended.since(reel.label.ended) > RECENT_MILLIS);
+        let shift = last.ended.since(began).max(1).ilog2().saturating_sub(30);
         Replay {
             first_counted: warming.max(old.min(reels.len() * 3 / 4)),
             stage: Stage { rate: last.rate, real_bytes: 0, began, shift, tally },
             reels,
-            real,
             questions,
-            surveyed: 0,
-            accesses: 0,
-            sampled: Totals::default(),
-            totals: Totals::default(),
+            survey: Survey::new(),
             table: Vec::new(),
             head: None,
             misses: Vec::new(),
@@ -88,45 +117,62 @@ impl Replay {
 
     /// Apart from the tape.
     pub fn memory(&self) -> usize {
-        self.table.capacity() * size_of::<Known>() + self.head.as_ref().map_or(0, |head| head.shadow.memory())
+        let shadow = self.head.as_ref().map_or(0, |head| head.shadow.memory());
+        self.survey.marks.memory() + self.table.capacity() * size_of::<Known>() + shadow
     }
 
-    /// Works for some microseconds, and in the end gives the answer.
-    pub fn step(&mut self) -> Option<Estimate> {
-        if self.surveyed < self.reels.len() {
-            self.survey();
-        } else if self.head.is_some() {
-            self.play();
-        } else if self.misses.len() < self.questions.len() && self.lookups() * self.nominal_share() >= MIN_LOOKUPS {
-            self.prepare();
-        } else {
-            return Some(self.estimate());
+    /// Takes a step of the first pass, and after that gives the rate at which the tape is played.
+    pub fn rate(&mut self) -> Option<Rate> {
+        let survey = &mut self.survey;
+        let Some(reel) = self.reels.get(survey.reel) else {
+            if survey.keys() <= MOST_KEYS {
+                return Some(self.stage.rate);
+            }
+            self.stage.rate.0 *= (0.95 * MOST_KEYS / survey.keys()) as f32;
+            *survey = Survey::new();
+            return None;
+        };
+        let mut sampled = Totals::default();
+        for access in reel.accesses().filter(|&access| self.stage.rate.takes(access)) {
+            survey.marks.set(access.hash().position().prefix(MARK_BITS as u8), true);
+            sampled += Totals { hits: access.is_hit().into(), misses: access.misses().into(), shortages: 0 };
+        }
+        if survey.reel >= self.first_counted {
+            survey.sampled += sampled;
+            survey.totals += reel.label.totals;
+        }
+        survey.reel += 1;
+        None
+    }
+
+    /// Once the rate is known, works for some microseconds, and in the end gives the answer.
+    pub fn step(&mut self, real: Holdings) -> Option<Estimate> {
+        let is_enough = self.survey.totals.lookups() as f64 * f64::from(self.stage.rate.0) >= MIN_LOOKUPS;
+        match self.questions.get(self.misses.len()).filter(|_| is_enough) {
+            None => return Some(self.estimate(real)),
+            Some(_) if self.head.is_some() => self.play(),
+            // A cache that was never short of room could not have done better with more, nor under another policy.
+            Some(question) if question.bytes >= real.bytes && self.has_had_room() => {
+                self.misses.push(self.survey.sampled.misses as f64);
+            }
+            Some(&question) => self.prepare(question, real),
         }
         None
     }
 
-    fn survey(&mut self) {
-        let (reel, is_counted) = (&self.reels[self.surveyed], self.surveyed >= self.first_counted);
-        for access in reel.accesses.iter().filter(|access| self.stage.rate.takes(access)) {
-            self.accesses += 1;
-            if is_counted {
-                self.sampled += Totals { hits: access.is_hit().into(), misses: access.misses().into() };
-            }
-        }
-        if is_counted {
-            self.totals += reel.totals;
-        }
-        self.surveyed += 1;
+    fn has_had_room(&self) -> bool {
+        self.reels.iter().all(|reel| reel.label.totals.shortages == 0)
     }
 
-    fn prepare(&mut self) {
-        let (places, done) = (self.accesses + self.accesses / 8 + 1, self.table.len());
+    fn prepare(&mut self, question: Question, real: Holdings) {
+        let (places, done) = ((self.survey.keys() * 1.25) as usize + 64, self.table.len());
         self.table.reserve_exact(places - done);
         self.table.resize(places.min(done + EMPTIED_AT_ONCE), Known::default());
         if self.table.len() == places {
-            let (question, scaled) = (self.questions[self.misses.len()], |bytes| (bytes as f64 * self.share()) as u64);
-            let (stage, capacity) = (Stage { real_bytes: scaled(self.real.bytes), ..self.stage }, scaled(question.bytes));
-            let shadow = Shadow::new(stage, question.policy, capacity, std::mem::take(&mut self.table));
+            let [real_bytes, capacity] =
+                [real.bytes, question.bytes].map(|bytes| (bytes as f64 * self.share(real)) as u64);
+            let stage = Stage { real_bytes, ..self.stage };
+            let shadow = Shadow::new(stage, question.policy, capacity, mem::take(&mut self.table));
             self.head = Some(Head { shadow, reel: 0, access: 0, at: stage.began, misses: 0.0 });
         }
     }
@@ -135,18 +181,16 @@ impl Replay {
         let Some(head) = &mut self.head else { return };
         for _ in 0..STEP {
             let Some(reel) = self.reels.get(head.reel) else { break };
-            if head.shadow.make_room() {
-                continue;
-            }
-            let Some(&access): Option<&Access> = reel.accesses.get(head.access) else {
+            if head.access == reel.len {
                 (head.reel, head.access) = (head.reel + 1, 0);
-                continue;
-            };
-            head.at = if head.access == 0 { reel.began } else { head.at }.plus(access.gap.get() as i64);
-            head.access += 1;
-            if self.stage.rate.takes(&access) {
-                let misses = head.shadow.play(access, head.at);
-                head.misses += if head.reel >= self.first_counted { misses } else { 0.0 };
+            } else if !head.shadow.make_room() {
+                let access = reel.access(head.access);
+                head.at = if head.access == 0 { reel.label.began } else { head.at }.plus(access.gap.get() as i64);
+                head.access += 1;
+                if self.stage.rate.takes(access) {
+                    let misses = head.shadow.play(access, head.at);
+                    head.misses += if head.reel >= self.first_counted { misses } else { 0.0 };
+                }
             }
         }
         if let Some(head) = self.head.take_if(|head| head.reel == self.reels.len()) {
@@ -156,42 +200,26 @@ impl Replay {
         }
     }
 
-    fn lookups(&self) -> f64 {
-        (self.totals.hits + self.totals.misses) as f64
+    /// The share of the traffic that the sample stands for. By chance it has some more or fewer keys than its rate says,
+    /// which its share of the real cache's keys and misses shows. A greater difference than chance can explain is the
+    /// work of a few keys that are missed again and again.
+    fn share(&self, real: Holdings) -> f64 {
+        let (rate, Survey { sampled, totals, .. }) = (f64::from(self.stage.rate.0), &self.survey);
+        let chance = 3.0 * (rate * (1.0 - rate) / real.keys.max(1) as f64).sqrt();
+        let of_keys = real.sampled_keys as f64 / real.keys as f64;
+        let of_both = (real.sampled_keys + sampled.misses) as f64 / (real.keys + totals.misses) as f64;
+        [of_both, of_keys].into_iter().find(|&share| share > 0.0 && (share - rate).abs() < chance).unwrap_or(rate)
     }
 
-    fn nominal_share(&self) -> f64 {
-        let Rate(rate) = self.stage.rate;
-        rate.into()
-    }
-
-    /// The share of the traffic that the sample stands for.
-    fn share(&self) -> f64 {
-        let (rate, seen) = (self.nominal_share(), self.sampled.misses as f64 / self.totals.misses.max(1) as f64);
-        if knob("CTL", 0.0) > 1.0 { knob("SHARE", 0.0) } else if knob("CTL", 0.0) > 0.0 { seen } else { rate }
-    }
-
-    fn estimate(&self) -> Estimate {
-        let real = self.questions.iter().zip(&self.misses).find(|(question, _)| **question == self.real);
-        let sampled = self.sampled.misses as f64;
-        let bias = real.map_or(0.0, |(_, misses)| misses - sampled) * knob("ANCHOR", 0.0);
-        let hit_rate = |misses: &f64| {
-            let gain = (sampled - (misses - bias)) / self.share();
-            ((self.totals.hits as f64 + gain) / self.lookups()).clamp(0.0, 1.0)
-        };
+    fn estimate(&self, real: Holdings) -> Estimate {
+        let Survey { sampled, totals, .. } = self.survey;
+        let gain = |misses: f64| (sampled.misses as f64 - misses) / self.share(real);
+        let hit_rate = |&misses: &f64| ((totals.hits as f64 + gain(misses)) / totals.lookups() as f64).clamp(0.0, 1.0);
         Estimate {
-            since: self.reels[self.first_counted].began,
-            totals: self.totals,
-            sampled_lookups: self.sampled.hits + self.sampled.misses,
+            since: self.reels[self.first_counted].label.began,
+            totals,
+            sampled_lookups: sampled.lookups(),
             hit_rates: self.misses.iter().map(hit_rate).collect(),
         }
     }
-}
-
-pub(super) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-pub(super) fn kn(n: usize) -> f64 {
-    static K: std::sync::LazyLock<[f64; 3]> = std::sync::LazyLock::new(|| [knob("WIN", 64.0), knob("MERGE", 4.0), knob("EV", 64.0)]);
-    K[n]
 }
