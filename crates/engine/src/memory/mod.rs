@@ -197,7 +197,7 @@ impl Engine {
             clients: self.client_memory(),
             frozen: self.pool.frozen(),
             snapshot: self.snapshot_memory(),
-            diagnostics: self.diagnostics.memory(),
+            diagnostics: self.diagnostics.memory() + self.what_if.memory(),
             file: self.journal.file_memory.load(Relaxed),
             replication: self.journal.replica_memory.load(Relaxed) + self.journal.transfer_memory.load(Relaxed),
             counted_twice: self.journal.shared_memory.load(Relaxed).saturating_sub(self.pool.frozen()),
