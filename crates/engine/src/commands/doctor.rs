@@ -18,6 +18,7 @@ use crate::diagnostics::{Caller, Census, Cost, Incident, Kind, Largest, Viewer};
 use crate::errand::Errand;
 use crate::error::Outcome;
 use crate::stats::Counter;
+use crate::whatif::{Answer, Asking, SIZES};
 
 pub(super) const COMMAND: Command = Command::new("memory|doctor", 2, doctor)
     .tips(tips::REPORT_OF_EACH_SHARD)
@@ -31,8 +32,11 @@ const LARGEST: usize = 16;
 fn doctor(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     cx.keys.report_vitals(cx.meter);
     let (viewer, mut incidents) = (Viewer::of(cx), cx.engine.diagnostics.record.lock().incidents.all());
-    // Trouble under a lower limit has been answered.
-    let is_answered = |it: &Incident| it.kind == Kind::RefusedWrites && it.peaks.limit < cx.keys.limits.data as usize;
+    // Refusals under a lower limit or another policy have been answered.
+    let is_answered = |it: &Incident| {
+        let is_past = it.peaks.limit < cx.keys.limits.data as usize || it.policy != cx.keys.settings.maxmemory_policy;
+        it.kind == Kind::RefusedWrites && is_past
+    };
     incidents.retain(|incident| cx.keys.now.since(incident.latest) <= RECENT_MILLIS && !is_answered(incident));
     let stage = Stage::Census(Box::new(Census::new(cx.keys, viewer.clone())));
     cx.defer(Examination { evidence: Box::default(), viewer, incidents, stage, rules: BTreeSet::new() });
@@ -46,6 +50,7 @@ enum Stage {
     Documents(usize),
     Rules(usize),
     Incidents,
+    Policies(Asking),
     Drift(Errand<config::Drift>),
     Verdict,
 }
@@ -97,8 +102,18 @@ impl Job for Examination {
                     take_incident(evidence, &incident, &self.viewer);
                     Stage::Incidents
                 }
-                None if may_call(cx, "config|diff") => Stage::Drift(Errand::drift()),
-                None => Stage::Verdict,
+                // A transaction would hold its shards through the whole replay.
+                None if evidence.recent.evictions.count > 0 && !cx.keys.in_transaction => {
+                    Stage::Policies(Asking::default())
+                }
+                None => Stage::drift(cx),
+            },
+            Stage::Policies(asking) => match asking.ask(cx.keys) {
+                Ok(answer) => {
+                    evidence.hit_rates = hit_rates(&answer);
+                    Stage::drift(cx)
+                }
+                Err(step) => return step,
             },
             Stage::Drift(errand) => {
                 let Some(outcome) = errand.poll(cx) else { return Step::Blocked };
@@ -124,9 +139,20 @@ impl Job for Examination {
     }
 }
 
-fn may_call(cx: &Context<'_>, command: &str) -> bool {
-    let command = TABLE.find(command.as_bytes()).expect("it is declared");
-    cx.session.identity.restricted_user().is_none_or(|user| user.may_call(command))
+impl Stage {
+    /// That stage, or the next if the user may not see it.
+    fn drift(cx: &Context<'_>) -> Stage {
+        let command = TABLE.find(b"config|diff").expect("it is declared");
+        let may_see = cx.session.identity.restricted_user().is_none_or(|user| user.may_call(command));
+        if may_see { Stage::Drift(Errand::drift()) } else { Stage::Verdict }
+    }
+}
+
+/// At the present size.
+fn hit_rates(Answer { policies, estimate, .. }: &Answer) -> Vec<(String, f64)> {
+    let present = SIZES.iter().position(|&quarters| quarters == 4).expect("the present size is tried");
+    let curves = policies.iter().zip(estimate.hit_rates.chunks(SIZES.len()));
+    curves.map(|(policy, curve)| (policy.name().into(), curve[present])).collect()
 }
 
 fn take_census(evidence: &mut Evidence, Census { findings, viewer, .. }: &Census, cx: &Context<'_>) {
@@ -196,6 +222,7 @@ fn take_incident(evidence: &mut Evidence, incident: &Incident, viewer: &Viewer) 
     let written = blame.patterns.iter().filter(|(pattern, _)| is_of_writes && viewer.sees_pattern(pattern));
     *spell = Spell {
         count: spell.count + count,
+        is_estimate: blame.is_estimate,
         seconds: spell.seconds + incident.latest.since(incident.began) as f64 / 1000.0,
         clients: blame.clients.iter().map(|(caller, cost)| client(caller, cost.held_bytes as u64, viewer)).collect(),
         commands: blame.commands.iter().map(load).collect(),

@@ -94,8 +94,11 @@ pub fn policy(evidence: &Evidence) -> Option<Finding> {
     let (scope, order) = evidence.policy.split_once('-').filter(|_| evidence.is_evicting())?;
     let lookups = recent.hits.saturating_add(recent.misses);
     let turnover = recent.evictions.seconds / share(recent.evictions.count, evidence.keys);
-    let (better, line) = match &evidence.better_policy {
-        Some((other, own, its)) if its - own >= WORTHWHILE_GAIN => {
+    let own = evidence.hit_rates.iter().find(|(other, _)| *other == evidence.policy);
+    // A policy that evicts other keys than this one may is no remedy, whatever it would hit.
+    let rivals = evidence.hit_rates.iter().filter(|(other, _)| other.starts_with(scope));
+    let (better, line) = match own.zip(rivals.max_by(|a, b| a.1.total_cmp(&b.1))) {
+        Some(((_, own), (other, its))) if its - own >= WORTHWHILE_GAIN => {
             let [own, its] = [*own, *its].map(percent);
             (other.clone(), format!("At this size, {policy} hits {own} of this traffic and {other} would hit {its}."))
         }
@@ -111,7 +114,7 @@ pub fn policy(evidence: &Evidence) -> Option<Finding> {
         }
         _ => return None,
     };
-    let finding = Finding::new(Notice, "better-policy", "Keys that are used once displace those that are used often.")
+    let finding = Finding::new(Notice, "better-policy", "Keys that nobody will use displace those that somebody will.")
         .say(line)
         .say_all(phrases::culprits(&recent.evictions));
     Some(finding.run([format!("CONFIG SET maxmemory-policy {}", phrases::plain(&better))]).estimated(true))

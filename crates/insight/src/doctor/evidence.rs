@@ -30,8 +30,8 @@ pub struct Evidence {
     /// Those that hold the most come first.
     pub clients: Vec<Client>,
     pub recent: Recent,
-    /// Another policy, and the hit rates that the present one and that one would get.
-    pub better_policy: Option<(String, f64, f64)>,
+    /// What this traffic would get at this size under some policies, the present one among them.
+    pub hit_rates: Vec<(String, f64)>,
     /// The most specific first. Those that bear on nothing above may be left out.
     pub rules: Vec<Rule>,
     /// Those of [`REDIS_SETTINGS`] that the server has and shows.
@@ -130,6 +130,8 @@ pub struct Recent {
 pub struct Spell {
     pub count: u64,
     pub seconds: f64,
+    /// Whether the figures below come from a sample.
+    pub is_estimate: bool,
     pub clients: Vec<Client>,
     pub commands: Vec<Load>,
     /// Patterns, and the bytes that were written under each.

@@ -57,11 +57,13 @@ pub fn client(client: &Client) -> String {
 
 /// The prefixes, commands and clients behind some trouble.
 pub fn culprits(spell: &Spell) -> Vec<String> {
-    let written = spell.written.iter().filter(|(_, bytes)| *bytes > 0).take(MAX_NAMED);
-    let written = written.map(|(name, bytes)| format!("Written meanwhile: {} to {}.", human(*bytes), pattern(name)));
-    let commands =
-        spell.commands.iter().take(MAX_NAMED).map(|load| {
-            format!("Command {}: {} calls in {} ms.", plain(&load.command), load.calls, load.micros / 1000)
-        });
+    let about = if spell.is_estimate { "about " } else { "" };
+    let least = spell.written.first().map_or(0, |(_, bytes)| bytes / 10);
+    let written = spell.written.iter().filter(|(_, bytes)| *bytes > least).take(MAX_NAMED);
+    let written =
+        written.map(|(name, bytes)| format!("Written meanwhile: {about}{} to {}.", human(*bytes), pattern(name)));
+    let commands = spell.commands.iter().take(MAX_NAMED).map(|load| {
+        format!("Command {}: {about}{} calls in {} ms.", plain(&load.command), load.calls, load.micros / 1000)
+    });
     written.chain(commands).chain(spell.clients.iter().take(MAX_NAMED).map(client)).collect()
 }

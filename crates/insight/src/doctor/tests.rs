@@ -110,6 +110,16 @@ fn growth_is_a_finding_only_where_eviction_cannot_answer_it() {
 }
 
 #[test]
+fn a_policy_that_spares_keys_without_a_ttl_is_not_traded_for_one_that_does_not() {
+    let cache = |policy: &str| {
+        let hit_rates = vec![(policy.into(), 0.4), ("allkeys-adaptive".into(), 0.6)];
+        Evidence { hit_rates, ..server(Make::Plimsoll, policy, &[("page:*", 100, 0)]) }
+    };
+    assert_eq!(remedy_of("better-policy", &cache("allkeys-lru")), ["CONFIG SET maxmemory-policy allkeys-adaptive"]);
+    assert_eq!(diagnose(&cache("volatile-lru")), []);
+}
+
+#[test]
 fn any_names_and_figures_give_printable_findings_in_order() {
     let mut random = fastrand::Rng::with_seed(5);
     let name = || b"job:\x1b[2J\xff\"$(x)\r\n*".to_vec();
@@ -130,8 +140,14 @@ fn any_names_and_figures_give_printable_findings_in_order() {
         let client =
             Client { id: 1, address: Some(text()), name: name(), user: name(), command: Some(text()), bytes: any() };
         let commands = vec![Load { command: text(), calls: any(), micros: any() }];
-        let spell =
-            Spell { count: any(), seconds: 1.0, clients: vec![client.clone()], commands, written: vec![(name(), 1)] };
+        let spell = Spell {
+            count: any(),
+            seconds: 1.0,
+            is_estimate: true,
+            clients: vec![client.clone()],
+            commands,
+            written: vec![(name(), 1)],
+        };
         evidence.clients = vec![client];
         evidence.big_keys =
             vec![Key { name: name(), kind: "set", bytes: any(), elements: Some(any()), ..Key::default() }];

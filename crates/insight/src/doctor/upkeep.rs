@@ -145,8 +145,8 @@ pub fn config_drift(evidence: &Evidence) -> Option<Finding> {
         _ if drift.changes.is_empty() => None,
         true if drift.changes.iter().all(|change| change.is_overridden) => Some(finding),
         true => Some(finding.run(rewrite)),
-        false => {
-            Some(Finding { severity: Notice, ..finding }.say("There is no file, so add them to the command line."))
-        }
+        false => Some(
+            Finding { severity: Notice, ..finding }.say("There is no file, so they must be given on the command line."),
+        ),
     }
 }

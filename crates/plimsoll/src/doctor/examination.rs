@@ -52,7 +52,7 @@ impl Reading {
 pub fn examine(link: &mut Link, options: &Options) -> Result<Evidence, Failure> {
     _ = link.call(&["CLIENT", "SETNAME", OWN_NAME])?;
     let before = Reading::take(link)?;
-    let longest_wait = longest_wait(link, options.watch)?;
+    let round_trips = round_trips(link, options.watch)?;
     let after = Reading::take(link)?;
 
     let (info, heavier) = (&after.info, if before.client_memory() > after.client_memory() { &before } else { &after });
@@ -72,7 +72,7 @@ pub fn examine(link: &mut Link, options: &Options) -> Result<Evidence, Failure> 
         keys: info.databases().map(|(_, keys, _)| keys).fold(0, u64::saturating_add),
         keys_with_ttl: info.databases().map(|(_, _, keys)| keys).fold(0, u64::saturating_add),
         clients: heavier.clients.iter().map(|(client, _)| client.clone()).collect(),
-        recent: Recent { slow_commands: slow_commands(link, now)?, ..recent(&before, &after, longest_wait) },
+        recent: Recent { slow_commands: slow_commands(link, now)?, ..recent(&before, &after, round_trips) },
         settings: settings(link)?,
         drift: drift(info),
         ..Evidence::default()
@@ -88,15 +88,15 @@ pub fn examine(link: &mut Link, options: &Options) -> Result<Evidence, Failure> 
     Ok(evidence)
 }
 
-/// How much longer than the quickest the slowest `PING` takes, which leaves the network's own delay out.
-fn longest_wait(link: &mut Link, watch: Duration) -> Result<Duration, Failure> {
+/// Those of the quickest and the slowest `PING`.
+fn round_trips(link: &mut Link, watch: Duration) -> Result<[Duration; 2], Failure> {
     let (end, mut least, mut most) = (Instant::now() + watch, Duration::MAX, Duration::ZERO);
     loop {
         let sent = Instant::now();
         // A refusal waits for its turn just as long.
         _ = link.call(&["PING"])?;
         (least, most) = (least.min(sent.elapsed()), most.max(sent.elapsed()));
-        let Some(left) = end.checked_duration_since(Instant::now()) else { return Ok(most.saturating_sub(least)) };
+        let Some(left) = end.checked_duration_since(Instant::now()) else { return Ok([least, most]) };
         thread::sleep(left.min(PING_INTERVAL));
     }
 }
@@ -118,7 +118,7 @@ fn memory(info: &Info, options: &Options) -> Memory {
     }
 }
 
-fn recent(before: &Reading, after: &Reading, longest_wait: Duration) -> Recent {
+fn recent(before: &Reading, after: &Reading, [quickest, slowest]: [Duration; 2]) -> Recent {
     let rise = |name| after.info.number(name).saturating_sub(before.info.number(name));
     let rise_in = |field: &str, name| after.info.part(field, name).saturating_sub(before.info.part(field, name));
     let load = |command: &str| {
@@ -132,12 +132,18 @@ fn recent(before: &Reading, after: &Reading, longest_wait: Duration) -> Recent {
     let calls = |(client, calls): &&(Client, u64)| calls.saturating_sub(earlier.get(&client.id).copied().unwrap_or(0));
     let mut clients: Vec<_> = after.clients.iter().filter(|client| calls(client) > 0).collect();
     clients.sort_by_key(|client| Reverse(calls(client)));
-    let clients = clients.into_iter().map(|(client, _)| client.clone()).collect();
+    let least = clients.first().map_or(0, |busiest| calls(busiest) / 10);
+    let clients =
+        clients.into_iter().filter(|client| calls(client) >= least).map(|(client, _)| client.clone()).collect();
 
-    // A wait that the server's own work does not account for lies in the network, or on this machine.
     let busy = Duration::from_micros(commands.iter().map(|load| load.micros).fold(0, u64::saturating_add));
-    let wait = if busy >= longest_wait / 2 { longest_wait.as_millis() as u64 } else { 0 };
+    let least = commands.first().map_or(0, |heaviest| heaviest.micros / 10);
+    commands.retain(|load| load.micros >= least);
     let seconds = (after.at - before.at).as_secs_f64();
+    // The quickest round trip is the network's own, but only as far as the server was ever idle.
+    let wait = slowest.saturating_sub(quickest.mul_f64(1.0 - (busy.as_secs_f64() / seconds).min(1.0)));
+    // A wait that the server's work does not account for lies in the network, or on this machine.
+    let wait = if busy >= wait / 2 { wait.as_millis() as u64 } else { 0 };
     let busiest = Spell { seconds, commands, clients, ..Spell::default() };
     let closed = rise("evicted_clients") + rise("client_output_buffer_limit_disconnections");
     Recent {

@@ -48,13 +48,13 @@ fn keys_without_a_ttl_that_crowd_out_a_cache_are_named_and_the_remedy_removes_no
         let mut client = server.client();
         write_spread(&mut client, &Keys::new("page", 2000, 1000));
         fill(&mut client, b"cart\x1b\"$(x)\xff*");
-        let (report, keys) = (examine(&server), client.run("DBSIZE"));
+        let mut counts = || client.info("db0").unwrap().split_once(",avg_ttl").unwrap().0.to_owned();
+        let (report, before) = (examine(&server), counts());
         report.has("critical", "refusing-writes").names("only unprotected keys that have a TTL");
         let finding = report.has("warning", "keys-without-ttl");
         let listed = finding.names(r#""cart\x1b\"\x24(x)\xff\\*:*""#).mend(&server, command);
         assert!(listed.contains(r#""cart\x1b\"$(x)\xff*:"#), "{listed}");
-        assert_eq!(client.run("DBSIZE"), keys);
-        assert!(client.info("db0").unwrap().contains("expires=0"));
+        assert_eq!(counts(), before);
     }
 }
 

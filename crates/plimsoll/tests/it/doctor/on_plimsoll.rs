@@ -147,6 +147,26 @@ fn configuration_that_a_spike_has_evicted_is_named_and_then_survives_the_next() 
 }
 
 #[test]
+fn one_off_keys_that_displace_the_hot_ones_are_answered_with_a_policy_that_keeps_them() {
+    let server = Server::with("--maxmemory 4mb --maxmemory-policy allkeys-lru --lfu-decay-time 0");
+    let (mut client, hot, mut once) = (server.client(), Keys::new("hot", 1000, 1000), Keys::new("once", 5000, 1000));
+    // Gives the hot keys that outlast the burst.
+    let mut round = || {
+        let missing = client.pipeline(hot.sets("NX GET")).iter().filter(|old| **old == Value::NilBulk).count();
+        (0..2).for_each(|_| _ = hot.survivors(&mut client));
+        once = once.following();
+        once.write(&mut client, "");
+        hot.count() - missing
+    };
+    assert!((0..8).all(|_| round() < 100));
+    examine(&server)
+        .has("notice", "better-policy")
+        .names("allkeys-lru hits")
+        .mend(&server, "maxmemory-policy allkeys-");
+    assert!((0..20).any(|_| round() > 800));
+}
+
+#[test]
 fn the_biggest_keys_of_one_type_are_listed_with_no_scan() {
     let server = Server::with("");
     let mut client = server.client();
