@@ -3,22 +3,17 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use crate::{ByPattern, Leaders, Learner, MAX_NAME, Patterns, Reservoir};
+use crate::{ByPattern, Expiries, Leaders, Learner, MAX_NAME, Patterns, Reservoir, Wave};
 
 /// The longest pattern that a rule may have. A census keeps one byte more of a name, which tells that it is longer.
 pub const MAX_WHOLE_NAME: usize = 512;
 /// The upper ends of the bands of lifetimes, in seconds.
 pub const BANDS: [u64; 6] = [60, 3600, 86_400, 7 * 86_400, 30 * 86_400, u64::MAX];
 
-/// Of names and of deadlines.
+/// The names that patterns are learnt from.
 const SAMPLE: usize = 16_384;
 /// Any further database is counted with the last of these.
 const MAX_DATABASES: u64 = 65_535;
-/// A wave lasts no longer than this, and has two thirds of the deadlines from a calm before it to a calm after it.
-const WAVE_MILLIS: i64 = 10_000;
-const CALM_MILLIS: i64 = 60_000;
-/// It also has this many keys, and a tenth of those that expire.
-const MIN_WAVE_KEYS: f64 = 1000.0;
 /// What a key weighs in a sample beyond its bytes, so that small keys in great numbers are seen too.
 const KEY_WEIGHT: u64 = 64;
 
@@ -70,18 +65,6 @@ impl Tally {
     }
 }
 
-/// Many keys that expire together.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wave {
-    /// In Unix milliseconds.
-    pub began: i64,
-    pub ended: i64,
-    pub keys: u64,
-    pub bytes: u64,
-    /// That of most of them.
-    pub pattern: Option<Vec<u8>>,
-}
-
 /// The first of two passes over the keys, which finds their patterns.
 pub struct Names(Reservoir<(Box<[u8]>, u64)>);
 
@@ -104,12 +87,6 @@ impl Names {
     }
 }
 
-struct Mortal {
-    deadline: i64,
-    bytes: u64,
-    name: Box<[u8]>,
-}
-
 /// The second pass. Its sums are exact; only its waves come from a sample.
 pub struct Census {
     pub total: Tally,
@@ -125,7 +102,7 @@ pub struct Census {
     by_pattern: ByPattern<Tally>,
     by_bytes: Leaders<u64, Key>,
     by_elements: Leaders<u64, Key>,
-    mortals: Reservoir<Mortal>,
+    expiries: Expiries,
 }
 
 impl Census {
@@ -144,7 +121,7 @@ impl Census {
             // A key is added once, so the heavier half is exact.
             by_bytes: Leaders::new(2 * most),
             by_elements: Leaders::new(2 * most),
-            mortals: Reservoir::new(SAMPLE),
+            expiries: Expiries::new(now),
         }
     }
 
@@ -156,8 +133,8 @@ impl Census {
         *self.by_kind.entry(key.kind).or_default() += tally;
         *self.by_database.entry(key.db.min(MAX_DATABASES)).or_default() += tally;
         self.by_pattern.add(&self.patterns, &key.name, tally);
-        let start = |most: usize| &key.name[..key.name.len().min(most)];
-        let copy = || Key { name: start(MAX_WHOLE_NAME + 1).into(), ..*key };
+        self.expiries.add(&key.name, key.bytes as f64, key.deadline.filter(|&deadline| deadline >= self.now), 1.0);
+        let copy = || Key { name: key.name[..key.name.len().min(MAX_WHOLE_NAME + 1)].into(), ..*key };
         self.by_bytes.add(self.total.keys, key.bytes, copy);
         self.by_elements.add(self.total.keys, key.elements.unwrap_or(0), copy);
         match key.deadline {
@@ -165,7 +142,6 @@ impl Census {
             Some(deadline) if deadline < self.now => self.expired += tally,
             Some(deadline) => {
                 self.by_lifetime[BANDS.partition_point(|&end| end < deadline.abs_diff(self.now) / 1000)] += tally;
-                self.mortals.offer(1.0, 1.0, || Mortal { deadline, bytes: key.bytes, name: start(MAX_NAME).into() });
             }
         }
     }
@@ -190,38 +166,8 @@ impl Census {
 
     /// Soonest first, if each key that was added stands for `factor` like it.
     pub fn waves(&self, factor: f64) -> Vec<Wave> {
-        let mut mortals: Vec<_> = self.mortals.iter().map(|(mortal, weight)| (mortal, weight * factor)).collect();
-        mortals.sort_by_key(|(mortal, _)| mortal.deadline);
-        let mut sums = vec![0.0];
-        mortals.iter().for_each(|(_, weight)| sums.push(sums[sums.len() - 1] + weight));
-        let place = |time: i64| mortals.partition_point(|(mortal, _)| mortal.deadline < time);
-        let least = MIN_WAVE_KEYS.max(sums[mortals.len()] / 10.0);
-        // Keys that all live for a few seconds are a steady stream, though their deadlines lie close together.
-        let (mut waves, mut first) = (Vec::new(), place(self.now.saturating_add(WAVE_MILLIS)));
-        while let Some((Mortal { deadline, .. }, _)) = mortals.get(first) {
-            let [before, end, after] = [-CALM_MILLIS, WAVE_MILLIS, WAVE_MILLIS + CALM_MILLIS]
-                .map(|millis| place(deadline.saturating_add(millis)));
-            let keys = sums[end] - sums[first];
-            if keys >= least && 3.0 * keys >= 2.0 * (sums[after] - sums[before]) {
-                waves.push(self.wave(&mortals[first..end], keys));
-                first = end;
-            } else {
-                first += 1;
-            }
-        }
-        waves
-    }
-
-    fn wave(&self, mortals: &[(&Mortal, f64)], keys: f64) -> Wave {
-        let mut counts = ByPattern::default();
-        mortals.iter().for_each(|(mortal, weight)| counts.add(&self.patterns, &mortal.name, *weight));
-        Wave {
-            began: mortals[0].0.deadline,
-            ended: mortals[mortals.len() - 1].0.deadline,
-            keys: keys.round() as u64,
-            bytes: mortals.iter().map(|(mortal, weight)| mortal.bytes as f64 * weight).sum::<f64>() as u64,
-            pattern: counts.iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|(pattern, _)| pattern.into()),
-        }
+        let scale = |wave: Wave| Wave { keys: wave.keys * factor, bytes: wave.bytes * factor, ..wave };
+        self.expiries.waves(&self.patterns).into_iter().map(scale).collect()
     }
 }
 
@@ -258,13 +204,15 @@ mod tests {
     }
 
     #[test]
-    fn a_burst_of_deadlines_is_a_wave_and_a_steady_stream_is_none() {
-        let steady = family("steady", 9000, |number| Some(number * 400));
-        let waves = census(steady.clone().chain(family("burst", 3000, |_| Some(600_000)))).waves(2.0);
-        let [wave] = &waves[..] else { panic!("{waves:?}") };
-        assert!((6000..6100).contains(&wave.keys) && wave.pattern.as_deref() == Some(b"burst:*"), "{wave:?}");
-        assert_eq!(census(steady).waves(1.0), []);
-        assert_eq!(census(family("brief", 9000, Some)).waves(1.0), []);
-        assert_eq!(census(family("last", 9000, |_| Some(i64::MAX))).by_lifetime[5].keys, 9000);
+    fn a_wave_in_part_of_the_keys_is_scaled_to_the_whole() {
+        let waves = census(family("burst", 1000, |_| Some(600_000))).waves(2.0);
+        let pattern = b"burst:*"[..].into();
+        assert_eq!(waves, [Wave { began: 600_000, ended: 600_000, keys: 2000.0, bytes: 200_000.0, pattern }]);
+    }
+
+    #[test]
+    fn the_furthest_deadlines_are_counted() {
+        let census = census(family("far", 3000, |number| Some(if number < 1000 { i64::MIN } else { i64::MAX })));
+        assert_eq!((census.expired.keys, census.by_lifetime[5].keys, census.waves(1.0).len()), (1000, 2000, 1));
     }
 }

@@ -9,7 +9,9 @@ mod leaders;
 mod patterns;
 mod reservoir;
 pub mod text;
+mod waves;
 
 pub use leaders::Leaders;
 pub use patterns::{ByPattern, Learner, MAX_NAME, Patterns};
 pub use reservoir::Reservoir;
+pub use waves::{Expiries, Wave};

@@ -54,7 +54,7 @@ impl Census {
             .rev()
             .take(LEARNT / 4)
             .for_each(|key| learner.add(&key.bytes, 0.0));
-        let (patterns, by_pattern, expiries) = (Patterns::default(), ByPattern::default(), Expiries::new(keys.now));
+        let (patterns, by_pattern, expiries) = (Patterns::default(), ByPattern::default(), Expiries::new(keys.now.0));
         let findings = Findings { at: keys.now, patterns, by_pattern, expiries, sampled_keys: 0, is_exact: true };
         Census { viewer, findings, stage: Stage::Naming(learner), shard: 0 }
     }
@@ -110,7 +110,7 @@ impl Findings {
         let (keys_without_ttl, bytes_without_ttl) = (keys * endless, bytes * endless);
         let figures = Figures { keys, bytes, keys_without_ttl, bytes_without_ttl, ..Figures::default() };
         self.by_pattern.add(&self.patterns, entry.key(), figures);
-        self.expiries.add(entry, keys);
+        self.expiries.add(entry.key(), entry.footprint() as f64, entry.deadline().map(|it| it.0), keys);
         self.sampled_keys += 1;
     }
 }

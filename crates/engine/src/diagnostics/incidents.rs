@@ -38,7 +38,7 @@ impl Kind {
     }
 
     /// How much something is to blame for this kind of trouble.
-    fn blame(self, cost: &Cost) -> f64 {
+    pub fn blame(self, cost: &Cost) -> f64 {
         match self {
             Kind::Eviction | Kind::RefusedWrites => cost.request_bytes + cost.evictions,
             Kind::PausedClients | Kind::ClosedClients => cost.reply_bytes + cost.request_bytes + 4.0 * cost.held_bytes,
@@ -227,11 +227,13 @@ impl Incidents {
                 let began = now.plus(if kind == Kind::Stall { -(vitals.longest_stall_millis as i64) } else { 0 });
                 let incident = self.lasting_or_new(kind, began, policy, budget);
                 (incident.latest, incident.count) = (now, incident.count + count);
+                incident.peaks.limit = vitals.peaks.limit;
             }
         }
         self.queueing += vitals.queueing;
         for incident in self.lasting().filter(|incident| now.since(incident.latest) <= LEAD_MILLIS) {
-            incident.peaks.absorb(&vitals.peaks);
+            // A limit that is raised in answer to the trouble is not the one that caused it.
+            incident.peaks.absorb(&Point { limit: incident.peaks.limit, ..vitals.peaks });
             incident.queueing += vitals.queueing;
             incident.longest_stall_millis = incident.longest_stall_millis.max(vitals.longest_stall_millis);
         }

@@ -14,11 +14,11 @@ mod prefixes;
 mod timeline;
 mod upkeep;
 mod viewer;
-mod waves;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub(crate) use insight::{Expiries, Wave};
 use parking_lot::Mutex;
 use store::UnixMillis;
 
@@ -32,7 +32,6 @@ pub(crate) use self::prefixes::{Figures, Prefix, Prefixes};
 pub(crate) use self::timeline::{Outlook, Point, Timeline};
 pub(crate) use self::upkeep::Upkeep;
 pub(crate) use self::viewer::Viewer;
-pub(crate) use self::waves::{Expiries, Wave};
 
 /// Bounds on what all of this may take. Between them it is one part in [`SHARE`] of the limit on the data.
 const LEAST: usize = 512 << 10;

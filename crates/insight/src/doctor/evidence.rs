@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::census::{Key, Tally, Wave};
+use crate::Wave;
+use crate::census::{Key, Tally};
 use crate::text::share;
 
 /// Trouble that ended longer ago than this is no longer the doctor's business.

@@ -1,7 +1,8 @@
 //! What the staged incidents cannot reach: old servers, awkward names and extreme figures.
 
 use super::*;
-use crate::census::{Key, Tally, Wave};
+use crate::Wave;
+use crate::census::{Key, Tally};
 
 const REDIS: Make = Make::Redis { major_version: 8, has_jemalloc: true, has_replicas: false };
 
@@ -151,7 +152,8 @@ fn any_names_and_figures_give_printable_findings_in_order() {
         evidence.clients = vec![client];
         evidence.big_keys =
             vec![Key { name: name(), kind: "set", bytes: any(), elements: Some(any()), ..Key::default() }];
-        evidence.waves = vec![Wave { keys: any(), bytes: any(), pattern: Some(name()), ended: 1000, began: 0 }];
+        evidence.waves =
+            vec![Wave { keys: any() as f64, bytes: any() as f64, pattern: name().into(), ended: 1000, began: 0 }];
         evidence.drift.changes = vec![Change { name: name(), running: Some(name()), ..Change::default() }];
         evidence.recent.slow_commands =
             vec![SlowCommand { command: text(), key: Some(name()), micros: any(), address: text() }];

@@ -2,6 +2,7 @@
 
 use super::Severity::{Notice, Warning};
 use super::{Change, Evidence, Finding, MB, Make, phrases, remedy};
+use crate::Wave;
 use crate::text::{duration, human, percent, share, shown};
 
 /// Fewer keys than this expire unnoticed.
@@ -21,21 +22,20 @@ const MAX_CHANGES: usize = 10;
 
 pub fn expiry_wave(evidence: &Evidence) -> Option<Finding> {
     let seconds_to = |time: i64| time.saturating_sub(evidence.now).max(0) as u64 / 1000;
-    let mut waves = evidence
-        .waves
-        .iter()
-        .filter(|wave| seconds_to(wave.began) <= 24 * SOON_SECONDS && wave.ended.abs_diff(wave.began) <= WAVE_MILLIS);
+    let is_of_note = |wave: &&Wave| {
+        let is_large = wave.keys as u64 >= MANY_KEYS && share(wave.keys as u64, evidence.keys) >= WAVE_SHARE;
+        is_large && seconds_to(wave.began) <= 24 * SOON_SECONDS && wave.ended.abs_diff(wave.began) <= WAVE_MILLIS
+    };
     // A cache that turns over quickly holds only recent keys, whose deadlines lie close together and never come.
-    let wave = waves.find(|wave| wave.keys >= MANY_KEYS && share(wave.keys, evidence.keys) >= WAVE_SHARE);
-    let wave = wave.filter(|_| !evidence.is_evicting())?;
+    let wave = evidence.waves.iter().find(is_of_note).filter(|_| !evidence.is_evicting())?;
+    let (keys, pattern) = (wave.keys as u64, &wave.pattern);
     let (wait, span) = (seconds_to(wave.began), (wave.ended.abs_diff(wave.began) / 1000).max(1));
-    let summary = format!("In {}, {} keys expire within {}.", duration(wait), wave.keys, duration(span));
-    let (bytes, part) = (human(wave.bytes), percent(share(wave.keys, evidence.keys).min(1.0)));
+    let summary = format!("In {}, {keys} keys expire within {}.", duration(wait), duration(span));
+    let (bytes, part) = (human(wave.bytes as u64), percent(share(keys, evidence.keys).min(1.0)));
     let finding = Finding::new(if wait <= SOON_SECONDS { Warning } else { Notice }, "expiry-wave", summary)
         .say(format!("They take {bytes} and are {part} of all keys. Whatever rebuilds them gets those misses at once."))
-        .say_all(wave.pattern.iter().map(|pattern| format!("Most are {}.", phrases::pattern(pattern))))
+        .say(format!("Most are {}.", phrases::pattern(pattern)))
         .estimated(true);
-    let pattern = wave.pattern.as_deref().unwrap_or(b"*");
     if evidence.option_for(pattern, "ttl-jitter").is_some() {
         let finding = finding.say("They were written before their ttl-jitter rule, or with an absolute deadline.");
         return Some(Finding { severity: Notice, ..finding });

@@ -77,8 +77,8 @@ impl Report {
         let census = &self.census;
         let [bytes, file_bytes] = [census.total.bytes, self.file_bytes].map(human);
         let waves = census.waves(1.0).into_iter().map(|wave| {
-            let pattern = shown(wave.pattern.as_deref().unwrap_or(b"*"));
-            [wave.keys.to_string(), human(wave.bytes), duration(self.seconds_to(wave.began) as u64), pattern]
+            let wait = duration(self.seconds_to(wave.began) as u64);
+            [format!("{:.0}", wave.keys), human(wave.bytes as u64), wait, shown(&wave.pattern)]
         });
         [
             format!("{} keys with {bytes} of names and contents, in a file of {file_bytes}.\n", census.total.keys),
@@ -111,9 +111,9 @@ impl Report {
             json!({
                 "began": wave.began,
                 "ended": wave.ended,
-                "keys": wave.keys,
-                "bytes": wave.bytes,
-                "pattern": wave.pattern.as_deref().map(escaped),
+                "keys": wave.keys.round() as u64,
+                "bytes": wave.bytes.round() as u64,
+                "pattern": escaped(&wave.pattern),
                 "estimated": true,
             })
         });

@@ -46,8 +46,12 @@ fn keys_without_a_ttl_that_crowd_out_a_cache_are_named_and_the_remedy_removes_no
     for (make, command) in BOTH.into_iter().zip(["SCAN 0 MATCH", "NOTTL EXPIRE 86400 DRYRUN"]) {
         let server = make.start("--maxmemory 8mb --maxmemory-policy volatile-lru");
         let mut client = server.client();
-        write_spread(&mut client, &Keys::new("page", 2000, 1000));
-        fill(&mut client, b"cart\x1b\"$(x)\xff*");
+        let (pages, carts) = (Keys::new("page", 2000, 1000), b"cart\x1b\"$(x)\xff*");
+        write_spread(&mut client, &pages);
+        fill(&mut client, carts);
+        // Redis gives up before its sampling has found the last of them.
+        client.pipeline(pages.each("DEL", ""));
+        fill(&mut client, carts);
         let mut counts = || client.info("db0").unwrap().split_once(",avg_ttl").unwrap().0.to_owned();
         let (report, before) = (examine(&server), counts());
         report.has("critical", "refusing-writes").names("only unprotected keys that have a TTL");

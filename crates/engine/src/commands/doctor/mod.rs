@@ -1,10 +1,13 @@
 //! `MEMORY DOCTOR`: gathering the evidence for the checks in [`insight::doctor`].
 
+#[cfg(test)]
+mod tests;
+
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
-use insight::census::{Key, Tally, Wave};
+use insight::census::{Key, Tally};
 use insight::doctor::{
     Change, Client, Drift, Evidence, Finding, Load, Memory, Prefix, RECENT_MILLIS, Rule, Spell, diagnose,
 };
@@ -171,13 +174,7 @@ fn take_census(evidence: &mut Evidence, Census { findings, viewer, .. }: &Census
         });
     }
     evidence.are_prefixes_estimated = is_estimate;
-    evidence.waves.extend(findings.expiries.waves(&findings.patterns).into_iter().map(|it| Wave {
-        began: it.began.0,
-        ended: it.ended.0,
-        keys: it.keys as u64,
-        bytes: it.bytes as u64,
-        pattern: Some(it.pattern.into()),
-    }));
+    evidence.waves = findings.expiries.waves(&findings.patterns);
 }
 
 /// Finds out whether a key is a document that is stored as it was written. `None` means that its shard is busy.
@@ -195,6 +192,11 @@ fn client(caller: &Caller, bytes: u64, viewer: &Viewer) -> Client {
     let bare = Client { id: caller.id, bytes, ..Client::default() };
     let Some(Caller { address, name, user, .. }) = viewer.client(caller) else { return bare };
     Client { address: Some(address.to_string()), name: name.to_vec(), user: user.to_vec(), ..bare }
+}
+
+/// Leaves out the bystanders, who have under a tenth of the first one's blame.
+fn foremost<T>(ranked: &[(T, Cost)], kind: Kind) -> impl Iterator<Item = &(T, Cost)> {
+    ranked.iter().take_while(move |(_, cost)| 10.0 * kind.blame(cost) >= kind.blame(&ranked[0].1))
 }
 
 /// The culprits that are kept are those of the longest stall, and of the latest spell of any other kind.
@@ -224,8 +226,10 @@ fn take_incident(evidence: &mut Evidence, incident: &Incident, viewer: &Viewer) 
         count: spell.count + count,
         is_estimate: blame.is_estimate,
         seconds: spell.seconds + incident.latest.since(incident.began) as f64 / 1000.0,
-        clients: blame.clients.iter().map(|(caller, cost)| client(caller, cost.held_bytes as u64, viewer)).collect(),
-        commands: blame.commands.iter().map(load).collect(),
+        clients: foremost(&blame.clients, incident.kind)
+            .map(|(caller, cost)| client(caller, cost.held_bytes as u64, viewer))
+            .collect(),
+        commands: foremost(&blame.commands, incident.kind).map(load).collect(),
         written: written.map(|(pattern, cost)| (pattern.to_vec(), cost.request_bytes as u64)).collect(),
     };
 }
@@ -242,11 +246,11 @@ impl Examination {
     /// each. `None` means that there are no more names.
     fn find_rules(&mut self, number: usize, cx: &mut Context<'_>) -> Option<()> {
         let Evidence { prefixes, big_keys, waves, .. } = &*self.evidence;
-        let patterns = prefixes.iter().map(|it| &it.pattern).chain(waves.iter().flat_map(|it| &it.pattern));
-        let name = patterns.chain(big_keys.iter().map(|it| &it.name)).nth(number)?;
+        let patterns = prefixes.iter().map(|it| &it.pattern[..]).chain(waves.iter().map(|it| &*it.pattern));
+        let name = patterns.chain(big_keys.iter().map(|it| &it.name[..])).nth(number)?;
         let (rules, terms) = cx.keys.books.matcher.judge(name);
         self.rules.extend(terms.rules.iter().map(|&number| rules.rule(number).declared.pattern.clone()));
-        self.rules.insert(name.clone());
+        self.rules.insert(name.into());
         Some(())
     }
 
@@ -299,59 +303,5 @@ fn finding(finding: &Finding) -> Report {
         "evidence" => lines(&finding.evidence),
         "remedy" => lines(&finding.remedy),
         "estimated" => finding.estimated,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::testing::Rig;
-
-    const HEALTHY: &str = "*1 *2 $8 findings *0";
-
-    /// In a transaction it does not wait for a thread to read the configuration.
-    fn examine(rig: &mut Rig, token: usize) -> String {
-        rig.call_on(token, "MULTI\nMEMORY DOCTOR\nEXEC").strip_prefix("+OK +QUEUED ").unwrap().into()
-    }
-
-    fn overfill(rig: &mut Rig, prefix: &str, value: &str) {
-        let sets: String = (0..3000).map(|number| format!("SET {prefix}:{number} {}\n", value.repeat(100))).collect();
-        assert!(rig.call(&sets).contains("-OOM"));
-    }
-
-    #[test]
-    fn trouble_is_reported_while_it_is_recent_and_then_forgotten() {
-        let mut rig = Rig::new("--maxmemory 2mb");
-        assert_eq!(examine(&mut rig, 0), HEALTHY);
-        overfill(&mut rig, "report", "0123456789");
-        assert!(examine(&mut rig, 0).contains("critical $2 id $15 refusing-writes"));
-        rig.call("FLUSHALL");
-        rig.idle(10_000);
-        assert!(examine(&mut rig, 0).contains("warning $2 id $15 refusing-writes"));
-        rig.advance(300_000);
-        assert_eq!(examine(&mut rig, 0), HEALTHY);
-    }
-
-    #[test]
-    fn a_user_is_shown_no_value_and_only_the_keys_clients_and_settings_that_it_may_see() {
-        let mut rig = Rig::new("--maxmemory 2mb");
-        rig.call("CLIENT SETNAME writer\nCONFIG SET timeout 77\nACL SETUSER u on nopass ~own:* +@all -@admin");
-        rig.fill("MSET", 0..300, |number| format!("own:{number} {}", "secretword".repeat(100)));
-        rig.call("SETRANGE hidden-blob 1100000 secretword");
-        overfill(&mut rig, "hidden", "secretword");
-        rig.call_on(1, "AUTH u x");
-        let (whole, own) = (examine(&mut rig, 0), examine(&mut rig, 1));
-        for hidden in ["hidden:*", "hidden-blob", "writer", "timeout"] {
-            assert!(whole.contains(hidden) && !own.contains(hidden), "{hidden}\n{whole}\n{own}");
-        }
-        assert!(own.contains("own:*") && !whole.contains("secretword"), "{own}");
-    }
-
-    #[test]
-    fn others_are_served_meanwhile() {
-        let (mut rig, mut turns) = (Rig::new(""), 0);
-        rig.fill("MSET", 0..30_000, |number| format!("key:{number} v"));
-        rig.call("ACL SETUSER default -config|diff");
-        let reply = rig.call_while("MEMORY DOCTOR", |rig| turns += usize::from(rig.call("PING") == "+PONG"));
-        assert!(reply == HEALTHY[3..] && turns > 2, "{reply} after {turns} turns");
     }
 }

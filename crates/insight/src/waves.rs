@@ -1,8 +1,8 @@
-//! When keys will expire, and the times at which many will together.
+//! When keys will expire, and the times at which many will together. Times are Unix milliseconds.
 
-use insight::{ByPattern, MAX_NAME, Patterns, Reservoir};
 use smallvec::SmallVec;
-use store::{Entry, UnixMillis};
+
+use crate::{ByPattern, MAX_NAME, Patterns, Reservoir};
 
 /// The spans for which all that expires is added up.
 const HORIZONS: [i64; 4] = [60, 600, 3600, 86_400];
@@ -16,22 +16,23 @@ const STEEPNESS: f64 = 4.0;
 const WIDTH_MILLIS: std::ops::RangeInclusive<i64> = 500..=60_000;
 
 struct Timed {
-    deadline: UnixMillis,
+    deadline: i64,
     bytes: f64,
     name: SmallVec<[u8; 24]>,
 }
 
-pub(crate) struct Wave {
-    pub began: UnixMillis,
-    pub ended: UnixMillis,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Wave {
+    pub began: i64,
+    pub ended: i64,
     pub keys: f64,
     pub bytes: f64,
     /// The one that most of its keys have.
     pub pattern: Box<[u8]>,
 }
 
-pub(crate) struct Expiries {
-    now: UnixMillis,
+pub struct Expiries {
+    now: i64,
     /// For some numbers of seconds, the keys and bytes that expire within them.
     pub within: [(i64, f64, f64); HORIZONS.len()],
     all_keys: f64,
@@ -39,16 +40,16 @@ pub(crate) struct Expiries {
 }
 
 impl Expiries {
-    pub(super) fn new(now: UnixMillis) -> Expiries {
+    pub fn new(now: i64) -> Expiries {
         let within = HORIZONS.map(|seconds| (seconds, 0.0, 0.0));
         Expiries { now, within, all_keys: 0.0, sample: Reservoir::new(SAMPLED) }
     }
 
     /// Takes a key that stands for `weight`.
-    pub(super) fn add(&mut self, entry: Entry<'_>, weight: f64) {
+    pub fn add(&mut self, name: &[u8], size: f64, deadline: Option<i64>, weight: f64) {
         self.all_keys += weight;
-        let (Some(deadline), size, name) = (entry.deadline(), entry.footprint() as f64, entry.key()) else { return };
-        for (_, keys, bytes) in self.within.iter_mut().filter(|it| deadline.since(self.now) <= it.0 * 1000) {
+        let Some(deadline) = deadline else { return };
+        for (_, keys, bytes) in self.within.iter_mut().filter(|it| deadline.saturating_sub(self.now) <= it.0 * 1000) {
             (*keys, *bytes) = (*keys + weight, *bytes + weight * size);
         }
         let timed = || Timed { deadline, bytes: size, name: name[..name.len().min(MAX_NAME)].into() };
@@ -64,9 +65,9 @@ impl Expiries {
         timed.iter().for_each(|(_, weight)| sums.push(sums[sums.len() - 1] + weight));
         let (least, mut spans) = (LEAST_KEYS.max(self.all_keys / LEAST_SHARE), Vec::<(usize, usize)>::new());
         for (first, (start, _)) in timed.iter().enumerate() {
-            let distance = start.deadline.since(self.now);
+            let distance = start.deadline.saturating_sub(self.now);
             let width = (distance / 20).clamp(*WIDTH_MILLIS.start(), *WIDTH_MILLIS.end());
-            let end = timed.partition_point(|(timed, _)| timed.deadline.since(start.deadline) <= width);
+            let end = timed.partition_point(|(timed, _)| timed.deadline.saturating_sub(start.deadline) <= width);
             let (keys, usual) = (sums[end] - sums[first], sums[first] * width as f64 / distance as f64);
             if distance >= 2 * width && keys >= least && keys >= STEEPNESS * usual {
                 match spans.last_mut() {
@@ -89,7 +90,7 @@ impl Expiries {
         spans.into_iter().map(wave).collect()
     }
 
-    pub(super) fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         self.sample.memory()
     }
 }
