@@ -73,7 +73,28 @@ impl Keyspace {
     }
 }
 
-impl Slot<'_, '_> {
+impl<'k> Slot<'_, 'k> {
+    /// A copy for a function that is not inlined, which lets the common case keep the slot itself in registers. If that
+    /// changes the key, this one must not be used again.
+    #[inline(always)]
+    pub fn lend(&mut self) -> Slot<'_, 'k> {
+        Slot { keys: &mut *self.keys, ..*self }
+    }
+
+    /// Does as [`Self::assign`] with no lifetime, and is quickest where the value is as long as the old.
+    #[inline(always)]
+    pub fn replace(mut self, value: &[u8]) -> Outcome {
+        #[inline(never)]
+        fn assign(slot: &mut Slot<'_, '_>, value: &[u8]) -> Outcome {
+            slot.lend().assign(value, Expiry::Never)
+        }
+        if !self.keys.is_announcing() && self.overwrite(value, Expiry::Never) {
+            Ok(())
+        } else {
+            assign(&mut self.lend(), value)
+        }
+    }
+
     #[inline(always)]
     pub fn announce(&mut self, event: Event) {
         self.keys.books.announce(event, self.db, self.key.bytes);
@@ -94,8 +115,7 @@ impl Slot<'_, '_> {
             slot.set(value, expiry).map(|()| slot.announce_replacement(former, events))
         }
         if self.keys.is_announcing() {
-            // Lending a copy lets the common case keep the slot in registers.
-            return aloud(&mut Slot { keys: &mut *self.keys, ..self }, events, value, expiry);
+            return aloud(&mut self.lend(), events, value, expiry);
         }
         self.set(value, expiry)
     }

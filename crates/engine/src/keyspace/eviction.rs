@@ -29,6 +29,8 @@ struct Candidate {
     stamp: Stamp,
     /// Of its entry, and later of what follows that, which freeing it reads.
     address: Address,
+    /// Of the end of its name, which removing it reads.
+    name_end: Address,
 }
 
 #[derive(Default)]
@@ -197,7 +199,10 @@ impl Keyspace {
             let spared = queue.len() - queue.len().div_ceil(per_victim);
             queue.select_nth_unstable(spared);
             queue.drain(..spared);
-            queue.iter().for_each(|&rank| candidates[usize::from(rank as u16)].address.prefetch_header());
+            for victim in queue.iter().map(|&rank| &candidates[usize::from(rank as u16)]) {
+                victim.address.prefetch_header();
+                victim.name_end.prefetch_lines(1);
+            }
             // Under LRU they are all about as old, unless the cache is so small that all of it was sampled.
             if per_victim >= samples || candidates.len() < BATCH * per_victim {
                 queue.sort_unstable();
@@ -219,7 +224,13 @@ impl Keyspace {
         for _ in 0..self.shard_count() {
             let number = mem::replace(next_shard, (*next_shard + 1) % self.shard_count());
             let mut add = |place, address| {
-                candidates.push(Candidate { place, shard: number as u8, stamp: Stamp::default(), address })
+                candidates.push(Candidate {
+                    place,
+                    shard: number as u8,
+                    stamp: Stamp::default(),
+                    address,
+                    name_end: address,
+                })
             };
             let gather = |shard: &mut Shard, books: &mut Books| {
                 shard.align(books);
@@ -258,6 +269,7 @@ impl Keyspace {
                 for (number, candidate) in numbers.zip(neighbours) {
                     if let Some(entry) = shard.store.revisit(candidate.place) {
                         (candidate.stamp, candidate.address) = (entry.stamp(), entry.neighbour());
+                        candidate.name_end = Address::of(entry.key().as_ptr_range().end);
                         queue.push(coldness(policy, recency, learner, entry) << NUMBER_BITS | number);
                     }
                 }

@@ -160,8 +160,7 @@ impl Keyspace {
         let Scope::Key(position) = command.scope else {
             return self.admit_to_quotas([(command, args)], |keys| keys.admit(bytes, claim));
         };
-        self.books.matcher.hold(&args[position]);
-        let (rules, terms) = self.books.matcher.judge(&args[position]);
+        let (rules, terms) = self.books.matcher.hold(&args[position]);
         let room = match terms.quota.map(|number| rules.rule(number).excess(bytes + KEY_OVERHEAD).0) {
             Some(excess) if excess > 0 || self.excess() + bytes as i64 > 0 || claim.is_some() => {
                 self.admit_to_quotas([(command, args)], |keys| keys.admit(bytes, claim))

@@ -343,7 +343,7 @@ impl<'a> Slot<'a, '_> {
     /// Makes a write that changes neither the key's size nor its lifetime, and so nothing in the accounts. False means
     /// that this is no such write, or that a client may watch the key.
     #[inline(always)]
-    fn overwrite(&mut self, value: &[u8], expiry: Expiry) -> bool {
+    pub(super) fn overwrite(&mut self, value: &[u8], expiry: Expiry) -> bool {
         #[inline(never)]
         fn journal(books: &mut Books, shard: &Shard, place: Place, db: Db, value: &[u8]) {
             let entry = shard.store.entry(place);

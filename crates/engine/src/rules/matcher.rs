@@ -59,14 +59,15 @@ impl Matcher {
     #[inline(always)]
     pub fn judge(&mut self, key: &[u8]) -> (&Rules, &Terms) {
         let (address, len, held) = self.held;
-        let state = if (address, len) == (key.as_ptr().addr(), key.len()) { held } else { self.walk(key) };
+        let state = if (address, len) == (key.as_ptr().addr(), key.len()) { held } else { self.walk_apart(key) };
         (&self.rules, &self.terms[usize::from(state)])
     }
 
     /// Matches a key once for all that its command will ask. The name must stay as it is until [`Self::release`].
     #[inline(always)]
-    pub fn hold(&mut self, key: &[u8]) {
+    pub fn hold(&mut self, key: &[u8]) -> (&Rules, &Terms) {
         self.held = (key.as_ptr().addr(), key.len(), self.walk(key));
+        (&self.rules, &self.terms[usize::from(self.held.2)])
     }
 
     #[inline(always)]
@@ -74,19 +75,38 @@ impl Matcher {
         self.held.0 = 0;
     }
 
+    /// Keeps the loop out of the code of every write.
     #[inline(never)]
+    fn walk_apart(&mut self, key: &[u8]) -> u16 {
+        self.walk(key)
+    }
+
+    #[inline(always)]
     fn walk(&mut self, key: &[u8]) -> u16 {
-        let (mut state, mut bytes) = (self.start, key.iter());
-        while state & SETTLED == 0 {
-            // Under a star most bytes lead back to the same state, and those steps need not wait for each other.
-            let steps = &self.steps[usize::from(state)];
-            let Some(&byte) = bytes.find(|&&byte| steps[usize::from(byte)] != state) else { break };
-            state = match steps[usize::from(byte)] {
-                UNKNOWN => self.work_out(state, byte),
-                next => next,
-            };
+        match self.follow_steps(self.start, key) {
+            UNKNOWN => self.walk_new_steps(key),
+            state => state & !SETTLED,
         }
-        state & !SETTLED
+    }
+
+    /// Stops at a state that is settled or unknown, as their numbers are past the last.
+    #[inline(always)]
+    fn follow_steps(&self, mut state: u16, mut key: &[u8]) -> u16 {
+        while let (Some(steps), [byte, rest @ ..]) = (self.steps.get(usize::from(state)), key) {
+            (state, key) = (steps[usize::from(*byte)], rest);
+        }
+        state
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn walk_new_steps(&mut self, key: &[u8]) -> u16 {
+        let start = self.start;
+        let step = |state: u16, byte: &u8| match self.follow_steps(state, &[*byte]) {
+            UNKNOWN => self.work_out(state, *byte),
+            next => next,
+        };
+        key.iter().fold(start, step) & !SETTLED
     }
 
     fn rest_at(&self, (number, offset): (Number, u16)) -> &[u8] {

@@ -17,7 +17,7 @@ use crate::command::{Command, KeySpec, Search, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 use crate::events::{Event, Events};
-use crate::keyspace::{Expiry, string_of};
+use crate::keyspace::{Expiry, Slot, string_of};
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("get", 2, get)
@@ -206,9 +206,18 @@ fn deadline(unit: TimeUnit, word: &[u8], now: UnixMillis, command: &str) -> Outc
 }
 
 fn set(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    if args.len() > 3 {
+        return set_with_options(cx, args);
+    }
+    cx.keys.slot(&args[1]).replace(&args[2])?;
+    cx.reply.ok();
+    Ok(())
+}
+
+#[inline(never)]
+fn set_with_options(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     // Comparisons are read only after the common options have failed, so that those pay nothing for them.
-    let options = if args.len() == 3 { Ok(Options::default()) } else { Options::parse(args.skip(3), "KEEPTTL") };
-    let Ok(options) = options else { return compared::set(cx, args) };
+    let Ok(options) = Options::parse(args.skip(3), "KEEPTTL") else { return compared::set(cx, args) };
     let expiry = options.expiry(cx.keys.now, "set")?;
     set_with(cx, &args[1], &args[2], expiry, &options)
 }
@@ -227,15 +236,18 @@ fn set_with(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, opti
 /// Sets a key if the options' condition allows, and returns whether it did. The only reply is that of their `GET`.
 #[inline(always)]
 fn write(cx: &mut Context<'_>, key: &[u8], value: &[u8], expiry: Expiry, options: &Options<'_>) -> Outcome<bool> {
+    #[inline(never)]
+    fn reply_with_old(mut slot: Slot<'_, '_>, new_len: Option<usize>, reply: &mut Reply) -> Outcome {
+        slot.string_len()?;
+        new_len.map_or(Ok(()), |len| slot.reserve(len))?;
+        slot.count_read();
+        reply_text(reply, slot.string()?);
+        Ok(())
+    }
     let mut slot = cx.keys.slot(key);
     let allowed = options.condition.is_none_or(|condition| slot.exists() == (condition == Condition::Present));
     if options.get {
-        slot.string_len()?;
-        if allowed {
-            slot.reserve(value.len())?;
-        }
-        slot.count_read();
-        reply_text(cx.reply, slot.string()?);
+        reply_with_old(slot.lend(), allowed.then_some(value.len()), cx.reply)?;
     }
     if allowed {
         slot.assign(value, expiry)?;
