@@ -41,7 +41,9 @@ impl<T: Send + 'static> Errand<T> {
         if self.thread.is_none() && !turn.is_locked() {
             match thread::Builder::new().name("errand".into()).spawn(in_turn) {
                 Ok(thread) => self.thread = Some(thread),
-                Err(error) => return Some(Err(Error::other(format_args!("can't start a thread for the disk: {error}")))),
+                Err(error) => {
+                    return Some(Err(Error::other(format_args!("can't start a thread for the disk: {error}"))));
+                }
             }
         }
         None

@@ -45,9 +45,14 @@ pub struct Acceptor {
     is_failing: bool,
 }
 
+/// Whether protected mode turns a peer away.
+pub fn is_shut_out(settings: &Settings, is_open_to_all: bool, is_local: bool) -> bool {
+    settings.protected_mode && is_open_to_all && !is_local
+}
+
 /// The reply to a connection that is turned away.
 fn refusal(settings: &Settings, is_open_to_all: bool, peer: &Peer, connected: usize) -> Option<&'static [u8]> {
-    if settings.protected_mode && is_open_to_all && !peer.is_local {
+    if is_shut_out(settings, is_open_to_all, peer.is_local) {
         return Some(DENIED);
     }
     (connected >= settings.maxclients as usize).then_some(TOO_MANY)
@@ -148,7 +153,7 @@ impl Acceptor {
             _ if is_tls => self.greeters.greet(socket, peer, refusal, &settings),
             // The reply fits an empty socket, and a peer that has gone needs none.
             Some(reply) => _ = socket.send(reply),
-            None => self.process.assign(Letter::Accepted(socket, peer)),
+            None => self.process.assign(Letter::Accepted(socket, peer, None)),
         }
     }
 }

@@ -146,7 +146,8 @@ impl Host for Process {
 
 /// Listeners, logs and the like, and each worker's bell and poller.
 fn own_files(settings: &Settings) -> u64 {
-    32 + 2 * settings.threads as u64 + if settings.tls_port == 0 { 0 } else { tls::FILES }
+    let if_open = |port, files| if port == 0 { 0 } else { files };
+    32 + 2 * settings.threads as u64 + if_open(settings.tls_port, tls::FILES) + if_open(settings.http_port, web::FILES)
 }
 
 /// Raises the open-file limit as far as `maxclients` needs and the system allows. Returns how many clients fit.

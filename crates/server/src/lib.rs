@@ -5,6 +5,7 @@ mod balance;
 mod dial;
 mod driver;
 mod host;
+mod http;
 mod listener;
 mod machine;
 mod mailbox;
@@ -36,6 +37,8 @@ pub enum StartError {
     Listen { address: String, cause: io::Error },
     #[error("there is nowhere to listen: set bind with port or tls-port, or unixsocket")]
     NoListener,
+    #[error("http-port needs an address from bind to listen on")]
+    NoHttpListener,
     #[error("io-backend is io_uring, but the kernel does not allow it: {0}")]
     NoUring(io::Error),
     #[error(transparent)]
@@ -64,6 +67,7 @@ impl Server {
         host::fit_maxclients(&mut settings)?;
         let tls = (settings.tls_port != 0).then(|| Setup::load(&settings)).transpose()?;
         let listeners = listener::bind_all(&settings)?;
+        let http_listeners = listener::bind_http(&settings)?;
         let uses_uring = match settings.io_backend {
             IoBackend::Epoll => false,
             IoBackend::IoUring => Uring::probe().map(|()| true).map_err(StartError::NoUring)?,
@@ -84,6 +88,7 @@ impl Server {
         let engine = Engine::start(settings, machine, process.clone()).map_err(StartError::Users)?;
         engine.restore()?;
         if uses_uring { spawn_workers::<Uring>(engine, &process) } else { spawn_workers::<Epoll>(engine, &process) }?;
+        http::start(http_listeners, engine, process.clone())?;
         Ok(Server { acceptor: Acceptor::new(listeners, engine, process)?, engine })
     }
 

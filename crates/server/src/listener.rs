@@ -21,26 +21,46 @@ pub struct Listener {
     path: Option<PathBuf>,
 }
 
-pub fn bind_all(settings: &Settings) -> Result<Vec<Listener>, StartError> {
-    let (mut listeners, backlog) = (Vec::new(), settings.tcp_backlog.try_into().unwrap_or(i32::MAX));
-    let ports = [(settings.port, false), (settings.tls_port, true)].into_iter().filter(|&(port, _)| port != 0);
-    for (bind, (port, is_tls)) in ports.flat_map(|port| settings.bind.iter().map(move |bind| (bind, port))) {
+fn backlog(settings: &Settings) -> i32 {
+    settings.tcp_backlog.try_into().unwrap_or(i32::MAX)
+}
+
+/// Listens on a port of each address, unless it is zero. `purpose` ends the line in the log.
+fn bind_port(settings: &Settings, port: u16, is_tls: bool, purpose: &str) -> Result<Vec<Listener>, StartError> {
+    let mut listeners = Vec::new();
+    for bind in settings.bind.iter().filter(|_| port != 0) {
         let address = SocketAddr::new(bind.ip, port);
-        match Listener::tcp(address, is_tls, backlog) {
+        match Listener::tcp(address, is_tls, backlog(settings)) {
             Ok(listener) => {
-                info!("Listening on {address}{}", if is_tls { " with TLS" } else { "" });
+                info!("Listening on {address}{}{purpose}", if is_tls { " with TLS" } else { "" });
                 listeners.push(listener);
             }
             Err(cause) if bind.optional && is_absent(&cause) => warn!("Not listening on {address}: {cause}"),
             Err(cause) => return Err(StartError::Listen { address: address.to_string(), cause }),
         }
     }
+    Ok(listeners)
+}
+
+pub fn bind_http(settings: &Settings) -> Result<Vec<Listener>, StartError> {
+    let is_tls_only = settings.port == 0 && settings.tls_port != 0;
+    let listeners = bind_port(settings, settings.http_port, is_tls_only, " for HTTP")?;
+    if listeners.is_empty() && settings.http_port != 0 { Err(StartError::NoHttpListener) } else { Ok(listeners) }
+}
+
+pub fn bind_all(settings: &Settings) -> Result<Vec<Listener>, StartError> {
+    let mut listeners = bind_port(settings, settings.port, false, "")?;
+    listeners.extend(bind_port(settings, settings.tls_port, true, "")?);
     if let Some(path) = &settings.unixsocket {
-        let listener = Listener::unix(path, settings.unixsocketperm, backlog);
+        let listener = Listener::unix(path, settings.unixsocketperm, backlog(settings));
         listeners.push(listener.map_err(|cause| StartError::Listen { address: path.display().to_string(), cause })?);
         info!("Listening on {}", path.display());
     }
     if listeners.is_empty() { Err(StartError::NoListener) } else { Ok(listeners) }
+}
+
+pub fn is_local(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
 }
 
 /// Whether the machine lacks the address or its protocol, as opposed to the port being taken.
@@ -89,7 +109,7 @@ impl Listener {
             local_address: spell(socket.local_addr()?.as_socket()),
             descriptor: socket.as_raw_fd(),
             is_unix: self.path.is_some(),
-            is_local: address.as_socket().is_none_or(|address| address.ip().to_canonical().is_loopback()),
+            is_local: address.as_socket().is_none_or(is_local),
         };
         Ok((socket, peer))
     }

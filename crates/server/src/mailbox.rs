@@ -13,7 +13,8 @@ use crate::balance::Balancer;
 use crate::tls::{Greeted, Session};
 
 pub enum Letter {
-    Accepted(Socket, Peer),
+    /// With the user whom its certificate names, if it has come by HTTP with one.
+    Accepted(Socket, Peer, Option<Vec<u8>>),
     /// From a greeter.
     Greeted(Socket, Box<Greeted>),
     /// From another worker.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use engine::{Connection, Executor, Status};
+use engine::{Connection, Executor, Peer, Status};
 use slab::Slab;
 use socket2::Socket;
 use tracing::{debug, warn};
@@ -160,9 +160,9 @@ impl<D: Driver> Worker<D> {
     fn read_mail(&mut self) {
         for letter in self.process.mailboxes[self.number].collect() {
             match letter {
-                Letter::Accepted(socket, peer) => {
+                Letter::Accepted(socket, peer, user) => {
                     debug!("Accepted {}", peer.address);
-                    let connection = self.executor.connect(peer);
+                    let connection = self.connect(peer, user);
                     self.adopt(socket, None, connection);
                 }
                 Letter::Greeted(socket, greeted) => self.welcome(socket, *greeted),
@@ -175,12 +175,17 @@ impl<D: Driver> Worker<D> {
         }
     }
 
-    fn welcome(&mut self, socket: Socket, Greeted { peer, session, user, input }: Greeted) {
-        debug!("Accepted {} with TLS", peer.address);
+    fn connect(&mut self, peer: Peer, user: Option<Vec<u8>>) -> Connection {
         let mut connection = self.executor.connect(peer);
         if let Some(user) = user {
             self.executor.identify(&mut connection, &user);
         }
+        connection
+    }
+
+    fn welcome(&mut self, socket: Socket, Greeted { peer, session, user, input }: Greeted) {
+        debug!("Accepted {} with TLS", peer.address);
+        let mut connection = self.connect(peer, user);
         if !input.is_empty() {
             self.executor.receive(&mut connection, &input);
         }

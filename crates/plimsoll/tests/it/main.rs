@@ -10,6 +10,7 @@ mod connections;
 mod differential;
 mod events;
 mod fleet;
+mod http;
 mod incidents;
 mod loading;
 mod migrate;

@@ -9,7 +9,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ServerConfig, SupportedProtocolVersion};
 
-use super::verifier::{Role, Verifier, parse};
+use super::verifier::{Role, Verifier, parse, user_in};
 use super::{Source, TlsError, resumption, suites};
 
 /// Ends the search for issuers among certificates that have signed each other.
@@ -42,6 +42,11 @@ impl Setup {
         config.ignore_client_order = settings.tls_prefer_server_ciphers;
         resumption::configure(&mut config, settings)?;
         Ok(Setup { config: Arc::new(config), user: settings.tls_auth_clients_user })
+    }
+
+    /// The user whom a client's certificate names, if the settings ask for that.
+    pub fn user_in(&self, certificate: &CertificateDer<'_>) -> Option<Vec<u8>> {
+        user_in(certificate, self.user)
     }
 }
 

@@ -52,6 +52,10 @@ pub(super) fn clients(page: &mut Page, cx: &mut Context<'_>, _: &Survey) {
     let all = cx.engine.clients.all();
     page.field("connected_clients", all.iter().filter(|client| client.tie() != Some(Tie::Replica)).count());
     page.field("maxclients", cx.keys.settings.maxclients);
+    page.field(
+        "client_largest_memory",
+        all.iter().filter(|it| it.tie().is_none()).map(|it| it.memory()).max().unwrap_or(0),
+    );
     page.field("blocked_clients", all.iter().filter(|client| client.is_held_up()).count());
     page.field("tracking_clients", cx.engine.tracking.clients());
     page.field("pubsub_clients", cx.engine.pubsub.clients());
@@ -87,6 +91,7 @@ pub(super) fn memory(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
     page.field("mem_total_replication_buffers", accounts.replication);
     page.field("mem_clients_slaves", replicas);
     page.field("mem_clients_normal", accounts.clients);
+    page.field("mem_snapshot", accounts.snapshot);
     page.field("mem_aof_buffer", accounts.file);
     page.field("mem_frozen_values", accounts.frozen);
     page.field("mem_slack", keys.slack().max(0));

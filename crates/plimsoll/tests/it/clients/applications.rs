@@ -42,8 +42,19 @@ fn node() -> PathBuf {
     })
 }
 
+/// The script of this name in `node/`. It runs in the server's directory.
+pub fn node_script(name: &str, server: &Server) -> Command {
+    let (prefix, script) = (node(), server.dir().join(format!("{name}.mjs")));
+    // Node looks for packages beside a script.
+    symlink(prefix.join("node_modules"), server.dir().join("node_modules")).unwrap();
+    fs::copy(source(&format!("node/{name}.js")), &script).unwrap();
+    let mut command = Command::new(prefix.join("bin/node"));
+    command.arg(script).current_dir(server.dir());
+    command
+}
+
 #[track_caller]
-fn assert_passes(script: &mut Command, server: &Server) {
+pub fn assert_passes(script: &mut Command, server: &Server) {
     // An inherited variable could turn assertions off, or point Celery at a real broker.
     let report = output_of(script.env_clear().env("REDIS_PORT", server.port().to_string()));
     assert!(report.contains("All checks passed"), "{report}");
@@ -91,10 +102,6 @@ fn an_rq_worker_runs_its_jobs() {
 
 #[test]
 fn bullmq_workers_run_their_jobs() {
-    let (prefix, server) = (node(), Server::with(""));
-    // Node looks for packages beside a script.
-    symlink(prefix.join("node_modules"), server.dir().join("node_modules")).unwrap();
-    let script = server.dir().join("bullmq.mjs");
-    fs::copy(source("node/bullmq.js"), &script).unwrap();
-    assert_passes(Command::new(prefix.join("bin/node")).arg(script), &server);
+    let server = Server::with("");
+    assert_passes(&mut node_script("bullmq", &server), &server);
 }

@@ -16,7 +16,7 @@ mod wait;
 pub use background::Background;
 pub use client::{Client, encode};
 pub use crowd::repeat_during;
-pub use debian::debian_program;
+pub use debian::{chromium, debian_program, debian_program_in};
 pub use keys::{Keys, MB, pattern};
 pub use ledger::Ledger;
 pub use port::Port;

@@ -1,7 +1,7 @@
 //! TLS, with certificates that are made for each test.
 
 pub mod certificates;
-mod client;
+pub mod client;
 mod files;
 mod handshakes;
 mod outgoing;
