@@ -1,9 +1,10 @@
-# promtool test rules alerts.test.yml. Samples are a minute apart, and only the instance `ill` should ever alert.
+# promtool test rules alerts.test.yml. Only the instance `ill` should ever alert.
 rule_files:
   - alerts.yml
 
 tests:
   - name: near the limit, unless any key may be evicted
+    interval: 1m
     input_series:
       - { series: 'plimsoll_memory_account_bytes{instance="ill", account="data"}', values: '95x10' }
       - { series: 'plimsoll_memory_account_bytes{instance="cache", account="data"}', values: '99x10' }
@@ -26,6 +27,7 @@ tests:
               action: MEMORY FORECAST tells when it will be full, and MEMORY PREFIXES what is growing.
 
   - name: eviction, until it has stopped
+    interval: 1m
     input_series:
       - { series: 'plimsoll_evicted_keys_total{instance="ill"}', values: '0x4 7x15' }
       - { series: 'plimsoll_evicted_keys_total{instance="restarted"}', values: '900x4 0x15' }
@@ -41,6 +43,7 @@ tests:
       - { eval_time: 15m, alertname: PlimsollEvictingKeys }
 
   - name: a single refused write
+    interval: 1m
     input_series:
       - { series: 'plimsoll_refused_writes_total{instance="ill"}', values: '0x4 1x15' }
       - { series: 'plimsoll_refused_writes_total{instance="mended"}', values: '900x20' }
@@ -56,6 +59,7 @@ tests:
       - { eval_time: 15m, alertname: PlimsollRefusingWrites }
 
   - name: client memory that grows fast, and not that which is steady or slow
+    interval: 1m
     input_series:
       - { series: 'plimsoll_memory_account_bytes{instance="ill", account="clients"}', values: '0x5 314572800x15' }
       - { series: 'plimsoll_memory_account_bytes{instance="steady", account="clients"}', values: '900000000x20' }
@@ -75,6 +79,7 @@ tests:
       - { eval_time: 15m, alertname: PlimsollClientMemoryGrowing }
 
   - name: one client that stays large for its limit
+    interval: 1m
     input_series:
       - { series: 'plimsoll_largest_client_bytes{instance="ill"}', values: '0 8388608x5' }
       - { series: 'plimsoll_largest_client_bytes{instance="roomy"}', values: '0 8388608x5' }
@@ -93,6 +98,7 @@ tests:
               action: MEMORY DOCTOR names it, as does tot-mem in CLIENT LIST.
 
   - name: fragmentation that is large in both senses
+    interval: 1m
     input_series:
       - { series: 'plimsoll_memory_resident_bytes{instance="ill"}', values: '2000000000x20' }
       - { series: 'plimsoll_memory_used_bytes{instance="ill"}', values: '1000000000x20' }
@@ -111,6 +117,7 @@ tests:
               action: MEMORY PURGE compacts the data and gives free pages back.
 
   - name: drift that nobody has rewritten
+    interval: 1m
     input_series:
       - { series: 'plimsoll_config_drift{instance="ill", kind="settings"}', values: '2x40' }
       - { series: 'plimsoll_config_drift{instance="ill", kind="rules"}', values: '1x40' }
@@ -126,6 +133,7 @@ tests:
               action: CONFIG DIFF lists them, and CONFIG REWRITE keeps them.
 
   - name: a file that no longer loads
+    interval: 1m
     input_series:
       - { series: 'plimsoll_config_loads{instance="ill"}', values: '0x10' }
       - { series: 'plimsoll_config_loads{instance="well"}', values: '1x10' }

@@ -17,6 +17,7 @@ use crate::{Backend, Visitor, dashboard, metrics};
 const LANE_WIDTH: usize = 2;
 pub const MAX_LINKS: usize = 2 * LANE_WIDTH;
 
+const STYLE: &str = concat!(include_str!("../assets/page.css"), include_str!("../assets/panels.css"));
 const PLAIN: &str = "text/plain; charset=utf-8";
 const SHUT_OUT: &str = "This server is in protected mode and has no password, so it serves only its own machine. To let \
 others in, set requirepass; or, if nobody untrusted can reach it, set protected-mode to no.";
@@ -53,7 +54,7 @@ impl Route {
             "/" => Route::Dashboard,
             "/metrics" => Route::Metrics,
             "/healthz" => Route::Health,
-            "/dashboard.css" => asset("text/css; charset=utf-8", include_str!("../assets/dashboard.css")),
+            "/dashboard.css" => asset("text/css; charset=utf-8", STYLE),
             "/dashboard.js" => asset("text/javascript; charset=utf-8", include_str!("../assets/dashboard.js")),
             "/icon.svg" => asset("image/svg+xml", include_str!("../assets/icon.svg")),
             _ => return None,

@@ -54,19 +54,33 @@ fn time(point: &Value) -> i64 {
     point["at"].figure() as i64
 }
 
+type Reading<'a> = (i64, &'a Value);
+
+/// An idle server takes no readings. So each holds until a second before the next, rather than sloping towards it.
+fn held(points: &[Value]) -> Vec<Reading<'_>> {
+    let mut readings = Vec::<Reading<'_>>::new();
+    for point in points {
+        let gap = readings.last().filter(|(at, _)| time(point) - at > 2000);
+        readings
+            .extend(gap.map(|&(_, earlier)| (time(point) - 1000, earlier)).into_iter().chain([(time(point), point)]));
+    }
+    readings
+}
+
 /// Also tells whether the limit is on the chart.
 fn draw(view: &View, points: &[Value], incidents: &Value) -> (Markup, bool) {
     let (start, end) = (time(&points[0]), time(&points[points.len() - 1]));
-    let (mut marks, mut below) = (Vec::new(), points.iter().map(|point| (time(point), 0)).collect::<Vec<Point>>());
+    let points = &held(points);
+    let (mut marks, mut below) = (Vec::new(), points.iter().map(|&(at, _)| (at, 0)).collect::<Vec<Point>>());
     for account in ACCOUNTS {
-        let raise = |(&(at, height), point): (&Point, &Value)| (at, height + point[account].figure() as i64);
+        let raise = |(&(at, height), (_, point)): (&Point, &Reading<'_>)| (at, height + point[account].figure() as i64);
         let above: Vec<_> = below.iter().zip(points).map(raise).collect();
         let outline = above.iter().chain(below.iter().rev()).copied().collect();
         marks.push(Mark { shape: Shape::Area, ink: account, points: outline });
         below = above;
     }
     let peak = below.iter().map(|&(_, height)| height).max().unwrap_or_default();
-    let limits = points.iter().map(|point| (time(point), point["limit"].figure() as i64));
+    let limits = points.iter().map(|&(at, point)| (at, point["limit"].figure() as i64));
     let near: Vec<_> = limits.filter(|&(_, limit)| limit <= peak * FAR_ABOVE).collect();
     let is_limit_shown = near.last().is_some_and(|&(at, _)| at == end);
     let top = near.iter().map(|&(_, limit)| limit).fold(peak, i64::max) / 20 * 21;
@@ -99,8 +113,8 @@ struct Frame<'a> {
 }
 
 impl Frame<'_> {
-    fn readings(&self, view: &View, points: &[Value]) -> Markup {
-        let mut columns: Vec<_> = points.iter().map(|point| ((self.across)(time(point)), point)).collect();
+    fn readings(&self, view: &View, points: &[Reading<'_>]) -> Markup {
+        let mut columns: Vec<_> = points.iter().map(|&(at, point)| ((self.across)(at), point)).collect();
         columns.dedup_by(|next, kept| next.0 - kept.0 < READING_WIDTH);
         html! {
             @for [(left, _), (right, point)] in columns.array_windows() {
