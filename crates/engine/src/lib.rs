@@ -37,6 +37,7 @@ mod stats;
 #[cfg(test)]
 mod testing;
 mod tracking;
+mod whatif;
 mod wire;
 
 pub use client::{Connection, Peer, Status};

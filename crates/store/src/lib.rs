@@ -12,12 +12,13 @@ mod key;
 
 mod recency;
 mod segment;
+pub mod shadow;
 mod shard;
 mod table;
 mod time;
 mod value;
 
-pub use adaptive::{Forecast, History, STRIDE, STRIDES_PER_TURNOVER, Tally};
+pub use adaptive::{Forecast, History, STRIDE, STRIDES_PER_TURNOVER, Tally, WATCHFUL_SHARDS};
 pub use compression::{Compressed, Compressor, Inflater};
 pub use entry::{Lease, Lifetime};
 pub use key::{Db, Hash, Hasher, Key, MAX_SHARDS, Position};

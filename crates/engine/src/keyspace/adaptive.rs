@@ -1,17 +1,15 @@
 //! A worker's part in the adaptive policies: it renews its forecast as it evicts, and leaves ghosts of its victims.
 
-use store::{Entry, Forecast, Hash, Place, Recency, Stamp};
+use store::{Entry, Forecast, Hash, Place, Recency, Stamp, WATCHFUL_SHARDS};
 
 use super::Keyspace;
 
 /// What a key takes beyond its entry, about.
-const TABLE_BYTES_PER_KEY: usize = 8;
+pub(crate) const TABLE_BYTES_PER_KEY: usize = 8;
 /// The workers together renew their forecasts this often while the keys are replaced once.
 const FORECASTS_PER_TURNOVER: usize = 4;
 /// A forecast costs as much as some dozens of evictions, so it lasts for at least this many.
 const MIN_EVICTIONS: usize = 512;
-/// While the forecast is hopeless, one shard in this many keeps ghosts. That is enough to notice a change.
-const WATCHFUL_SHARDS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Learner {
@@ -31,13 +29,8 @@ impl Learner {
         }
     }
 
-    /// How many keys to compare for each victim, given `maxmemory-samples`.
-    pub fn per_victim(&self, samples: usize) -> usize {
-        (samples * if self.is_hopeless() { 2 } else { 8 }).div_ceil(5)
-    }
-
     #[inline]
-    fn is_hopeless(&self) -> bool {
+    pub fn is_hopeless(&self) -> bool {
         self.forecast.as_ref().is_some_and(|forecast| forecast.is_hopeless)
     }
 }
@@ -61,6 +54,14 @@ impl Keyspace {
         }
     }
 
+    /// Keys are spread evenly, so the shards that are free speak for those that are busy. `None` if all are busy.
+    pub fn estimate_keys(&mut self) -> Option<usize> {
+        let counts =
+            (0..self.shard_count()).filter_map(|number| self.visit(number, |shard, _| shard.store.key_count()));
+        let (shards, keys) = counts.fold((0, 0), |(shards, keys), count| (shards + 1, keys + count));
+        usize::checked_div(keys * self.shard_count(), shards)
+    }
+
     /// Renews the forecast if that is due.
     pub(super) fn learn(&mut self) {
         if !self.recency.is_adaptive() {
@@ -69,11 +70,7 @@ impl Keyspace {
         if !self.recency.is_adaptive() || self.learner.evictions_left > 0 {
             return;
         }
-        // Keys are spread evenly, so the shards that are free speak for those that are busy.
-        let counts =
-            (0..self.shard_count()).filter_map(|number| self.visit(number, |shard, _| shard.store.key_count()));
-        let (shards, keys) = counts.fold((0, 0), |(shards, keys), count| (shards + 1, keys + count));
-        let keys_per_shard = usize::checked_div(keys, shards).unwrap_or(self.learner.keys_per_shard);
+        let keys_per_shard = self.estimate_keys().map_or(self.learner.keys_per_shard, |keys| keys / self.shard_count());
         let keys = keys_per_shard * self.shard_count();
         self.learner = Learner {
             forecast: Some(Box::new(self.engine.clock.forecast(keys))),

@@ -13,6 +13,7 @@ const OWN_FIELDS: &[&str] = &[
     "maxmemory_effective",
     "maxmemory_clients_effective",
     "mem_snapshot",
+    "mem_diagnostics",
     "mem_frozen_values",
     "mem_slack",
     "mem_leases",
@@ -21,6 +22,8 @@ const OWN_FIELDS: &[&str] = &[
     "refused_leases",
     "revoked_leases",
     "blessed_keys",
+    "incidents",
+    "queueing_ms",
 ];
 
 fn on_both<T>(ask: impl Fn(&mut Client) -> T) -> Both<T> {
