@@ -165,7 +165,8 @@ impl Metrics {
             ("bytes-without-ttl", "prefix_without_ttl_bytes", "The part of it in keys that have no TTL."),
             ("keys", "prefix_keys", "Estimated keys of each of those patterns."),
         ] {
-            let values = prefixes.iter().map(|prefix| (prefix["pattern"].bytes(), prefix[field].figure()));
+            let present = prefixes.iter().filter(|prefix| prefix["bytes"].figure() > 0.0);
+            let values = present.map(|prefix| (prefix["pattern"].bytes(), prefix[field].figure()));
             self.add_by((Gauge, name, "pattern"), help, values);
         }
     }

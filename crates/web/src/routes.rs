@@ -19,8 +19,8 @@ pub const MAX_LINKS: usize = 2 * LANE_WIDTH;
 
 const STYLE: &str = concat!(include_str!("../assets/page.css"), include_str!("../assets/panels.css"));
 const PLAIN: &str = "text/plain; charset=utf-8";
-const SHUT_OUT: &str = "This server is in protected mode and has no password, so it serves only its own machine. To let \
-others in, set requirepass; or, if nobody untrusted can reach it, set protected-mode to no.";
+const SHUT_OUT: &str = "This server is in protected mode and has no password, so it serves only its own machine. To \
+let others in, set requirepass; or, if nobody untrusted can reach it, set protected-mode to no.";
 const FOREIGN: &str =
     "This server does not answer to that host name. If it should, add the name to http-allowed-hosts.";
 

@@ -96,7 +96,12 @@ pub fn draw(
     for ink in &inks {
         svg = svg.replace(&format!("#0000{:02X}", shade(ink).2), &format!("var(--{ink})"));
     }
-    html! { svg .chart role="img" aria-label=(title) viewBox={ "0 0 " (width) " " (height) } { (PreEscaped(svg)) (overlay) } }
+    html! {
+        svg .chart role="img" aria-label=(title) viewBox={ "0 0 " (width) " " (height) } {
+            (PreEscaped(svg))
+            (overlay)
+        }
+    }
 }
 
 #[cfg(test)]

@@ -38,7 +38,11 @@ pub fn panel(link: &mut Link<'_>, view: &View, info: &Answer<Info>, visitor: &Vi
                     th { "Client" } th .optional { "User" } th .optional { "Last command" }
                     th .number.optional { "Sent" } th .number { "Memory" }
                 } }
-                tbody { @for &([memory, sent], line) in clients.iter().take(LISTED) { (row(line, memory as f64, sent as f64, most as f64)) } }
+                tbody {
+                    @for &([memory, sent], line) in clients.iter().take(LISTED) {
+                        (row(line, memory as f64, sent as f64, most as f64))
+                    }
+                }
             }
         }
     })

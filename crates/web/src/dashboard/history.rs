@@ -30,17 +30,17 @@ pub fn panel(link: &mut Link<'_>, view: &View, incidents: &Answer) -> Markup {
         match &points[points.partition_point(|point| point["at"].figure() < since)..] {
             points @ [_, .., last] => {
                 let (chart, is_limit_shown) = draw(view, points, incidents.as_ref().unwrap_or(&Value::Null));
-                html! { (chart) (legend(last, is_limit_shown)) }
+                html! { (chart) (legend(points, last, is_limit_shown)) }
             }
             _ => empty("The first readings will be here in a few seconds."),
         }
     })
 }
 
-fn legend(last: &Value, is_limit_shown: bool) -> Markup {
+fn legend(points: &[Value], last: &Value, is_limit_shown: bool) -> Markup {
     html! {
         ul .legend {
-            @for account in ACCOUNTS {
+            @for account in ACCOUNTS.into_iter().filter(|account| points.iter().any(|it| it[account].figure() > 0.0)) {
                 (swatch(account, html! { (account) " " b { (size(last[account].figure())) } }))
             }
             (swatch("limit", html! {
@@ -69,7 +69,8 @@ fn held(points: &[Value]) -> Vec<Reading<'_>> {
 
 /// Also tells whether the limit is on the chart.
 fn draw(view: &View, points: &[Value], incidents: &Value) -> (Markup, bool) {
-    let (start, end) = (time(&points[0]), time(&points[points.len() - 1]));
+    let start = time(&points[0]);
+    let end = time(&points[points.len() - 1]).max(start);
     let points = &held(points);
     let (mut marks, mut below) = (Vec::new(), points.iter().map(|&(at, _)| (at, 0)).collect::<Vec<Point>>());
     for account in ACCOUNTS {
@@ -100,7 +101,8 @@ fn draw(view: &View, points: &[Value], incidents: &Value) -> (Markup, bool) {
             bottom: pixel((end, 0)).1,
         };
         let within = |incident: &&Value| incident["ended"].number().is_none_or(|ended| ended as i64 >= start);
-        html! { (frame.readings(view, points)) (frame.incidents(view, incidents["incidents"].items().iter().filter(within))) }
+        let incidents = incidents["incidents"].items().iter().filter(within);
+        html! { (frame.readings(view, points)) (frame.incidents(view, incidents)) }
     });
     (chart, is_limit_shown)
 }

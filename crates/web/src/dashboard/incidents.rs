@@ -10,7 +10,7 @@ use crate::value::Value;
 
 pub const COMMAND: &str = "MEMORY INCIDENTS COUNT 32";
 /// The others are only marked on the chart.
-const LISTED: usize = 6;
+const LISTED: usize = 4;
 
 pub fn headline(incident: &Value) -> String {
     let number = incident["count"].figure();
@@ -56,7 +56,8 @@ fn entry(view: &View, incident: &Value) -> Markup {
             dl .facts {
                 @if let Some(first) = clients { div { dt { "Client" } dd { (client(first)) } } }
                 @if let Some(first) = commands {
-                    div { dt { "Command" } dd { code { (first["command"].text().to_uppercase()) } " × " (count(first["calls"].figure())) } }
+                    @let (command, calls) = (first["command"].text().to_uppercase(), count(first["calls"].figure()));
+                    div { dt { "Command" } dd { code { (command) } " × " (calls) } }
                 }
                 @if let Some(first) = prefixes { div { dt { "Keys" } dd { (name(first["pattern"].bytes())) } } }
                 div { dt { "Peaks" } dd { "data " (peak("data")) ", clients " (peak("clients")) } }

@@ -48,13 +48,13 @@ pub fn page(link: &mut Link<'_>, query: &str, visitor: &Visitor) -> String {
                     div #wide .column {
                         (history::panel(link, view, &incidents))
                         (prefixes::panel(link, view))
-                        (incidents::panel(view, &incidents))
                     }
                     div #narrow .column {
                         (why::panel(link, view))
                         (findings::panel(link))
-                        (what_if::panel(link, view))
                     }
+                    (incidents::panel(view, &incidents))
+                    (what_if::panel(link, view))
                     div .pair { (keys::panel(link, view)) (clients::panel(link, view, &info, visitor)) }
                 }
             }

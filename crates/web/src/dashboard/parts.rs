@@ -62,5 +62,10 @@ pub fn ranked(shown: String, value: f64, most: f64) -> Markup {
 
 /// A key to a colour of the style sheet.
 pub fn swatch(ink: &str, label: Markup) -> Markup {
-    html! { li { svg .swatch viewBox="0 0 10 10" { rect width="10" height="10" rx="3" fill={ "var(--" (ink) ")" } {} } (label) } }
+    html! {
+        li {
+            svg .swatch viewBox="0 0 10 10" { rect width="10" height="10" rx="3" fill={ "var(--" (ink) ")" } {} }
+            (label)
+        }
+    }
 }

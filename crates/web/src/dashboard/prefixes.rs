@@ -49,8 +49,10 @@ fn treemap(prefixes: &[&Value], width: f64) -> Markup {
                 @let lasting = prefix["share-without-ttl"].figure();
                 @let ink = INKS.iter().rfind(|(_, from, _)| lasting >= *from).unwrap_or(&INKS[0]).0;
                 @let (shown, keys) = (text::name(label(prefix)), count(prefix["keys"].figure()));
-                foreignObject x=(x.round()) y=(y.round()) width=((x + w).round() - x.round()) height=((y + h).round() - y.round()) {
-                    div .tile.(ink) title={ (shown) "\n" (size(bytes)) " in " (keys) " keys, " (percent(lasting)) " without a TTL" } {
+                @let hint = format!("{shown}\n{} in {keys} keys, {} without a TTL", size(bytes), percent(lasting));
+                @let [left, top, right, bottom] = [x, y, x + w, y + h].map(f64::round);
+                foreignObject x=(left) y=(top) width=(right - left) height=(bottom - top) {
+                    div .tile.(ink) title=(hint) {
                         @if w >= LEGIBLE.0 && h >= LEGIBLE.1 {
                             bdi .name { (shown) }
                             @if h >= 2.0 * LEGIBLE.1 { span { (size(bytes)) } }

@@ -11,7 +11,8 @@ pub fn identity(info: &Answer<Info>) -> Markup {
     html! {
         p #identity data-live {
             @if let Ok(info) = info {
-                span { @if info.text("role") == "master" { "primary" } @else { "replica" } " on port " (info.text("tcp_port")) }
+                @let role = if info.text("role") == "master" { "primary" } else { "replica" };
+                span { (role) " on port " (info.text("tcp_port")) }
                 span { (info.text("maxmemory_policy")) }
                 span { "up " (duration(1000.0 * info.figure("uptime_in_seconds"))) }
                 span { "version " (info.text("plimsoll_version")) }
@@ -35,6 +36,8 @@ fn figures(info: &Info, forecast: &Answer) -> Markup {
     let (hits, misses) = (info.figure("keyspace_hits"), info.figure("keyspace_misses"));
     let share = |part: f64, whole: f64| if whole > 0.0 { percent(part / whole) } else { "–".into() };
     let counted = |field| count(info.figure(field));
+    let plain =
+        |label: &str, figure: String, detail: String| tile(html! { (label) }, html! { (figure) }, html! { (detail) });
     // The dashboard's own connection is no client.
     let clients = (info.figure("connected_clients") - 1.0).max(0.0);
     html! {
@@ -43,11 +46,14 @@ fn figures(info: &Info, forecast: &Answer) -> Markup {
             html! { (size(data)) small { " of " (size(limit)) } },
             html! { meter value=(data) max=(limit) high=(0.9 * limit) optimum="0" aria-label="Share of the limit" {} },
         ))
-        (forecast.as_ref().map_or_else(|failure| tile(html! { "Full in" }, html! { "–" }, html! { (failure) }), outlook))
-        (tile(html! { "Keys" }, html! { (count(keys)) }, html! { (share(info.total("expires"), keys)) " have a TTL" }))
-        (tile(html! { "Hit rate" }, html! { (share(hits, hits + misses)) }, html! { "of " (count(hits + misses)) " reads" }))
-        (tile(html! { "Evicted keys" }, html! { (counted("evicted_keys")) }, html! { (counted("refused_writes")) " writes refused" }))
-        (tile(html! { "Clients" }, html! { (count(clients)) }, html! { (counted("instantaneous_ops_per_sec")) " commands/s" }))
+        @match forecast {
+            Ok(forecast) => (outlook(forecast)),
+            Err(failure) => (tile(html! { "Full in" }, html! { "–" }, html! { (failure) })),
+        }
+        (plain("Keys", count(keys), share(info.total("expires"), keys) + " have a TTL"))
+        (plain("Hit rate", share(hits, hits + misses), format!("of {} reads", count(hits + misses))))
+        (plain("Evicted keys", counted("evicted_keys"), counted("refused_writes") + " writes refused"))
+        (plain("Clients", count(clients), counted("instantaneous_ops_per_sec") + " commands/s"))
     }
 }
 
@@ -55,7 +61,7 @@ fn outlook(forecast: &Value) -> Markup {
     let per_minute = 60.0 * forecast["growth-bytes-per-second"].figure();
     let (figure, detail) = match forecast["seconds-until-full"].number() {
         None => ("–".into(), "not growing".into()),
-        Some(0.0) => ("Full".into(), "at the limit now".into()),
+        Some(0.0) => ("Now".into(), "the data is at its limit".into()),
         Some(seconds) => (duration(1000.0 * seconds), format!("{} a minute", growth(per_minute))),
     };
     tile(html! { "Full in " (estimate_mark(forecast)) }, html! { (figure) }, html! { (detail) })

@@ -31,7 +31,9 @@ pub fn panel(link: &mut Link<'_>, view: &View) -> Markup {
                     (swatch(ink, html! { (curve["policy"].text()) @if is_in_use(curve) { " " b { "in use" } } }))
                 }
             }
-            p .note { "From " (count(reply["lookups"].figure())) " reads since " (view.time(reply["since"].figure())) "." }
+            p .note {
+                "From " (count(reply["lookups"].figure())) " reads since " (view.time(reply["since"].figure())) "."
+            }
         }
     })
 }
@@ -72,7 +74,10 @@ fn draw(view: &View, reply: &Value, curves: &[(&Value, &'static str)]) -> Markup
                 @for point in curve["points"].items() {
                     @let (x, y) = pixel(place(point));
                     circle .reading cx=(x) cy=(y) r="6" fill={ "var(--" (ink) ")" } {
-                        title { (curve["policy"].text()) " with " (size(point["bytes"].figure())) ": " (percent(point["hit-rate"].figure())) }
+                        title {
+                            (curve["policy"].text()) " with " (size(point["bytes"].figure())) ": "
+                            (percent(point["hit-rate"].figure()))
+                        }
                     }
                 }
             }

@@ -14,8 +14,10 @@ pub fn panel(link: &mut Link<'_>, view: &View) -> Markup {
         section .card #why {
             div .heading { h2 { label for="key" { "Where did my key go?" } } }
             form {
-                input #key name="key" value=(view.get("key")) placeholder="session:42" autocomplete="off" spellcheck="false";
-                input #db name="db" value=(view.get("db")) placeholder="db 0" aria-label="Database" inputmode="numeric" pattern="[0-9]*";
+                input #key name="key" value=(view.get("key")) placeholder="session:42"
+                    autocomplete="off" spellcheck="false";
+                input #db name="db" value=(view.get("db")) placeholder="db 0"
+                    aria-label="Database" inputmode="numeric" pattern="[0-9]*";
                 button { "Ask" }
             }
             div aria-live="polite" {

@@ -22,7 +22,7 @@ fn shipped(name: &str) -> PathBuf {
 fn full_scrape() -> (Site, Response) {
     let (site, nobody) = (Site::with(""), Port::claim());
     let mut client = site.server.client();
-    let named = |number: usize| [b"a\"} 1\nforged{b=\"\\\xff:", number.to_string().as_bytes()].concat();
+    let named = |number: usize| [b"a\"}\nforged{b=\"\\\xff:", number.to_string().as_bytes()].concat();
     client.pipeline((0..2000).map(|number| args!["SET", named(number), "v"]));
     client.call(&args!["EVAL", r#"return redis.error_reply('A"B\\ c')"#, 0]).error();
     client.ok(&format!("REPLICAOF 127.0.0.1 {}", nobody.number));
