@@ -32,6 +32,7 @@ function address() {
  */
 function swap(page, isAsked) {
   const [selection, focused] = [getSelection(), document.activeElement];
+  for (const { id } of document.querySelectorAll("details[open]")) page.getElementById(id)?.toggleAttribute("open");
   for (const part of page.querySelectorAll("[data-live]")) {
     const old = byId(part.id);
     const isSelected = selection?.isCollapsed === false && selection.containsNode(old, true);

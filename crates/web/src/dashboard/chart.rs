@@ -6,7 +6,7 @@ use maud::{Markup, PreEscaped, html};
 use plotters::prelude::*;
 
 /// About how many pixels lie between the ticks of each axis.
-const TICK_GAPS: (u32, u32) = (100, 55);
+const TICK_GAPS: (u32, u32) = (90, 40);
 
 pub type Point = (i64, i64);
 

@@ -7,15 +7,26 @@ use crate::link::Link;
 
 pub fn panel(link: &mut Link<'_>) -> Markup {
     parts::panel("findings", "Doctor", html! {}, &link.call("MEMORY DOCTOR"), |reply| {
+        let findings = reply["findings"].items();
         html! {
-            @if reply["findings"].items().is_empty() { p .empty.well { "Nothing needs attention." } }
+            @if findings.is_empty() { p .empty.well { "Nothing needs attention." } }
             ol .entries {
-                @for finding in reply["findings"].items() {
+                @for (at, finding) in findings.iter().enumerate() {
+                    // The script keeps evidence open by its id, while other findings come and go.
+                    @let alike = findings[..at].iter().filter(|other| other["id"] == finding["id"]).count();
                     @let severity = finding["severity"].text();
                     li {
-                        div .heading { span .severity.(severity) { (severity) } (estimate_mark(finding)) }
-                        h3 { (finding["summary"].text()) }
-                        @for line in finding["evidence"].items() { p .evidence { (line.text()) } }
+                        details #{ "finding-" (finding["id"].text()) "-" (alike) } {
+                            summary {
+                                span .heading {
+                                    span .severity.(severity) { (severity) }
+                                    (estimate_mark(finding))
+                                    span .more { "Evidence" }
+                                }
+                                h3 { (finding["summary"].text()) }
+                            }
+                            @for line in finding["evidence"].items() { p .evidence { (line.text()) } }
+                        }
                         @for command in finding["remedy"].items() { code .remedy { (command.text()) } }
                     }
                 }

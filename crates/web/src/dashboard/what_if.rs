@@ -51,7 +51,7 @@ fn draw(view: &View, reply: &Value, curves: &[(&Value, &'static str)]) -> Markup
     let all = || marks.iter().flat_map(|mark| &mark.points).chain([&present]);
     let (largest, lowest) =
         (all().map(|it| it.0).max().unwrap_or_default(), all().map(|it| it.1).min().unwrap_or_default());
-    let floor = lowest.min(WHOLE - 1) / (WHOLE / 5) * (WHOLE / 5);
+    let floor = lowest.min(WHOLE - 1) / (WHOLE / 10) * (WHOLE / 10);
     let label = |rate, _| percent(rate as f64 / WHOLE as f64);
     let y = Axis {
         range: floor..WHOLE,

@@ -45,7 +45,7 @@ fn fate(view: &View, key: &[u8], reply: &Value) -> Markup {
     let verdict = match fate {
         "present" => "is there".into(),
         "expired" => "expired".into(),
-        "unknown" => "is not there, and not on record".into(),
+        "unknown" => "is not there, and its fate is not on record".into(),
         _ => format!("was {fate}"),
     };
     html! {

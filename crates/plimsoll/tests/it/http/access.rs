@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::net::TcpStream;
+use std::process::Command;
 
 use super::{Site, exchange, request};
-use crate::support::{Background, Keys, Make, PLIMSOLL, Port, Server};
+use crate::support::{Background, Keys, Make, PLIMSOLL, Port, Server, args, wait_until};
 use crate::tls::certificates::{Authority, naming};
 use crate::tls::client::{TlsClient, socket_to};
 
@@ -58,7 +59,7 @@ fn a_user_sees_only_what_its_rules_allow() {
     client.ok("CLIENT SETNAME payroll");
     Keys::new("open", 50, 2000).write(&mut client, "");
     Keys::new("hidden", 50, 4000).write(&mut client, "");
-    crate::support::wait_until("the keys are shown", || site.get("/").body.contains("hidden:"));
+    wait_until("the keys are shown", || site.get("/").body.contains("hidden:"));
     site.get("/").has(200, "payroll");
 
     let page = site.get_as("ann:pass", "/?key=open:1");
@@ -72,6 +73,21 @@ fn a_user_sees_only_what_its_rules_allow() {
     let metrics = site.get_as("bob:pass", "/metrics");
     assert_eq!([metrics.series("keys"), metrics.series("config_loads")], [Some(100.0), None]);
     assert!(!metrics.body.contains("hidden:"));
+}
+
+#[test]
+fn the_users_in_the_manual_see_all_that_they_need_and_no_value() {
+    let site = Site::with("");
+    let mut client = site.server.client();
+    let users = include_str!("../../../../../docs/monitoring.md").lines().filter_map(|line| line.strip_prefix("user "));
+    users.for_each(|rules| client.ok(&format!("ACL SETUSER {rules}")));
+    Keys::new("open", 50, 2000).write(&mut client, "");
+    site.get_as("prometheus:secret", "/metrics").has(200, "open:*").has(200, "plimsoll_config_drift");
+    site.get_as("prometheus:secret", "/healthz").has(200, "ok");
+    site.get_as("on-call:secret", "/?key=open:1&db=1").has(200, "open:*").has(200, "is not there");
+    assert_eq!(client.run("ACL LOG").items(), []);
+    client.ok("AUTH on-call secret");
+    client.refused("GET open:1", "NOPERM");
 }
 
 #[test]
@@ -90,7 +106,7 @@ fn a_foreign_host_is_refused_until_it_is_allowed() {
     let ask = |host: &str| site.send(&format!("GET /metrics HTTP/1.1\r\nHost: {host}\r\n\r\n"));
     ask("cache.example.test:80").has(403, "http-allowed-hosts");
     ask("127.0.0.1:80").has(200, "plimsoll_");
-    let allow = crate::support::args!["CONFIG", "SET", "http-allowed-hosts", "cache *.example.test"];
+    let allow = args!["CONFIG", "SET", "http-allowed-hosts", "cache *.example.test"];
     site.server.client().call(&allow);
     ask("cache.example.test:80").has(200, "plimsoll_");
     ask("example.test.other.test").has(403, "http-allowed-hosts");
@@ -126,7 +142,7 @@ fn a_server_with_only_tls_uses_it_and_its_client_certificates() {
          --user ann on +ping",
         tls_port.number, port.number
     );
-    let server = Background::start(std::process::Command::new(PLIMSOLL).args(authority.locate(&flags).split(' ')));
+    let server = Background::start(Command::new(PLIMSOLL).args(authority.locate(&flags).split(' ')));
     server.wait_for("Ready to accept connections");
     let ask =
         |config, path, login| exchange(TlsClient::connect(port.number, config).0.into_inner(), &request(path, login));

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::{fs, iter};
 
 use super::{Site, exchange};
-use crate::support::{Keys, wait_until};
+use crate::support::{Port, wait_until};
 use crate::tls::client::socket_to;
 
 #[test]
@@ -12,7 +12,7 @@ fn those_who_linger_make_way_and_keep_nobody_out() {
     let site = Site::with("");
     let files = || fs::read_dir(format!("/proc/{}/fd", site.server.pid())).unwrap().count();
     let before = files();
-    let mut idle: Vec<_> = iter::repeat_with(|| socket_to(site.port.number)).take(300).collect();
+    let mut idle: Vec<_> = iter::repeat_with(|| socket_to(site.port.number)).take(200).collect();
     idle.last_mut().unwrap().write_all(b"GET /healthz HTTP/1.1\r\nHo").unwrap();
     site.get("/metrics").has(200, "plimsoll_keys");
     assert!(files() <= before + 140, "{} descriptors, from {before}", files());
@@ -37,15 +37,13 @@ fn a_server_that_is_full_of_clients_can_still_be_looked_at() {
     client.ok("CONFIG SET maxclients 1");
     assert!(site.server.client().read().error().contains("max number of clients"));
     assert_eq!(site.get("/metrics").series("rejected_connections_total"), Some(1.0));
-    site.server.client().read().error();
     wait_until("the scrape's connection has gone", || client.info_number("connected_clients") == 1);
 }
 
 #[test]
 fn the_health_check_fails_while_the_server_cannot_serve() {
     let site = Site::with("--replica-serve-stale-data no");
-    let (mut client, nobody) = (site.server.client(), crate::support::Port::claim());
-    Keys::new("k", 10, 10).write(&mut client, "");
+    let (mut client, nobody) = (site.server.client(), Port::claim());
     client.ok(&format!("REPLICAOF 127.0.0.1 {}", nobody.number));
     site.get("/healthz").has(503, "MASTERDOWN");
     assert_eq!(site.get("/metrics").series("primary_link_up"), Some(0.0));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::{Response, Site};
-use crate::support::{Keys, MB, Port, Server, args, debian_program_in, output_of, wait_until, words};
+use crate::support::{Keys, MB, Port, Server, args, debian_program_in, output_of, wait_until};
 
 fn promtool(line: &str) -> Command {
     let mut command = debian_program_in(&["prometheus"], "promtool");
@@ -84,7 +84,9 @@ fn the_metrics_report_what_happened() {
     Keys::new("k", 6000, 1000).write(&mut client, "");
     client.run_all("GET k:5999; GET nosuch; GET nosuch; CONFIG SET maxmemory-policy noeviction maxmemory 1mb");
     client.refused("SET k v", "OOM");
-    hoarder.pipeline([words("MULTI"), args!["ECHO", "x".repeat(MB as usize)]]);
+    hoarder.ok("MULTI");
+    hoarder.pipeline((0..16).map(|_| args!["ECHO", "x".repeat(MB as usize / 16)]));
+    hoarder.run("PING");
 
     let scrape = site.get("/metrics");
     for (series, value) in [

@@ -69,7 +69,7 @@ const repeat = (count, command) => redis.pipeline(Array.from({ length: count }, 
 
 /** @param {Page} page */
 async function anEmptyServerSaysSo(page) {
-  await sees(page, "#incidents .empty", "No eviction");
+  await sees(page, "#keys .empty", "No key");
   await sees(page, "#prefixes .empty", "no keys");
   await sees(page, "#what-if .empty", "too few reads");
 }
@@ -88,6 +88,9 @@ async function aFloodShowsInEveryPanel(page) {
   await sees(page, "#what-if polyline");
   await sees(page, "#what-if .estimate");
   await sees(page, "#findings li", "maxmemory-samples");
+  await page.locator("#findings li", { hasText: "maxmemory-samples" }).locator("summary").click();
+  await redis.config("SET", "lfu-log-factor", "7");
+  await sees(page, "#findings details[open]", "lfu-log-factor");
   await sees(page, "#clients td", "<b>flooder</b>");
   assert.equal(await page.inputValue("#key"), "half typed");
 }
