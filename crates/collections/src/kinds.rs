@@ -136,6 +136,7 @@ macro_rules! kinds {
         }
 
         impl Contents<'_> {
+            #[inline]
             pub fn len(self) -> usize {
                 match self {
                     Contents::Packed(_, bytes) => Packed(bytes).len(),

@@ -22,9 +22,6 @@ pub enum Measure {
     Elements,
 }
 
-/// By each measure.
-pub(super) type Extent = [usize; 2];
-
 impl Measure {
     #[inline(always)]
     pub fn of(self, entry: Entry<'_>) -> usize {
@@ -61,23 +58,32 @@ impl Roll {
 pub struct Pass(Measure, u64);
 
 impl Shard {
+    /// Follows any write that may have made a key larger. `old` may be too low.
     #[inline(always)]
-    pub(super) fn extent(&self, place: Place) -> Extent {
-        let entry = self.entry(place);
-        [Measure::Bytes.of(entry), Measure::Elements.of(entry)]
+    pub(super) fn resized(&mut self, place: Place, measure: Measure, old: usize, new: usize) {
+        if self.passes_gate(measure, new) && !self.passes_gate(measure, old) {
+            self.enrol_at(place, measure, new);
+        }
     }
 
-    /// Follows any write that may have made a key larger than it was.
     #[inline(always)]
-    pub(super) fn resized(&mut self, place: Place, old: Extent) -> Place {
-        let new = self.extent(place);
-        for measure in [Measure::Bytes, Measure::Elements] {
-            let (gate, number) = (self.rolls[measure as usize].gate, measure as usize);
-            if new[number] > gate && old[number] <= gate {
-                self.enrol(measure, self.hasher.key(self.entry(place).key()).hash, new[number]);
-            }
+    pub(super) fn passes_gate(&self, measure: Measure, size: usize) -> bool {
+        size > self.rolls[measure as usize].gate
+    }
+
+    /// The same for a write that has added no more than `bytes`, which spares most writes a look at their entry.
+    #[inline(always)]
+    pub(super) fn grown(&mut self, place: Place, bytes: i64) {
+        if bytes > 0 {
+            let new = self.entry(place).footprint();
+            self.resized(place, Measure::Bytes, new.saturating_sub(bytes as usize), new);
         }
-        place
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enrol_at(&mut self, place: Place, measure: Measure, size: usize) {
+        self.enrol(measure, self.hasher.key(self.entry(place).key()).hash, size);
     }
 
     #[cold]
@@ -128,7 +134,7 @@ impl Shard {
     }
 
     pub fn pass_by(&mut self, Pass(measure, _): Pass, hash: Hash, size: usize) {
-        if size > self.rolls[measure as usize].gate {
+        if self.passes_gate(measure, size) {
             self.enrol(measure, hash, size);
         }
     }

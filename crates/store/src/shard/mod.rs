@@ -11,7 +11,7 @@ mod upkeep;
 
 use std::sync::Arc;
 
-use collections::{Kind, Paged};
+use collections::{Contents, Kind, Paged};
 
 pub use self::guess::Guess;
 use self::guess::Insertions;
@@ -30,8 +30,8 @@ use crate::recency::Stamp;
 pub use crate::table::Census;
 use crate::table::{Slot, Table};
 use crate::time::UnixMillis;
-use crate::value::{Entry, Record};
-use pages::Pool;
+use crate::value::{Entry, Record, Value};
+use pages::{Pool, Text};
 
 /// In a table so sparse that its segments are about to merge.
 const MOST_TABLE_BYTES_PER_KEY: usize = 20;
@@ -97,10 +97,15 @@ impl Shard {
     #[inline]
     pub fn usage(&self) -> Usage {
         Usage {
-            data: (self.entries.heap.live() + self.overhead) as i64 + self.entries.outside_bytes,
+            data: self.entry_bytes() + self.overhead as i64,
             brief_leases: self.entries.brief_lease_bytes,
             long_leases: self.entries.long_lease_bytes,
         }
+    }
+
+    #[inline(always)]
+    fn entry_bytes(&self) -> i64 {
+        self.entries.heap.live() as i64 + self.entries.outside_bytes
     }
 
     /// The part of the data that is tables, with that of the ghosts.
@@ -195,7 +200,12 @@ impl Shard {
         self.insertions.note(key.hash, self.entries.heap.version);
         let slot = self
             .change(table, |table, entries, hasher| table.insert(key.hash, handle, record.lifetime, entries, hasher));
-        self.resized(Place { table: table as u16, slot, handle }, [0; 2])
+        let place = Place { table: table as u16, slot, handle };
+        self.grown(place, i64::MAX);
+        if let Value::Collection(contents) = record.value {
+            self.resized(place, Measure::Elements, 0, contents.len());
+        }
+        place
     }
 
     /// Replaces a small value by one of the same kind and length, and changes the stamp. False means that it is no such value,
@@ -209,11 +219,14 @@ impl Shard {
         restamp: impl FnOnce(Stamp) -> Stamp,
     ) -> bool {
         // A collection of the same length may have more elements.
-        let old = kind.map(|_| self.extent(place));
+        let new = kind
+            .map(|kind| Contents::Packed(kind, value).len())
+            .filter(|&new| self.passes_gate(Measure::Elements, new));
+        let counts = new.map(|new| (Measure::Elements.of(self.entry(place)), new));
         let is_done =
             self.sink.is_none() && entry::overwrite(self.entries.heap.block_mut(place.handle), kind, value, restamp);
-        if let Some(old) = old.filter(|_| is_done) {
-            self.resized(place, old);
+        if let Some((old, new)) = counts.filter(|_| is_done) {
+            self.resized(place, Measure::Elements, old, new);
         }
         is_done
     }
@@ -222,27 +235,46 @@ impl Shard {
     #[inline(always)]
     pub fn replace(&mut self, place: Place, key: &[u8], record: &Record<'_>) -> Place {
         self.preserve(place);
-        let (old, extent) = (self.entry(place).lifetime(), self.extent(place));
+        let (old, before) = (self.entry(place).lifetime(), self.entry_bytes());
+        let counts = match record.value {
+            Value::Collection(contents) => Some((Measure::Elements.of(self.entry(place)), contents.len())),
+            _ => None,
+        };
         let handle = self.entries.put(Some(place.handle), key, record);
         let place = self.rewritten(place, handle, old, record.lifetime);
-        self.resized(place, extent)
+        // What is shared or paged adds nothing to this shard's own count.
+        let is_own = !matches!(record.value, Value::String(Text::Blob(_)) | Value::Collection(Contents::Paged(_)));
+        self.grown(place, if is_own { self.entry_bytes() - before } else { i64::MAX });
+        if let Some((old, new)) = counts {
+            self.resized(place, Measure::Elements, old, new);
+        }
+        place
     }
 
     pub fn set_lifetime(&mut self, place: Place, lifetime: Lifetime) -> Place {
         self.preserve(place);
-        let (old, extent) = (self.entry(place).lifetime(), self.extent(place));
+        let (old, before) = (self.entry(place).lifetime(), self.entry_bytes());
         let handle = self.entries.set_lifetime(place.handle, lifetime);
         let place = self.rewritten(place, handle, old, lifetime);
-        self.resized(place, extent)
+        self.grown(place, self.entry_bytes() - before);
+        place
     }
 
     /// The key must hold a paged collection.
     #[inline(always)]
     pub fn change_paged<T>(&mut self, place: Place, change: impl FnOnce(&mut Paged) -> T) -> T {
         self.preserve(place);
-        let old = self.extent(place);
-        let result = self.entries.change_paged(place.handle, change);
-        self.resized(place, old);
+        let (result, [old, new]) = self.entries.change_paged(
+            place.handle,
+            #[inline(always)]
+            |paged| {
+                let extent = |paged: &Paged| (paged.memory() as i64, Contents::Paged(paged).len());
+                let old = extent(paged);
+                (change(paged), [old, extent(paged)])
+            },
+        );
+        self.grown(place, new.0 - old.0);
+        self.resized(place, Measure::Elements, old.1, new.1);
         result
     }
 
@@ -256,10 +288,11 @@ impl Shard {
     /// The string for changing in place, padded with zeros to `len` bytes if it is shorter. It must not be compressed.
     pub fn edit(&mut self, place: Place, len: usize) -> (Place, &mut [u8]) {
         self.preserve(place);
-        let old = self.extent(place);
+        let before = self.entry_bytes();
         let handle = self.entries.prepare_edit(place.handle, len);
         self.tables[usize::from(place.table)].set_handle(place.slot, handle);
-        (self.resized(Place { handle, ..place }, old), self.entries.value_mut(handle))
+        self.grown(Place { handle, ..place }, self.entry_bytes() - before);
+        (Place { handle, ..place }, self.entries.value_mut(handle))
     }
 
     #[inline(always)]
