@@ -11,6 +11,7 @@ mod differential;
 mod doctor;
 mod events;
 mod fleet;
+mod http;
 mod incidents;
 mod inspect;
 mod loading;
