@@ -209,6 +209,14 @@ mod tests {
     }
 
     #[test]
+    fn keys_are_told_apart_as_well_at_any_rate() {
+        for rate in [1.0, 1e-3, 1e-7] {
+            assert!(key_at(rate) < 1 << KEY_BITS);
+            assert_eq!(key_at(rate) - key_at(rate / 2.0), 1 << 21);
+        }
+    }
+
+    #[test]
     fn a_run_keeps_its_first_lookup_and_its_last_change() {
         let hash = Hasher::seeded(1).key(b"k").hash;
         let access = |act, bytes, ttl| Access::new(0, hash, act, bytes, ttl);
