@@ -122,6 +122,9 @@ impl Context<'_> {
                 Ok(self.keys.admit(call.bytes, claim))
             };
             if !matches!(room, Ok(Room::Made)) {
+                if matches!(room, Ok(Room::Refused)) {
+                    self.keys.note_refused(command, call.args());
+                }
                 return self.without_room(command, room);
             }
         }

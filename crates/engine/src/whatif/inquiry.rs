@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use config::{EvictionPolicy, Settings};
 use parking_lot::Mutex;
-use store::shadow::{Estimate, Holdings, Order, Policy, Question, Rate, Replay};
-use store::{Db, Position, UnixMillis};
+use store::UnixMillis;
+use store::shadow::{Estimate, Order, Policy, Question, Replay};
 
 use super::WhatIf;
+use super::stocktaking::Stocktaking;
 use crate::context::Step;
 use crate::keyspace::{Keyspace, compared_per_victim, evicts_only_volatile};
 
@@ -60,9 +61,7 @@ pub(super) struct Inquiry {
     what_if: &'static WhatIf,
     moment: Moment,
     policies: Vec<EvictionPolicy>,
-    real: Holdings,
-    /// Where the count of the real cache's keys goes on: a shard, a database and a position.
-    cursor: (usize, Db, Position),
+    stocktaking: Stocktaking,
     replay: Replay,
     answer: Option<Arc<Answer>>,
 }
@@ -95,8 +94,7 @@ impl Inquiry {
         let questions = policies.iter().flat_map(|&policy| SIZES.map(|size| question(policy, bytes * size / 4)));
         let (tally, recording) = (what_if.tally.get_or_init(Box::default), what_if.recording.lock());
         let replay = Replay::new(&recording.tape, questions.collect(), tally);
-        let real = Holdings { bytes, ..Holdings::default() };
-        Inquiry { what_if, moment, policies, real, cursor: Default::default(), replay, answer: None }
+        Inquiry { what_if, moment, policies, stocktaking: Stocktaking::new(bytes), replay, answer: None }
     }
 
     fn step(&mut self, keys: &mut Keyspace) -> Result<Arc<Answer>, Step> {
@@ -104,40 +102,13 @@ impl Inquiry {
             return Ok(answer.clone());
         }
         self.what_if.inquiry_memory.store(self.replay.memory(), Relaxed);
-        let end = self.replay.rate().ok_or(Step::More)?.end();
-        if self.cursor.0 < keys.shard_count() {
-            return Err(self.count_keys(keys, end));
-        }
-        let estimate = self.replay.step(self.real).ok_or(Step::More)?;
-        let answer = Answer { moment: self.moment, policies: self.policies.clone(), bytes: self.real.bytes, estimate };
+        let rate = self.replay.rate().ok_or(Step::More)?;
+        let real = self.stocktaking.step(keys, rate)?;
+        let estimate = self.replay.step(real).ok_or(Step::More)?;
+        let answer = Answer { moment: self.moment, policies: self.policies.clone(), bytes: real.bytes, estimate };
         let answer = self.answer.insert(Arc::new(answer));
         self.what_if.recording.lock().answer = Some(answer.clone());
         Ok(answer.clone())
-    }
-
-    /// Counts a few more of the keys that are before `end`.
-    fn count_keys(&mut self, keys: &mut Keyspace, end: Position) -> Step {
-        let (hasher, (number, first_db, from), real) = (&keys.engine.hasher, self.cursor, &mut self.real);
-        let next = keys.visit(number, |shard, _| {
-            let Some((db, census)) = shard.store().databases().find(|&(db, _)| db >= first_db) else {
-                return (number + 1, 0, Position(0));
-            };
-            let count =
-                |entry: store::Entry<'_>| real.sampled_keys += u64::from(hasher.key(entry.key()).hash.position() < end);
-            // Where every key is sampled there is nothing to learn, however many there are.
-            let is_needed = end < Rate::ALL.end();
-            if let Some(next) =
-                is_needed.then(|| shard.store().scan(db, from, count)).flatten().filter(|&next| next < end)
-            {
-                return (number, db, next);
-            }
-            real.keys += census.keys as u64;
-            db.checked_add(1).map_or((number + 1, 0, Position(0)), |db| (number, db, Position(0)))
-        });
-        next.map_or(Step::Blocked, |next| {
-            self.cursor = next;
-            Step::More
-        })
     }
 }
 

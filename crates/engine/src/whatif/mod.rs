@@ -3,6 +3,7 @@
 
 mod inquiry;
 mod sampler;
+mod stocktaking;
 #[cfg(test)]
 mod tests;
 

@@ -3,10 +3,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use resp::Args;
 use store::shadow::{Access, Act, Batch, Rate, Totals};
 use store::{Db, Entry, Hash, Position, UnixMillis};
 
 use super::{WhatIf, tape_bytes};
+use crate::command::Command;
 use crate::keyspace::{Keyspace, TABLE_BYTES_PER_KEY};
 use crate::stats::Counter;
 
@@ -37,7 +39,11 @@ impl Sampler {
     pub fn note(&mut self, what_if: &WhatIf, now: UnixMillis, key: (Db, Hash), act: Act, entry: Option<Entry<'_>>) {
         let bytes = entry.map_or(0, |entry| entry.memory() + TABLE_BYTES_PER_KEY);
         let ttl = entry.and_then(Entry::deadline).map_or(0, |deadline| deadline.since(now).max(1) as u64);
-        if self.batch.push(Access::new(key.0, key.1, act, bytes, ttl)) {
+        self.push(what_if, now, Access::new(key.0, key.1, act, bytes, ttl));
+    }
+
+    fn push(&mut self, what_if: &WhatIf, now: UnixMillis, access: Access) {
+        if self.batch.push(access) {
             self.hand_in(what_if, now);
         }
     }
@@ -54,6 +60,19 @@ impl Sampler {
 }
 
 impl Keyspace {
+    /// Another cache might have had room for a write that this one has refused. Its words stand for its keys' sizes.
+    #[cold]
+    #[inline(never)]
+    pub fn note_refused(&mut self, command: &Command, args: Args<'_>) {
+        let words = args.skip(1).iter().map(<[u8]>::len).sum::<usize>();
+        let bytes = words / command.keys_in(args).count().max(1) + TABLE_BYTES_PER_KEY;
+        for hash in command.keys_in(args).map(|name| self.engine.hasher.key(name).hash) {
+            if self.sampler.takes(hash) {
+                self.sampler.push(&self.engine.what_if, self.now, Access::new(self.db, hash, Act::Write, bytes, 0));
+            }
+        }
+    }
+
     /// Comes just before this worker's counters are published.
     #[inline]
     pub fn tell_shadows(&mut self) {

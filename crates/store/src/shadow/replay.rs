@@ -39,6 +39,8 @@ pub struct Question {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Holdings {
     pub bytes: u64,
+    /// How many more of those bytes go to tables than its accesses have allowed for.
+    pub overhead: i64,
     pub keys: u64,
     /// Those that [`Replay::rate`] takes.
     pub sampled_keys: u64,
@@ -169,8 +171,8 @@ impl Replay {
         self.table.reserve_exact(places - done);
         self.table.resize(places.min(done + EMPTIED_AT_ONCE), Known::default());
         if self.table.len() == places {
-            let [real_bytes, capacity] =
-                [real.bytes, question.bytes].map(|bytes| (bytes as f64 * self.share(real)) as u64);
+            let scale = self.share(real) * (1.0 - real.overhead as f64 / real.bytes.max(1) as f64);
+            let [real_bytes, capacity] = [real.bytes, question.bytes].map(|bytes| (bytes as f64 * scale) as u64);
             let stage = Stage { real_bytes, ..self.stage };
             let shadow = Shadow::new(stage, question.policy, capacity, mem::take(&mut self.table));
             self.head = Some(Head { shadow, reel: 0, access: 0, at: stage.began, misses: 0.0 });
