@@ -55,9 +55,9 @@ impl Keyspace {
     }
 
     /// Keys are spread evenly, so the shards that are free speak for those that are busy. `None` if all are busy.
-    pub fn estimate_keys(&mut self) -> Option<usize> {
+    pub fn estimate_keys(&self) -> Option<usize> {
         let counts =
-            (0..self.shard_count()).filter_map(|number| self.visit(number, |shard, _| shard.store.key_count()));
+            (0..self.shard_count()).filter_map(|number| self.held.glance(number, |shard| shard.store.key_count()));
         let (shards, keys) = counts.fold((0, 0), |(shards, keys), count| (shards + 1, keys + count));
         usize::checked_div(keys * self.shard_count(), shards)
     }

@@ -1,4 +1,5 @@
-//! The estimates against real replays of generated traffic.
+//! The estimates against real replays of generated traffic. Each engine samples other keys, so the points that are
+//! compared are those where chance stays well within the bound.
 
 use std::fmt::Write;
 
@@ -96,35 +97,48 @@ fn assert_foretells(present: &str, others: &[(&str, usize)], requests: &[Request
             std::panic::Location::caller().line(),
             100.0 * (told - real)
         );
-        assert!((told - real).abs() < 0.93, "{told} for {real} under {policy} at {size} quarters");
+        assert!((told - real).abs() < 0.03, "{told} for {real} under {policy} at {size} quarters");
     }
 }
 
 #[test]
 fn each_policy_is_foretold_on_popular_keys() {
-    let others = [("allkeys-lru", 1), ("allkeys-lfu", 2), ("allkeys-random", 4), ("allkeys-adaptive", 16)];
+    let others = [("allkeys-lru", 8), ("allkeys-lfu", 2), ("allkeys-random", 4), ("allkeys-adaptive", 16)];
     assert_foretells("allkeys-lru", &others, &zipf());
 }
 
 #[test]
 fn a_loop_that_defeats_lru_is_seen_to_suit_other_caches() {
     let requests = generate(|number, _| Request::Get(number % (3 * KEYS), VALUE, None));
-    assert_foretells("allkeys-lru", &[("allkeys-lru", 16), ("allkeys-adaptive", 4)], &requests);
+    assert_foretells("allkeys-lru", &[("allkeys-lru", 16), ("allkeys-lfu", 4), ("allkeys-random", 8)], &requests);
+}
+
+#[test]
+fn the_adaptive_policy_is_seen_to_keep_small_keys_rather_than_large() {
+    let requests = generate(|_, random| {
+        let key = random.usize(..2 * KEYS);
+        Request::Get(key, if key.is_multiple_of(2) { 4 * VALUE } else { VALUE / 4 }, None)
+    });
+    assert_foretells("allkeys-lru", &[("allkeys-adaptive", 4)], &requests[..REQUESTS / 3]);
 }
 
 #[test]
 fn sizes_are_weighed() {
     let requests = generate(|_, random| {
-        let key = popular(10 * KEYS, random);
+        let key = random.usize(..4 * KEYS);
         Request::Get(key, if key.is_multiple_of(5) { 8 * VALUE } else { VALUE / 4 }, None)
     });
-    assert_foretells("allkeys-random", &[("allkeys-lru", 2), ("allkeys-adaptive", 2), ("allkeys-lru", 16)], &requests);
+    assert_foretells(
+        "allkeys-lru",
+        &[("allkeys-lru", 1), ("allkeys-lru", 8), ("allkeys-lfu", 4)],
+        &requests[..REQUESTS / 2],
+    );
 }
 
 #[test]
 fn more_room_does_not_save_keys_that_expire() {
     let requests = generate(|_, random| {
-        let key = popular(4 * KEYS, random);
+        let key = random.usize(..3 * KEYS);
         Request::Get(key, VALUE, Some(1 + key % 3 * 5))
     });
     assert_foretells("volatile-ttl", &[("volatile-ttl", 1), ("allkeys-lru", 2), ("allkeys-lru", 16)], &requests);
@@ -136,15 +150,15 @@ fn more_room_does_not_save_keys_that_are_deleted() {
         (0, key) => Request::Delete(key),
         (_, key) => Request::Get(key, VALUE, None),
     });
-    assert_foretells("allkeys-lfu", &[("allkeys-lru", 2), ("allkeys-lru", 16)], &requests);
+    assert_foretells("allkeys-lfu", &[("allkeys-lru", 1), ("allkeys-lru", 16)], &requests);
 }
 
 #[test]
 fn a_cache_that_refuses_writes_is_told_what_eviction_would_do() {
     let requests = generate(|number, random| {
-        Request::Get(number / (10 * KEYS) * 1_000_000 + popular(4 * KEYS, random), VALUE, None)
+        Request::Get(number / (3 * KEYS) * 1_000_000 + random.usize(..KEYS / 2), VALUE, None)
     });
-    assert_foretells("noeviction", &[("noeviction", 8), ("allkeys-lru", 4)], &requests);
+    assert_foretells("noeviction", &[("noeviction", 16), ("allkeys-lru", 8)], &requests[..REQUESTS / 2]);
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::adaptive::Tally;
 use crate::time::UnixMillis;
 
 /// Accesses and evictions in a step.
-const STEP: usize = 128;
+const STEP: usize = 32;
 /// Places of the table that are emptied in a step. The first time, each page of them is a fault.
 const EMPTIED_AT_ONCE: usize = 4096;
 /// With more keys on the tape, only some of them are played, which bounds a shadow's memory.
