@@ -1,7 +1,8 @@
 //! `MEMORY WHATIF`.
 
-use resp::{Args, Reply};
+use resp::Args;
 
+use super::report::{Report, report};
 use crate::command::{Command, Scope, flags, tips};
 use crate::context::{Context, Job, Step};
 use crate::error::Outcome;
@@ -22,42 +23,25 @@ fn whatif(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
 
 impl Job for Asking {
     fn step(&mut self, cx: &mut Context<'_>) -> Step {
-        self.ask(cx.keys).map(|answer| reply_answer(cx.reply, &answer)).err().unwrap_or(Step::Done)
+        self.ask(cx.keys).map(|answer| report_of(&answer).write(cx.reply)).err().unwrap_or(Step::Done)
     }
 }
 
-fn field<'a>(reply: &'a mut Reply, name: &str) -> &'a mut Reply {
-    reply.bulk(name.as_bytes());
-    reply
-}
-
-/// To a hundredth of a point, which is finer than any estimate here is good for.
-fn reply_share(reply: &mut Reply, share: f64) {
-    reply.double((share * 1e4).round() / 1e4);
-}
-
-fn reply_answer(reply: &mut Reply, Answer { policies, bytes, estimate, .. }: &Answer) {
-    reply.map(8);
-    field(reply, "estimated").boolean(true);
-    field(reply, "since").integer(estimate.since.0);
-    field(reply, "lookups").integer(estimate.totals.lookups() as i64);
-    field(reply, "sampled-lookups").integer(estimate.sampled_lookups as i64);
-    match estimate.totals.lookups() {
-        0 => field(reply, "hit-rate").null(),
-        lookups => reply_share(field(reply, "hit-rate"), estimate.totals.hits as f64 / lookups as f64),
-    }
-    field(reply, "policy").bulk(policies[0].name().as_bytes());
-    field(reply, "bytes").integer(*bytes as i64);
-    let curves = policies.iter().zip(estimate.hit_rates.chunks(SIZES.len()));
-    field(reply, "curves").array(curves.len());
-    for (policy, hit_rates) in curves {
-        reply.map(2);
-        field(reply, "policy").bulk(policy.name().as_bytes());
-        field(reply, "points").array(SIZES.len());
-        for (size, &hit_rate) in SIZES.iter().zip(hit_rates) {
-            reply.map(2);
-            field(reply, "bytes").integer((bytes * size / 4) as i64);
-            reply_share(field(reply, "hit-rate"), hit_rate);
-        }
+fn report_of(Answer { policies, bytes, estimate, .. }: &Answer) -> Report {
+    let point = |(size, &hit_rate): (&u64, &f64)| {
+        report! { "bytes" => bytes * size / 4, "hit-rate" => Report::share(hit_rate, 1.0) }
+    };
+    let curves = policies.iter().zip(estimate.hit_rates.chunks(SIZES.len())).map(|(policy, hit_rates)| {
+        report! { "policy" => policy.name(), "points" => SIZES.iter().zip(hit_rates).map(point).collect::<Report>() }
+    });
+    report! {
+        "estimated" => true,
+        "since" => estimate.since,
+        "lookups" => estimate.totals.lookups(),
+        "sampled-lookups" => estimate.sampled_lookups,
+        "hit-rate" => Report::share(estimate.totals.hits as f64, estimate.totals.lookups() as f64),
+        "policy" => policies[0].name(),
+        "bytes" => *bytes,
+        "curves" => curves.collect::<Report>(),
     }
 }

@@ -23,8 +23,10 @@ const EMPTIED_AT_ONCE: usize = 4096;
 const MOST_KEYS: f64 = 32_000.0;
 /// Keys are counted by how many of two to this power of bits they set.
 const MARK_BITS: u32 = 17;
-/// Nothing is told until the sample's share of the lookups is this many.
+/// Nothing is told until there have been this many lookups, and the sample's share of them says as much as the second
+/// number would of endless traffic.
 const MIN_LOOKUPS: f64 = 500.0;
+const MIN_SAMPLED_LOOKUPS: f64 = 2000.0;
 /// Older traffic only warms the shadows, unless that would leave under a quarter of the tape to judge them by.
 const RECENT_MILLIS: i64 = 15 * 60 * 1000;
 
@@ -149,7 +151,8 @@ impl Replay {
 
     /// Once the rate is known, works for some microseconds, and in the end gives the answer.
     pub fn step(&mut self, real: Holdings) -> Option<Estimate> {
-        let is_enough = self.survey.totals.lookups() as f64 * f64::from(self.stage.rate.0) >= MIN_LOOKUPS;
+        let (lookups, rate) = (self.survey.totals.lookups() as f64, f64::from(self.stage.rate.0));
+        let is_enough = lookups >= MIN_LOOKUPS && lookups * rate >= MIN_SAMPLED_LOOKUPS * (1.0 - rate);
         match self.questions.get(self.misses.len()).filter(|_| is_enough) {
             None => return Some(self.estimate(real)),
             Some(_) if self.head.is_some() => self.play(),

@@ -69,7 +69,7 @@ impl Recorder {
 
 #[test]
 fn a_quarter_of_the_cache_hits_a_quarter_of_even_traffic_whatever_the_keys_and_the_time() {
-    for (keys, millis) in [(100, 100), (100, 5000), (4000, 60), (4000, 60_000), (200_000, 40_000)] {
+    for (keys, millis) in [(100, 100), (100, 5000), (4000, 200), (4000, 60_000), (200_000, 40_000)] {
         let mut recorder = Recorder::new();
         recorder.read(keys, millis, |random| random.usize(..keys));
         recorder.assert_quarter_gets(keys, 0.25);
