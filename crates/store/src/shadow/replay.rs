@@ -16,15 +16,17 @@ use crate::adaptive::Tally;
 use crate::time::UnixMillis;
 
 /// Accesses and evictions in a step.
-const STEP: usize = 128;
+const STEP: usize = 32;
 /// Places of the table that are emptied in a step. The first time, each page of them is a fault.
 const EMPTIED_AT_ONCE: usize = 4096;
 /// With more keys on the tape, only some of them are played, which bounds a shadow's memory.
 const MOST_KEYS: f64 = 32_000.0;
 /// Keys are counted by how many of two to this power of bits they set.
 const MARK_BITS: u32 = 17;
-/// Nothing is told until the sample's share of the lookups is this many.
+/// Nothing is told until there have been this many lookups, and the sample's share of them says as much as the second
+/// number would of endless traffic.
 const MIN_LOOKUPS: f64 = 500.0;
+const MIN_SAMPLED_LOOKUPS: f64 = 2000.0;
 /// Older traffic only warms the shadows, unless that would leave under a quarter of the tape to judge them by.
 const RECENT_MILLIS: i64 = 15 * 60 * 1000;
 
@@ -39,6 +41,8 @@ pub struct Question {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Holdings {
     pub bytes: u64,
+    /// How many more of those bytes go to tables than its accesses have allowed for.
+    pub overhead: i64,
     pub keys: u64,
     /// Those that [`Replay::rate`] takes.
     pub sampled_keys: u64,
@@ -147,7 +151,8 @@ impl Replay {
 
     /// Once the rate is known, works for some microseconds, and in the end gives the answer.
     pub fn step(&mut self, real: Holdings) -> Option<Estimate> {
-        let is_enough = self.survey.totals.lookups() as f64 * f64::from(self.stage.rate.0) >= MIN_LOOKUPS;
+        let (lookups, rate) = (self.survey.totals.lookups() as f64, f64::from(self.stage.rate.0));
+        let is_enough = lookups >= MIN_LOOKUPS && lookups * rate >= MIN_SAMPLED_LOOKUPS * (1.0 - rate);
         match self.questions.get(self.misses.len()).filter(|_| is_enough) {
             None => return Some(self.estimate(real)),
             Some(_) if self.head.is_some() => self.play(),
@@ -169,8 +174,8 @@ impl Replay {
         self.table.reserve_exact(places - done);
         self.table.resize(places.min(done + EMPTIED_AT_ONCE), Known::default());
         if self.table.len() == places {
-            let [real_bytes, capacity] =
-                [real.bytes, question.bytes].map(|bytes| (bytes as f64 * self.share(real)) as u64);
+            let scale = self.share(real) * (1.0 - real.overhead as f64 / real.bytes.max(1) as f64);
+            let [real_bytes, capacity] = [real.bytes, question.bytes].map(|bytes| (bytes as f64 * scale) as u64);
             let stage = Stage { real_bytes, ..self.stage };
             let shadow = Shadow::new(stage, question.policy, capacity, mem::take(&mut self.table));
             self.head = Some(Head { shadow, reel: 0, access: 0, at: stage.began, misses: 0.0 });
