@@ -1,9 +1,9 @@
-//! How long a connection's commands wait: for their turn, for a shard, or for their reader.
+//! How long a connection's commands wait: for their turn, for a script, or for their reader.
 
 use store::UnixMillis;
 
 use super::{Connection, Pause, REPLY_FLOOR, Status};
-use crate::diagnostics::Observation;
+use crate::diagnostics::{Awaited, Observation};
 use crate::executor::Executor;
 
 /// A connection that is held back for this long counts as paused, and is observed again this often.
@@ -16,7 +16,7 @@ pub(crate) struct Backlog {
     since: UnixMillis,
     /// Where that command ends, in all the bytes that have been received.
     end: usize,
-    was_for_shard: bool,
+    awaited: Awaited,
 }
 
 /// Since when a connection has been held back, and when it was last observed.
@@ -37,14 +37,20 @@ impl Executor {
         let (received, waiting) = (connection.session.client.gauges.received.get(), connection.input.len());
         let is_waiting = matches!(connection.status, Status::Runnable | Status::Parked) && waiting > 0;
         if let Some(over) = connection.backlog.take_if(|it| !is_waiting || received.saturating_sub(waiting) >= it.end) {
-            self.keys.note_queueing(self.keys.now.since(over.since).max(0), over.was_for_shard);
+            self.keys.note_queueing(self.keys.now.since(over.since).max(0), over.awaited);
         }
         if is_waiting {
-            let backlog =
-                connection.backlog.get_or_insert(Backlog { since: self.keys.now, end: received, was_for_shard: false });
-            let is_long_script = self.engine.scripts.watchdog.0.is_watching();
-            backlog.was_for_shard |=
-                connection.status == Status::Parked && self.keys.pause == Pause::Nothing && is_long_script;
+            let backlog = connection.backlog.get_or_insert(Backlog {
+                since: self.keys.now,
+                end: received,
+                awaited: Awaited::Turn,
+            });
+            let is_parked = connection.status == Status::Parked && self.keys.pause == Pause::Nothing;
+            backlog.awaited = backlog.awaited.max(match connection.tenancy.hold {
+                Some(Hold(_, Some(_))) => Awaited::Reader,
+                _ if is_parked && self.engine.scripts.watchdog.0.is_watching() => Awaited::Script,
+                _ => Awaited::Turn,
+            });
         }
     }
 

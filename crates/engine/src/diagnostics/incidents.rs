@@ -41,7 +41,8 @@ impl Kind {
     pub fn blame(self, cost: &Cost) -> f64 {
         match self {
             Kind::Eviction | Kind::RefusedWrites => cost.request_bytes + cost.evictions,
-            Kind::PausedClients | Kind::ClosedClients => cost.reply_bytes + cost.request_bytes + 4.0 * cost.held_bytes,
+            // Only those that were paused or closed are known to have held anything, and they come first.
+            Kind::PausedClients | Kind::ClosedClients => cost.reply_bytes + cost.request_bytes + 1e6 * cost.held_bytes,
             Kind::Stall => cost.micros,
         }
         .into()
@@ -66,7 +67,9 @@ impl AddAssign for Queueing {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Vitals {
     pub peaks: Point,
+    /// Apart from that for which a client's own reading is to blame, which is next.
     pub queueing: Queueing,
+    pub own_queueing: Queueing,
     pub stalls: u64,
     pub longest_stall_millis: u64,
     /// Connections that have begun a pause, and whether any is still in one.
@@ -231,10 +234,14 @@ impl Incidents {
             }
         }
         self.queueing += vitals.queueing;
+        self.queueing += vitals.own_queueing;
         for incident in self.lasting().filter(|incident| now.since(incident.latest) <= LEAD_MILLIS) {
             // A limit that is raised in answer to the trouble is not the one that caused it.
             incident.peaks.absorb(&Point { limit: incident.peaks.limit, ..vitals.peaks });
             incident.queueing += vitals.queueing;
+            if matches!(incident.kind, Kind::PausedClients | Kind::ClosedClients) {
+                incident.queueing += vitals.own_queueing;
+            }
             incident.longest_stall_millis = incident.longest_stall_millis.max(vitals.longest_stall_millis);
         }
     }

@@ -30,7 +30,7 @@ pub(crate) use self::largest::Largest;
 pub(crate) use self::observer::{Caller, Cost, Observation, Observer};
 pub(crate) use self::prefixes::{Figures, Prefix, Prefixes};
 pub(crate) use self::timeline::{Outlook, Point, Timeline};
-pub(crate) use self::upkeep::Upkeep;
+pub(crate) use self::upkeep::{Awaited, Upkeep};
 pub(crate) use self::viewer::Viewer;
 
 /// Bounds on what all of this may take. Between them it is one part in [`SHARE`] of the limit on the data.

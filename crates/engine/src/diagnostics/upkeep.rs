@@ -16,11 +16,19 @@ use crate::executor::Executor;
 use crate::keyspace::Keyspace;
 use crate::stats::{Counter, Meter};
 
-/// A worker that takes this long over a round, or a command that waits this long for a shard, is a stall.
+/// A worker that takes this long over a round, or a command that waits this long for a script, is a stall.
 const STALL_MILLIS: i64 = 25;
 const PARKED_STALL_MILLIS: i64 = 100;
 /// Censuses are a quarter of the server's age apart, within these bounds.
 const CENSUS_MILLIS: std::ops::RangeInclusive<i64> = 2000..=10_000;
+
+/// What commands have waited for. Of several, the last here counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Awaited {
+    Turn,
+    Script,
+    Reader,
+}
 
 /// What the first worker keeps between censuses.
 #[derive(Default)]
@@ -58,10 +66,11 @@ impl Keyspace {
         }
     }
 
-    /// Notes that a connection's commands have waited so long, for a shard or else for their turn or their reader.
-    pub fn note_queueing(&mut self, millis: i64, was_for_shard: bool) {
-        self.vitals.queueing += Queueing { total_millis: millis as u64, longest_millis: millis as u64 };
-        if was_for_shard && millis >= PARKED_STALL_MILLIS {
+    /// Notes that a connection's commands have waited so long.
+    pub fn note_queueing(&mut self, millis: i64, awaited: Awaited) {
+        let sum = if awaited == Awaited::Reader { &mut self.vitals.own_queueing } else { &mut self.vitals.queueing };
+        *sum += Queueing { total_millis: millis as u64, longest_millis: millis as u64 };
+        if awaited == Awaited::Script && millis >= PARKED_STALL_MILLIS {
             self.note_stall(millis);
         }
     }
