@@ -113,7 +113,11 @@ fn run(settings: Settings) -> Result<(), Failure> {
     log::start(&settings);
 
     let (pidfile, has_logfile) = (settings.pidfile.clone(), settings.logfile.is_some());
-    let hooks = Hooks { set_log_level: log::set_level, purge_allocator: system::purge_allocator };
+    let hooks = Hooks {
+        set_log_level: log::set_level,
+        purge_allocator: system::purge_allocator,
+        release_code: system::release_code,
+    };
     let server = Server::start(settings, hooks).inspect_err(|failure| {
         if has_logfile {
             error!("Cannot start: {failure}");

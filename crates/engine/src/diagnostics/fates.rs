@@ -90,6 +90,12 @@ fn fingerprint(db: Db, hash: Hash) -> u64 {
     hash.bits() ^ u64::from(db).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
+/// There are too many rings for the processor to notice that each is written in order.
+#[inline(always)]
+fn fetch_ahead<T>(ring: &VecDeque<T>) {
+    ring.back().inspect(|&last| pages::prefetch(std::ptr::from_ref(last).wrapping_byte_add(pages::CACHE_LINE)));
+}
+
 #[derive(Default)]
 struct Ring {
     records: VecDeque<Record>,
@@ -150,8 +156,10 @@ impl Fates {
         self.latest = self.latest.next(ledger.now, actor.detail);
         let ring = &mut self.rings[fate as usize];
         ring.records.push_back(Record { key: fingerprint(db, hash), stamp: self.latest });
+        fetch_ahead(&ring.records);
         if fate.has_client() {
             ring.clients.push_back(actor.client);
+            fetch_ahead(&ring.clients);
         }
     }
 

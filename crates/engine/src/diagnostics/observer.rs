@@ -15,7 +15,7 @@ use crate::client::Client;
 use crate::command::{Command, Flags, Scope};
 
 /// Samples a second, for all workers together and at least for each.
-const RATE: usize = 8192;
+const RATE: usize = 4096;
 const LEAST_RATE: usize = 512;
 /// A call's keys past this many are drawn from.
 const MAX_KEYS: usize = 8;

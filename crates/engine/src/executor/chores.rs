@@ -49,6 +49,8 @@ pub(crate) struct Chores {
     futile_below: i64,
     /// In this beat, eviction has found nothing that it may evict.
     stuck_over_limit: bool,
+    /// The data has at some time been over half its limit.
+    has_filled: bool,
     rested: Option<Instant>,
     /// The commands since the last step of a snapshot's walk, and when the next may be taken.
     pub commands: usize,
@@ -134,6 +136,13 @@ impl Executor {
         self.engine.pool.settle();
         self.engine.pool.retry_compaction(512);
         self.tend_diagnostics();
+        // Most code has run only at the start, and would add megabytes to a full server's resident memory.
+        if self.worker == 0
+            && self.keys.usage().data > self.keys.limits.data / 2
+            && !mem::replace(&mut self.chores.has_filled, true)
+        {
+            self.engine.host.release_code();
+        }
 
         let (chores, slack) = (&mut self.chores, self.keys.slack());
         chores.least_slack = if chores.slack_beats == 0 { slack } else { chores.least_slack.min(slack) };

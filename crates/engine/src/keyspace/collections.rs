@@ -276,7 +276,7 @@ impl Slot<'_, '_> {
         let (result, changes, is_empty, due) = match contents {
             Some((place, Some(Contents::Paged(_)))) if !is_limited => {
                 let old = shard.weigh(self.place, books);
-                let outcome = shard.store.change_paged(place, |paged| T::of_mut(paged).map(Subject::Paged).map(run));
+                let outcome = shard.store.change_paged(place, |value| run(Subject::Paged(value)));
                 let Some(outcome) = outcome else { return Err(Error::WrongType) };
                 if let Some(old) = old {
                     shard.reweigh(self.db, self.key, old, self.place, books);

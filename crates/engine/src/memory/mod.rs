@@ -16,8 +16,10 @@ use crate::locks::Apart;
 
 /// The share of the process bound that data may take, in percent.
 const CEILING_PERCENT: u64 = 85;
-/// About what is resident outside the keyspace: code, stacks and buffers.
-const PROGRAM_MEMORY: u64 = 8 << 20;
+/// About what is resident outside the keyspace: code, stacks, buffers and diagnostics.
+const PROGRAM_MEMORY: u64 = 10 << 20;
+/// The slack that is allowed where that leaves none. With less, compaction would cost too much.
+const LEAST_SLACK: u64 = 3 << 19;
 /// Below this, as in Redis, `maxmemory-clients` would leave no room for the client that could raise it.
 const MIN_CLIENTS_LIMIT: u64 = 128 * 1024;
 /// Enough for everyday scripts, and for one that handles the longest string.
@@ -55,7 +57,7 @@ impl Limits {
         let spare = (bound - data) / 2;
         // Compaction costs less the more slack there may be. It gets what the program's own memory leaves of 4% of the
         // limit, or a little where that is nothing.
-        let slack = (data / 25).saturating_sub(PROGRAM_MEMORY).max((data / 32).min(PROGRAM_MEMORY / 3));
+        let slack = (data / 25).saturating_sub(PROGRAM_MEMORY).max((data / 32).min(LEAST_SLACK));
         let asked = match settings.maxmemory_clients {
             ClientsLimit::Bytes(bytes) => bytes,
             ClientsLimit::Percent(percent) => asked_data * u64::from(percent) / 100,

@@ -11,7 +11,7 @@ mod upkeep;
 
 use std::sync::Arc;
 
-use collections::{Contents, Kind, Paged};
+use collections::{Contents, Kind, Type};
 
 pub use self::guess::Guess;
 use self::guess::Insertions;
@@ -260,22 +260,22 @@ impl Shard {
         place
     }
 
-    /// The key must hold a paged collection.
+    /// The key must hold a paged collection. `None` means that it is of another type.
     #[inline(always)]
-    pub fn change_paged<T>(&mut self, place: Place, change: impl FnOnce(&mut Paged) -> T) -> T {
+    pub fn change_paged<T: Type, R>(&mut self, place: Place, change: impl FnOnce(&mut T) -> R) -> Option<R> {
         self.preserve(place);
         let (result, [old, new]) = self.entries.change_paged(
             place.handle,
             #[inline(always)]
             |paged| {
-                let extent = |paged: &Paged| (paged.memory() as i64, Contents::Paged(paged).len());
-                let old = extent(paged);
-                (change(paged), [old, extent(paged)])
+                let value = T::of_mut(paged)?;
+                let old = (value.memory(), value.len());
+                Some((change(value), [old, (value.memory(), value.len())]))
             },
-        );
-        self.grown(place, new.0 - old.0);
+        )?;
+        self.grown(place, new.0 as i64 - old.0 as i64);
         self.resized(place, Measure::Elements, old.1, new.1);
-        result
+        Some(result)
     }
 
     /// Has [`Self::expire`] show a key's collection once this time has passed. It must follow every write that leaves

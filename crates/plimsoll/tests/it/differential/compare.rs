@@ -17,7 +17,7 @@ const CLOCK_TIMES_MS: Range<i64> = 1_000_000_000_000..ABSOLUTE_DEADLINES_MS.star
 const FOREIGN_STREAM_FIELDS: &[&str] = &["radix-tree-"];
 
 const CONTAINERS: &str =
-    "acl client command config function latency memory module object pubsub script slowlog xgroup xinfo";
+    "acl client command config function hotkeys latency memory module object pubsub script slowlog xgroup xinfo";
 
 /// A command's name in lower case, with its subcommand if it takes one: `get`, `object|freq`.
 pub fn name(command: &Args) -> String {
