@@ -122,6 +122,8 @@ struct Break {
 #[derive(Clone, Copy)]
 pub(crate) struct Ledger {
     pub now: UnixMillis,
+    /// A file does not say when its keys went, or why.
+    pub is_loading: bool,
     /// What one shard's fates may take, and what all of them do.
     pub budget: usize,
     pub memory: &'static AtomicUsize,
@@ -224,7 +226,9 @@ impl Fates {
         ledger: &Ledger,
     ) {
         let flushed = || store.databases().filter(|(other, _)| db.is_none_or(|db| db == *other));
-        if flushed().map(|(_, census)| census.keys).sum::<usize>() > Fate::Flushed.capacity(ledger.budget) / 4 * 3 {
+        if ledger.is_loading
+            || flushed().map(|(_, census)| census.keys).sum::<usize>() > Fate::Flushed.capacity(ledger.budget) / 4 * 3
+        {
             return self.record_break(db, actor, ledger.now);
         }
         for (db, _) in flushed() {

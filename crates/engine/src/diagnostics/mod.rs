@@ -30,7 +30,8 @@ pub(crate) use self::largest::Largest;
 pub(crate) use self::observer::{Caller, Cost, Observation, Observer};
 pub(crate) use self::prefixes::{Figures, Prefix, Prefixes};
 pub(crate) use self::timeline::{Outlook, Point, Timeline};
-pub(crate) use self::upkeep::{Awaited, Upkeep};
+pub(crate) use self::upkeep::Awaited;
+use self::upkeep::Schedule;
 pub(crate) use self::viewer::Viewer;
 
 /// Bounds on what all of this may take. Between them it is one part in [`SHARE`] of the limit on the data.
@@ -69,6 +70,7 @@ pub(crate) struct Record {
     pub prefixes: Prefixes,
     pub incidents: Incidents,
     pub timeline: Timeline,
+    schedule: Schedule,
 }
 
 impl Diagnostics {
@@ -78,6 +80,7 @@ impl Diagnostics {
             prefixes: Prefixes::new(now),
             incidents: Incidents::new(now),
             timeline: Timeline::default(),
+            schedule: Schedule::default(),
         };
         let (culprits, fate_memory, record_memory) = Default::default();
         Diagnostics { record: Mutex::new(record), culprits, fate_memory, record_memory }

@@ -30,13 +30,29 @@ pub(crate) enum Awaited {
     Reader,
 }
 
-/// What the first worker keeps between censuses.
+/// When a census is due. Whichever worker finds that it is takes it.
 #[derive(Default)]
-pub(crate) struct Upkeep {
-    census: Option<Box<Census>>,
+pub(super) struct Schedule {
     /// When the last began, and a count that has changed if any key has been used or has gone since.
     last: (UnixMillis, u64),
     has_loaded: bool,
+}
+
+impl Schedule {
+    fn claim(&mut self, engine: &Engine, now: UnixMillis) -> bool {
+        let interval = (now.since(engine.started) / 4).clamp(*CENSUS_MILLIS.start(), *CENSUS_MILLIS.end());
+        if engine.loading.is_underway() {
+            *self = Schedule { has_loaded: true, ..Schedule::default() };
+            return false;
+        }
+        if (now.0.abs_diff(self.last.0.0) as i64) < interval {
+            return false;
+        }
+        let counters = engine.stats.counters();
+        let uses = [Counter::Changes, Counter::Hits, Counter::Misses, Counter::ExpiredKeys, Counter::EvictedKeys];
+        let (_, before) = mem::replace(&mut self.last, (now, uses.map(|counter| counters[counter]).iter().sum()));
+        self.last.1 != before || self.has_loaded
+    }
 }
 
 impl Engine {
@@ -125,32 +141,22 @@ impl Executor {
     /// At each beat.
     pub(crate) fn tend_diagnostics(&mut self) {
         self.keys.report_vitals(&mut self.meter);
-        let (upkeep, now) = (&mut self.upkeep, self.keys.now);
-        let interval = (now.since(self.engine.started) / 4).clamp(*CENSUS_MILLIS.start(), *CENSUS_MILLIS.end());
-        let is_due = now.0.abs_diff(upkeep.last.0.0) as i64 >= interval || upkeep.has_loaded;
-        if self.engine.loading.is_underway() {
-            upkeep.has_loaded = true;
-        } else if self.keys.worker == 0 && is_due && upkeep.census.is_none() {
-            let counters = self.engine.stats.counters();
-            let uses = [Counter::Changes, Counter::Hits, Counter::Misses, Counter::ExpiredKeys, Counter::EvictedKeys];
-            let (_, before) = mem::replace(&mut upkeep.last, (now, uses.map(|counter| counters[counter]).iter().sum()));
-            if upkeep.last.1 != before || upkeep.has_loaded {
-                upkeep.census = Some(Box::new(Census::new(&mut self.keys, Viewer::default())));
-            }
+        if self.census.is_none() && self.engine.diagnostics.record.lock().schedule.claim(self.engine, self.keys.now) {
+            self.census = Some(Box::new(Census::new(&mut self.keys, Viewer::default())));
         }
     }
 
     pub(crate) fn take_census(&mut self) -> Step {
-        let Some(census) = &mut self.upkeep.census else { return Step::Done };
+        let Some(census) = &mut self.census else { return Step::Done };
         let step = census.step(&mut self.keys);
         if step == Step::Done {
-            let prefixes = &mut self.engine.diagnostics.record.lock().prefixes;
-            if mem::take(&mut self.upkeep.has_loaded) {
-                prefixes.begin_at(&census.findings);
+            let mut record = self.engine.diagnostics.record.lock();
+            if mem::take(&mut record.schedule.has_loaded) {
+                record.prefixes.begin_at(&census.findings);
             } else {
-                prefixes.remember(&census.findings);
+                record.prefixes.remember(&census.findings);
             }
-            self.upkeep.census = None;
+            self.census = None;
         }
         step
     }

@@ -17,7 +17,7 @@ use self::chores::Chores;
 use crate::blocking::Timers;
 use crate::client::Spares;
 use crate::command::Table;
-use crate::diagnostics::Upkeep;
+use crate::diagnostics::Census;
 use crate::engine::Engine;
 use crate::keyspace::Keyspace;
 use crate::replay::Replayer;
@@ -34,7 +34,8 @@ pub struct Executor {
     pub(crate) keys: Keyspace,
     pub(crate) meter: Meter,
     pub(crate) chores: Chores,
-    pub(crate) upkeep: Upkeep,
+    /// The periodic one, if this worker is taking it.
+    pub(crate) census: Option<Box<Census>>,
     pub(crate) timers: Timers,
     pub(crate) table: &'static Table,
     pub(crate) replayer: Option<Box<Replayer>>,
@@ -59,7 +60,7 @@ impl Executor {
             keys,
             meter: Meter::new(engine, worker),
             chores: Chores::default(),
-            upkeep: Upkeep::default(),
+            census: None,
             timers: Timers::new(),
             table: engine.table,
             replayer: None,

@@ -86,7 +86,7 @@ impl Shard {
         match cause {
             Cause::Deleted => {
                 books.counters[Counter::Changes] += 1;
-                books.note_deletion(&mut self.fates, db, hash);
+                books.note_deletion(&mut self.fates, db, hash, self.store.entry(place));
             }
             Cause::Expired => {
                 books.counters[Counter::ExpiredKeys] += 1;
@@ -198,6 +198,7 @@ impl Books {
             observer: Observer::new(settings.threads),
             fates: FateLedger {
                 now: engine.started,
+                is_loading: false,
                 budget: limits.diagnostics.fates,
                 memory: &engine.diagnostics.fate_memory,
             },
@@ -220,15 +221,12 @@ impl Books {
     }
 
     #[inline]
-    fn note_deletion(&mut self, fates: &mut Fates, db: Db, hash: Hash) {
-        // A hash goes with its last field.
-        fates.record(
-            if self.quill.is_tending { Fate::Expired } else { Fate::Deleted },
-            db,
-            hash,
-            self.actor,
-            &self.fates,
-        );
+    fn note_deletion(&mut self, fates: &mut Fates, db: Db, hash: Hash, entry: Entry<'_>) {
+        // A hash goes with its last field, and a primary deletes a replica's dead keys.
+        let has_expired = self.quill.is_tending || entry.is_dead(self.fates.now);
+        if !self.fates.is_loading {
+            fates.record(if has_expired { Fate::Expired } else { Fate::Deleted }, db, hash, self.actor, &self.fates);
+        }
         self.has_removed = true;
     }
 

@@ -39,6 +39,7 @@ impl Keyspace {
         let (is_replica, is_loading) = (engine.replication.is_replica(), engine.loading.is_underway());
         let keeps_dead = is_replica | is_loading | is_replaying | (self.pause != Pause::Nothing);
         self.standing = Standing { is_replica, is_replaying, keeps_dead };
+        self.books.fates.is_loading = is_loading;
         self.horizon = if is_replaying { DAWN } else { self.now };
         self.books.quill.stamp = if self.settings.aof_timestamp_enabled { self.now.seconds() } else { 0 };
         // A replica passes its primary's stream on as it came.

@@ -73,6 +73,16 @@ fn each_way_of_going_is_told_with_its_time_and_author() {
 }
 
 #[test]
+fn a_replica_tells_expiry_from_deletion() {
+    let (mut primary, mut replica) = (Rig::journaled(""), Rig::new(""));
+    primary.call("PSETEX brief 5 v\nPSETEX gone 5000 v\nDEL gone");
+    primary.idle(200);
+    replica.advance(200);
+    replica.replay(primary.take_journal());
+    assert_eq!(["brief", "gone"].map(|key| fate(&mut replica, key)), ["expired", "deleted"]);
+}
+
+#[test]
 fn an_eviction_names_its_policy_and_rule_and_outlasts_a_flood_of_expiries() {
     let mut rig = Rig::new("--maxmemory 8mb --maxmemory-policy allkeys-lru --key-rule page:* quota 100kb");
     repeat(&mut rig, 0, 0..2000, &format!("SET page:# {}", "x".repeat(200)));

@@ -46,7 +46,8 @@ fn readers_whose_unread_replies_evict_data_are_named() {
             reader.send(vec![words("LRANGE members 0 -1"); 10]).unwrap();
         }
         keys = keys.following();
-        keys.write(&mut client, "");
+        // Redis now and then refuses one of these rather than evict for it.
+        client.pipeline(keys.sets(""));
         client.run("LLEN members");
         Some(())
     };
