@@ -63,7 +63,7 @@ fn a_relative_dir_becomes_absolute() {
 
 #[test]
 fn awkward_values_survive() {
-    let site = Site::with_conf("\u{feff}requirepass old\r\nclient-output-buffer-limit normal 1 1 1\r\n");
+    let site = Site::with_conf("\u{feff}requirepass former-secret\r\nclient-output-buffer-limit normal 1 1 1\r\n");
     let settings = site.load(&["--bind", "", "--unixsocketperm", "660", "--unixsocket", "my socket"]).unwrap();
     let pairs: [(&[u8], &[u8]); 4] = [
         (b"requirepass", b"a \"b\" 'c'\\\nport 1\0\xff"),
@@ -72,7 +72,7 @@ fn awkward_values_survive() {
         (b"proc-title-template", b"{title} #x"),
     ];
     let text = rewrite(&site, &settings.with(&pairs, true).unwrap());
-    assert!(!text.contains("old") && text.contains("client-output-buffer-limit pubsub 1 2 3\r\n"), "{text}");
+    assert!(!text.contains("former-secret") && text.contains("client-output-buffer-limit pubsub 1 2 3\r\n"), "{text}");
     assert_eq!(text.matches('\n').count(), text.matches("\r\n").count());
 }
 

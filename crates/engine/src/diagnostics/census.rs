@@ -1,7 +1,8 @@
 //! What the keyspace holds, by key pattern and by deadline, from a sample of it.
 //!
-//! Hashes are random, so the first keys of each table are a fair sample, and nearly the same one each time. The largest
-//! keys are counted apart, as one of them may outweigh all the rest. A first, smaller pass learns the patterns.
+//! Hashes are random, so the keys in some stretches of hash space are a fair sample, and nearly the same one each time.
+//! The stretches are spread evenly, as eviction and scans work through a table in that order. The largest keys are counted
+//! apart, as one of them may outweigh all the rest. A first, smaller pass learns the patterns.
 
 use std::mem;
 
@@ -18,6 +19,10 @@ const COUNTED: usize = 16_384;
 /// Of all shards together, about how many keys are counted apart, and the least size of one.
 const APART: usize = 256;
 const LARGE: usize = 1024;
+/// A stretch has about this many keys, and no fewer than the second.
+const STRETCH: f64 = 64.0;
+const LEAST_STRETCH: f64 = 8.0;
+const POSITIONS: f64 = (1u64 << Position::BITS) as f64;
 
 pub(crate) struct Findings {
     pub at: UnixMillis,
@@ -62,6 +67,7 @@ impl Census {
     pub fn step(&mut self, keys: &mut Keyspace) -> Step {
         let (shards, findings) = (keys.shard_count(), &mut self.findings);
         let (now, viewer, mut random) = (findings.at, &self.viewer, keys.random.fork());
+        let phase = self.shard as f64 / shards as f64;
         let is_shown = |entry: Entry<'_>| !entry.is_dead(now) && viewer.sees_key(entry.key());
         let visited = match &mut self.stage {
             Stage::Counting if self.shard == shards => return Step::Done,
@@ -77,14 +83,14 @@ impl Census {
                 return Step::More;
             }
             Stage::Naming(learner) => keys.visit(self.shard, |shard, _| {
-                sample(shard.store(), LEARNT / shards, APART / shards, &mut random, |entry, weight| {
+                sample(shard.store(), LEARNT / shards, APART / shards, phase, &mut random, |entry, weight| {
                     if is_shown(entry) {
                         learner.add(entry.key(), weight * entry.footprint() as f64);
                     }
                 });
             }),
             Stage::Counting => keys.visit(self.shard, |shard, _| {
-                sample(shard.store(), COUNTED / shards, APART / shards, &mut random, |entry, weight| {
+                sample(shard.store(), COUNTED / shards, APART / shards, phase, &mut random, |entry, weight| {
                     findings.is_exact &= weight == 1.0;
                     if is_shown(entry) {
                         findings.count(entry, weight);
@@ -116,10 +122,12 @@ impl Findings {
 }
 
 /// Shows up to `apart` of a shard's largest keys and about `wanted` others, each with how many it stands for.
+/// `phase`, from zero to one, moves its stretches along, so that each shard has others.
 fn sample(
     store: &store::Shard,
     wanted: usize,
     apart: usize,
+    phase: f64,
     random: &mut fastrand::Rng,
     mut visit: impl FnMut(Entry<'_>, f64),
 ) {
@@ -137,8 +145,13 @@ fn sample(
         let share = others as f64 * fraction;
         let chance = (share * 64.0).min(1.0);
         let mut from = Some(Position(0)).filter(|_| random.f64() < chance);
-        while let Some(position) = from.filter(|_| found.len() as f64 <= share) {
-            from = store.scan(db, position, |entry| found.extend(Some(entry).filter(|it| it.footprint() <= bound)));
+        let (stretches, covered) = ((share / STRETCH).ceil(), fraction.max(LEAST_STRETCH / others as f64).min(1.0));
+        for stretch in 0..stretches as usize {
+            let start = stretch as f64 + phase * (1.0 - covered);
+            let [start, end] = [start, start + covered].map(|at| Position((at / stretches * POSITIONS) as u64));
+            while let Some(position) = from.map(|from| from.max(start)).filter(|&position| position < end) {
+                from = store.scan(db, position, |entry| found.extend(Some(entry).filter(|it| it.footprint() <= bound)));
+            }
         }
         let weight = others as f64 / found.len() as f64 / chance;
         found.drain(..).for_each(|entry| visit(entry, weight));

@@ -209,6 +209,16 @@ fn prefixes_have_their_size_lifetimes_traffic_and_growth() {
 }
 
 #[test]
+fn prefixes_are_fair_while_eviction_is_part_of_the_way_round() {
+    let mut rig = Rig::new("--maxmemory 8mb --maxmemory-policy allkeys-lru");
+    rig.fill("MSET", 0..230_000, |number| format!("old:{number} 0123456789"));
+    rig.fill("MSET", 0..3000, |number| format!("new:{number} {}", "x".repeat(500)));
+    rig.fill("MSET", 0..40_000, |number| format!("more:{number} 0123456789"));
+    let truth = rig.call("KEYS old:*")[1..].split(' ').next().unwrap().parse().unwrap();
+    assert_near(number(from(&rig.call("MEMORY PREFIXES"), "old:*"), "keys"), truth, 0.025);
+}
+
+#[test]
 fn a_flood_is_put_down_to_its_client_command_and_prefix() {
     let mut rig = Rig::new("--maxmemory 4mb --maxmemory-policy allkeys-lru");
     let value = "x".repeat(300);
