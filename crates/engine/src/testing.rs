@@ -143,13 +143,17 @@ impl Rig {
         self.executor.receive(&mut self.connections[token], bytes);
         self.connections[token].wake();
         while self.connections[token].status() == Status::Runnable || !self.connections[token].reply().is_empty() {
+            let was_pinned = self.connections[token].session.is_pinned;
             self.executor.run(&mut self.connections, &[token]);
             let connection = &mut self.connections[token];
             let before = replies.len();
             connection.reply().unsent().for_each(|bytes| replies.extend_from_slice(bytes));
             self.executor.sent(connection, replies.len() - before);
             self.executor.review(connection);
-            // Whether serving waiters outlasts a turn depends on the machine, and must not decide a test.
+            // Whether a script or the serving of waiters outlasts a turn depends on the machine, and must not decide a test.
+            if was_pinned && !connection.session.is_pinned {
+                connection.wake();
+            }
             if connection.session.serving.is_some() {
                 while self.executor.keys.run_errands(&mut self.executor.meter) == Step::More {}
                 if connection.session.serving.take_if(|serving| serving.strong_count() == 0).is_some() {
