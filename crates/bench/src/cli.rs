@@ -26,6 +26,10 @@ Method:
            TYPE/COMMAND/SIZE runs on a million elements in collections of that size, with 16-byte values. Those of one
            type and size share a server, which is filled once. A command that goes through a whole collection is not
            pipelined at 1000 elements, and has one connection at a million. So has XREADGROUP, with pipelines of 256.
+  wide/    As speed/, for FAMILY/CIRCUMSTANCE. The usual one, tcp, has 200,000 keys; each other changes what it names.
+           Under multi a transaction has the family's commands twice, and under lua a script calls one command.
+  latency/ FAMILY/RATE sends so many commands a second, evenly and unpipelined, over 50 connections. A wait is counted
+           from when its request was due.
   bytes/   Growth of resident memory per key, less the key's and value's own bytes (a counter's are its digits),
            averaged over four key counts across one doubling. Memory is read once it has stopped falling.
            TYPE/SIZE is per element, less its strings; keys, numbers, scores and ids count as overhead.

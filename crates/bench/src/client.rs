@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::load::{PATIENCE, connect_loopback};
 use crate::replies::ReplyCounter;
-use crate::template::Template;
+use crate::template::{Sizes, Template};
 
 pub struct Client(TcpStream);
 
@@ -45,6 +45,14 @@ impl Client {
             }
             ensure!(Instant::now() < deadline, "the reply did not end in time");
         }
+    }
+
+    /// Returns the script's digest.
+    pub fn load_script(&mut self, script: &[u8]) -> Result<String> {
+        let mut request = Vec::new();
+        Template::with_literals("SCRIPT LOAD $it", 1, Sizes::Fixed(0), &[("it", script)])?.write(&mut request);
+        let reply = String::from_utf8(self.exchange(&request)?)?;
+        Ok(reply.lines().nth(1).context("SCRIPT LOAD gave no digest")?.to_owned())
     }
 
     pub fn into_stream(self) -> TcpStream {

@@ -1,5 +1,6 @@
 //! The load generator: one thread that keeps a batch of commands in flight on each of many connections.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::net::UnixStream;
@@ -218,6 +219,36 @@ impl Load {
         self.audience.settle(sent)?;
         Ok(Run { commands: sent, elapsed: start.elapsed(), round_trips })
     }
+
+    /// Sends `rate` commands a second, evenly, on whichever connection has been free longest. Returns the nanoseconds
+    /// from when each batch was due to its reply, so a stall counts against all that it held up. It never sleeps.
+    pub fn run_paced(&mut self, template: &mut Template, rate: u64, time: Duration) -> Result<Histogram<u64>> {
+        let (mut events, mut buffer) = (Events::with_capacity(self.connections.len()), vec![0; READ_BUFFER]);
+        let (mut free, mut waits) = (VecDeque::from_iter(0..self.connections.len()), Histogram::new(3)?);
+        let mut due = Instant::now();
+        let (stop, deadline) = (due + time, due + time + PATIENCE);
+        while due < stop || free.len() < self.connections.len() {
+            let now = Instant::now();
+            ensure!(now < deadline, "a reply did not come");
+            if let Some(number) = free.pop_front_if(|_| due <= now && due < stop) {
+                let connection = &mut self.connections[number];
+                let commands = connection.prepare(template, self.depth);
+                connection.began = due;
+                connection.send(self.poll.registry())?;
+                due += Duration::from_nanos(commands * 1_000_000_000 / rate);
+            }
+            self.poll.poll(&mut events, Some(Duration::ZERO))?;
+            for Token(number) in events.iter().map(|event| event.token()) {
+                let connection = &mut self.connections[number];
+                if connection.receive(&mut buffer, deadline)? {
+                    waits.record(connection.began.elapsed().as_nanos() as u64)?;
+                    free.push_back(number);
+                }
+                connection.send(self.poll.registry())?;
+            }
+        }
+        Ok(waits)
+    }
 }
 
 /// Sends all of `commands` commands, over one connection so that its buffers hardly show in the server's memory.
@@ -257,6 +288,14 @@ mod tests {
         let run =
             Load::connect(&address, 1, 16).unwrap().run(&mut Template::plain("PING").unwrap(), 37, PATIENCE).unwrap();
         assert_eq!((run.commands, run.round_trips.len(), server.join().unwrap()), (37, 3, 37));
+    }
+
+    #[test]
+    fn a_paced_run_sends_all_that_falls_due_however_slow_the_server() {
+        let (address, server) = mock(PING, b"+PONG\r\n".to_vec(), 1000);
+        let mut template = Template::plain("PING").unwrap();
+        let waits = Load::connect(&address, 1, 1).unwrap().run_paced(&mut template, 1000, Duration::from_millis(20));
+        assert_eq!((waits.unwrap().len(), server.join().unwrap()), (20, 20));
     }
 
     #[test]

@@ -30,6 +30,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use cli::Options;
 use machine::Cores;
@@ -56,6 +57,8 @@ fn run(options: &Options) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let binaries = options.binaries()?;
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let cores = Cores::allowed()?;
     write!(stdout(), "{}", heading(options, &binaries, &cores)?)?;
 

@@ -154,6 +154,11 @@ pub fn section(layout: &Layout, servers: &[&str], rows: &[Row]) -> String {
     let lines: Vec<_> = std::iter::once(header).chain(rows.iter().map(|row| row.cells(layout))).collect();
 
     let mut text = format!("## {}\n\n{} {direction} is better.\n\n{}", layout.title, layout.caption, table(&lines));
+    let ratios: Vec<f64> = rows.iter().filter_map(|row| row.ratio(&layout.better)).map(|ratio| ratio.value).collect();
+    if ratios.len() > 2 && ratios.iter().all(|&ratio| ratio > 0.0) {
+        let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+        text += &format!("\nThe geometric mean of {} ratios is {}.\n", ratios.len(), Figure::times(mean));
+    }
     let mut failures = String::new();
     for row in rows {
         for (server, outcome) in servers.iter().zip(&row.outcomes) {

@@ -21,10 +21,10 @@ pub const TABLE: &[FeatureSpeed] = &[
     feature("publish-1000-subscribers", PUBLISH).heard_by(1000, "SUBSCRIBE news", 1).connections(1),
     feature("lock+unlock-eval", "SET lock:{key} token NX PX 30000; EVAL $unlock 1 lock:{same} token"),
     feature("lock+unlock-evalsha", "SET lock:{key} token NX PX 30000; EVALSHA $sha 1 lock:{same} token")
-        .loading("$unlock"),
+        .loading(UNLOCK),
     feature("lock+unlock-fcall", "SET lock:{key} token NX PX 30000; FCALL unlock 1 lock:{same} token")
         .after("FUNCTION LOAD $library"),
-    feature("job-script", "EVALSHA $sha 0 queue:{key}: $options {value} 17000{serial}").loading("$job").queues(20),
+    feature("job-script", "EVALSHA $sha 0 queue:{key}: $options {value} 17000{serial}").loading(JOB).queues(20),
     feature("get-restricted-user", GET).strings(1_000_000).after(USER).greeting(&["AUTH app secret"]),
     feature("set-restricted-user", SET).strings(1_000_000).after(USER).greeting(&["AUTH app secret"]),
     feature("set-notifying-nobody", SET).strings(1_000_000).after(NOTIFY),
@@ -33,14 +33,16 @@ pub const TABLE: &[FeatureSpeed] = &[
     feature("get-tracking", GET).strings(10_000).greeting(&["HELLO 3", "CLIENT TRACKING ON"]),
 ];
 
+const UNLOCK: &[u8] = b"if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end return 0";
+const JOB: &[u8] = include_bytes!("job.lua");
+
 const LITERALS: &Literals = &[
-    ("unlock", b"if redis.call('GET', KEYS[1]) == ARGV[1] then return redis.call('DEL', KEYS[1]) end return 0"),
+    ("unlock", UNLOCK),
     (
         "library",
         b"#!lua name=locks\nredis.register_function('unlock', function(keys, args) \
           if redis.call('GET', keys[1]) == args[1] then return redis.call('DEL', keys[1]) end return 0 end)",
     ),
-    ("job", include_bytes!("job.lua")),
     // {"name": "send-mail", "attempts": 3, "keep": 100, "backoff": {"type": "fixed", "delay": 1000}}
     (
         "options",
@@ -66,8 +68,8 @@ pub struct FeatureSpeed {
     request: &'static str,
     data: Data,
     keys: u64,
-    /// The literal that is loaded as a script, and that `$sha` then names.
-    script: Option<&'static str>,
+    /// It is loaded first, and `$sha` then names it.
+    script: Option<&'static [u8]>,
     /// Sent once, when the strings have been written.
     preparation: Option<&'static str>,
     /// Sent on each of the load's connections.
@@ -102,7 +104,7 @@ impl FeatureSpeed {
         FeatureSpeed { data: Data::Queues, keys, ..self }
     }
 
-    const fn loading(self, script: &'static str) -> FeatureSpeed {
+    const fn loading(self, script: &'static [u8]) -> FeatureSpeed {
         FeatureSpeed { script: Some(script), ..self }
     }
 
@@ -144,7 +146,7 @@ impl Measure for FeatureSpeed {
     fn take(&self, trial: &Trial) -> Result<Reading> {
         let server = trial.start(&Settings::default())?;
         let (mut client, keys) = (server.client()?, trial.count(self.keys));
-        let sha = self.script.map(|script| load_script(&mut client, script)).transpose()?.unwrap_or_default();
+        let sha = self.script.map(|script| client.load_script(script)).transpose()?.unwrap_or_default();
         let literals = [LITERALS, &[("sha", sha.as_bytes())]].concat();
         let mut template = Template::with_literals(self.request, keys, SMALL, &literals)?;
         match self.data {
@@ -175,11 +177,6 @@ fn call(client: &mut Client, command: &str) -> Result<String> {
     let mut request = Vec::new();
     Template::with_literals(command, 1, SMALL, LITERALS)?.write(&mut request);
     Ok(String::from_utf8(client.exchange(&request).with_context(|| command.to_owned())?)?)
-}
-
-fn load_script(client: &mut Client, script: &str) -> Result<String> {
-    let reply = call(client, &format!("SCRIPT LOAD {script}"))?;
-    Ok(reply.lines().nth(1).context("SCRIPT LOAD gave no digest")?.to_owned())
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod feature_speed;
 mod replica;
 mod speed;
 mod wait;
+mod wide;
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -68,6 +69,8 @@ pub fn all() -> Vec<Kind> {
             .with(speed::TABLE.iter().copied())
             .with(feature_speed::TABLE.iter().copied())
             .with(collection_speed::table()),
+        Kind::new("wide", speed::LAYOUT).with(wide::table()),
+        Kind::new("latency", wide::LATENCY).with(wide::paced()),
         Kind::new("bytes", bytes::LAYOUT).with(bytes::TABLE.iter().copied()).with(bytes::of_collections()),
         Kind::new("wait", wait::LAYOUT).with(wait::TABLE.iter().copied()).with(big_keys::table()),
         Kind::new("replica", replica::LAYOUT).with(replica::TABLE.iter().copied()),
