@@ -91,6 +91,7 @@ impl Type for Hash {
         self.fields.len()
     }
 
+    #[inline(always)]
     fn memory(&self) -> usize {
         self.fields.memory() + self.deadlines.as_ref().map_or(0, |deadlines| deadlines.memory())
     }

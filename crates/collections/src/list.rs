@@ -43,6 +43,7 @@ impl Type for List {
         self.0.is_empty()
     }
 
+    #[inline(always)]
     fn memory(&self) -> usize {
         self.0.memory()
     }

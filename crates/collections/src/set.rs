@@ -151,6 +151,7 @@ impl Type for Set {
         self.integers.len() + self.strings.len()
     }
 
+    #[inline(always)]
     fn memory(&self) -> usize {
         self.integers.memory() + self.strings.memory()
     }

@@ -40,7 +40,7 @@ mod tracking;
 mod whatif;
 mod wire;
 
-pub use client::{Connection, Peer, Status};
+pub use client::{Connection, Peer, Pulled, Status};
 pub use engine::{Engine, Host, Machine};
 pub use executor::Executor;
 pub use loading::LoadError;

@@ -221,21 +221,34 @@ impl Arrival {
 
     /// Takes as many of `bytes` as are still missing, and returns the rest.
     pub fn take<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
-        let start = self.received.bytes;
-        let (taken, rest) = bytes.split_at(bytes.len().min(self.len - start));
-        self.span.extend_to(start + taken.len());
-        self.span[start..][..taken.len()].copy_from_slice(taken);
-        self.received.bytes += taken.len();
-        self.received.pool.unheld.fetch_add(taken.len() as isize, Relaxed);
+        let (taken, rest) = bytes.split_at(bytes.len().min(self.missing()));
+        self.next(taken.len()).copy_from_slice(taken);
+        self.note_filled(taken.len());
         rest
+    }
+
+    /// Where the next bytes belong. It counts as resident, so there is little more of it than has arrived.
+    pub fn room(&mut self) -> &mut [u8] {
+        self.next(self.missing().min(self.received().clamp(4 * MAX_UNSHARED, MAX_COPIED_AT_ONCE / 2)))
+    }
+
+    fn next(&mut self, len: usize) -> &mut [u8] {
+        self.span.extend_to(self.received.bytes + len);
+        &mut self.span[self.received.bytes..][..len]
+    }
+
+    /// Notes that so many bytes have been written to the start of the room.
+    pub fn note_filled(&mut self, count: usize) {
+        self.received.bytes += count;
+        self.received.pool.unheld.fetch_add(count as isize, Relaxed);
     }
 
     pub fn received(&self) -> usize {
         self.received.bytes
     }
 
-    pub fn is_whole(&self) -> bool {
-        self.received.bytes == self.len
+    pub fn missing(&self) -> usize {
+        self.len - self.received.bytes
     }
 
     pub fn finish(self) -> Arc<Blob> {

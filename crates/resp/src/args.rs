@@ -6,16 +6,35 @@ use std::sync::Arc;
 use crate::SharedBytes;
 
 /// An argument of at least this many bytes is received into memory of its own, where it can stay as a value.
-pub const LARGE_ARG: usize = 256 * 1024;
+pub const LARGE_ARG: usize = 32 * 1024 + 1;
 
 /// One command's large arguments, in order.
 #[derive(Clone, Default)]
-pub struct LargeArgs(pub Vec<Arc<dyn SharedBytes>>);
+pub struct LargeArgs {
+    list: Vec<Arc<dyn SharedBytes>>,
+    bytes: usize,
+}
 
 impl LargeArgs {
+    pub fn push(&mut self, argument: Arc<dyn SharedBytes>) {
+        self.bytes += argument.bytes().len();
+        self.list.push(argument);
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.list.clear();
+        self.bytes = 0;
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.list.len()
+    }
+
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|arg| arg.bytes().len()).sum()
+        self.bytes
     }
 }
 
@@ -76,7 +95,7 @@ impl<'a> Args<'a> {
 
 #[cold]
 fn large_word(large: &LargeArgs, span: Span) -> &[u8] {
-    large.0[span.end as usize].bytes()
+    large.list[span.end as usize].bytes()
 }
 
 impl Index<usize> for Args<'_> {
@@ -111,7 +130,7 @@ impl OwnedArgs {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.spans.clear();
-        self.large.0.clear();
+        self.large.clear();
     }
 
     /// The part of [`Self::memory`] that is large arguments, which are shared rather than copied.
@@ -128,16 +147,17 @@ impl OwnedArgs {
 impl From<Args<'_>> for OwnedArgs {
     fn from(args: Args<'_>) -> Self {
         let size = args.spans.iter().map(|span| span.end.saturating_sub(span.start) as usize).sum();
-        let (mut bytes, mut spans, mut large) = (Vec::with_capacity(size), Vec::with_capacity(args.len()), Vec::new());
+        let (mut bytes, mut spans) = (Vec::with_capacity(size), Vec::with_capacity(args.len()));
+        let mut large = LargeArgs::default();
         for &span in args.spans {
             if span.start <= span.end {
                 append(&mut bytes, &mut spans, args.word(span));
             } else {
-                spans.push(Span::large(large.len()));
-                large.push(args.large.0[span.end as usize].clone());
+                spans.push(Span::large(large.count()));
+                large.push(args.large.list[span.end as usize].clone());
             }
         }
-        OwnedArgs { bytes, spans, large: LargeArgs(large) }
+        OwnedArgs { bytes, spans, large }
     }
 }
 

@@ -91,6 +91,11 @@ impl Progress {
         (self.large > 0).then(|| (self.wanted - 2, std::mem::take(&mut self.large)))
     }
 
+    /// With the first of the missing arguments found to be a large one, which starts at `body`.
+    fn passing(self, body: usize, length: usize) -> Progress {
+        Progress { checked: body + 2, missing_args: self.missing_args - 1, wanted: body + 2, large: length }
+    }
+
     /// Looks at what has arrived of `command` since the last call. False means that [`parse`] would still find it
     /// partial.
     #[inline]
@@ -103,6 +108,10 @@ impl Progress {
                 Ok(span) => self.checked = span.end as usize + 2,
                 Err(Stop::Wants(end)) if limits.allow_waiting_for(end) => {
                     self.wanted = end;
+                    return false;
+                }
+                Err(Stop::Large { body, length }) => {
+                    *self = self.passing(body, length);
                     return false;
                 }
                 Err(_) => break,
@@ -162,9 +171,7 @@ fn parse_unusual(input: &[u8], start: usize, limits: &Limits, arena: &mut Arena)
     let stopped = |stop, progress| match stop {
         Stop::Wants(end) if !limits.allow_waiting_for(end - start) => Err(ProtocolError::GuestLength),
         Stop::Wants(end) => Ok(Frame::Partial(Progress { wanted: end - start, ..progress })),
-        Stop::Large { body, length } => {
-            Ok(Frame::Partial(Progress { wanted: body + 2 - start, large: length, ..Progress::default() }))
-        }
+        Stop::Large { body, length } => Ok(Frame::Partial(Progress::passing(progress, body - start, length))),
         Stop::Bad(error) => Err(error),
     };
     let (count, mut at) = match count_line(input, start) {

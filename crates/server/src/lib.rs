@@ -9,6 +9,7 @@ mod http;
 mod listener;
 mod machine;
 mod mailbox;
+mod queue;
 #[cfg(test)]
 mod tests;
 mod tls;

@@ -1,6 +1,5 @@
 //! A worker's loop: wait, give the ready connections a turn each, send their replies, do a slice of chores.
 
-use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::sync::Arc;
@@ -16,6 +15,7 @@ use crate::balance::Balancer;
 use crate::driver::{Driver, Event, Intake};
 use crate::host::Process;
 use crate::mailbox::Letter;
+use crate::queue::{HEAVY_BYTES, Link, Queue};
 use crate::tls::{Greeted, Session, Transport};
 
 /// The most connections in one round. Replies go out and chores are done between rounds.
@@ -28,20 +28,11 @@ const RETRY: Duration = Duration::from_millis(1);
 const PATROL: Duration = Duration::from_millis(20);
 const FULL_PATROL: Duration = Duration::from_secs(1);
 
-/// What the worker knows of a connection's socket, and which lists its token is in.
-#[derive(Clone, Copy, Default)]
-struct Link {
-    ready: bool,
-    parked: bool,
-    stalled: bool,
-    /// The socket takes no more for now.
-    blocked: bool,
-    intake: Intake,
-    /// The peer is gone. What it sent still runs, and the replies are dropped.
-    broken: bool,
-    /// It is on its way to another worker, and is not read meanwhile.
-    leaving: bool,
-}
+/// A connection with a partial command of this size is pulled from, until it has had so many turns with less input.
+const BULK: usize = 8 * 1024;
+const PULLS: u8 = 4;
+/// The most that one pull reads, beside a large argument.
+const SCRATCH: usize = 128 * 1024;
 
 /// Tokens to come back to when a time has come.
 struct Waiting {
@@ -73,21 +64,6 @@ impl Waiting {
     }
 }
 
-#[derive(Default)]
-struct Queue {
-    links: Vec<Link>,
-    ready: VecDeque<usize>,
-}
-
-impl Queue {
-    #[inline]
-    fn push(&mut self, token: usize) {
-        if !mem::replace(&mut self.links[token].ready, true) {
-            self.ready.push_back(token);
-        }
-    }
-}
-
 pub struct Worker<D> {
     number: usize,
     transport: Transport<D>,
@@ -102,6 +78,7 @@ pub struct Worker<D> {
     balancer: Option<Box<Balancer>>,
     round: Vec<usize>,
     outcomes: Vec<(usize, io::Result<usize>)>,
+    scratch: Vec<u8>,
 }
 
 impl<D: Driver> Worker<D> {
@@ -120,13 +97,14 @@ impl<D: Driver> Worker<D> {
             balancer: None,
             round: Vec::new(),
             outcomes: Vec::new(),
+            scratch: Vec::new(),
         }
     }
 
     pub fn run(mut self) {
         let mut sleep = Duration::ZERO;
         loop {
-            if self.poll(if self.queue.ready.is_empty() { sleep } else { Duration::ZERO }) {
+            if self.poll(if self.queue.is_empty() { sleep } else { Duration::ZERO }) {
                 self.read_mail();
             }
             self.play_round();
@@ -145,6 +123,7 @@ impl<D: Driver> Worker<D> {
             let (connection, link) = (&mut self.connections[token], &mut self.queue.links[token]);
             match event {
                 Event::Received(bytes) => self.executor.receive(connection, bytes),
+                Event::Readable => link.readable = true,
                 Event::Progress => {}
                 Event::Ended => connection.end_input(),
                 Event::Failed => {
@@ -233,7 +212,7 @@ impl<D: Driver> Worker<D> {
             return self.leaving.push(token);
         };
         self.executor.release(&self.connections[token]);
-        self.queue.ready.retain(|&other| other != token);
+        self.queue.remove(token);
         self.process.mailboxes[self.number].connections.fetch_sub(1, Relaxed);
         self.process.assign(Letter::Moved(socket, session, Box::new(self.connections.remove(token))));
     }
@@ -245,7 +224,12 @@ impl<D: Driver> Worker<D> {
 
     fn play_round(&mut self) {
         let mut round = mem::take(&mut self.round);
-        round.extend(self.queue.ready.drain(..self.queue.ready.len().min(ROUND)));
+        self.queue.deal(ROUND, &mut round);
+        for &token in &round {
+            if self.queue.links[token].readable {
+                self.pull(token);
+            }
+        }
         self.executor.run(&mut self.connections, &round);
         self.executor.secure(&mut self.connections, &round);
         self.send(&round);
@@ -254,6 +238,33 @@ impl<D: Driver> Worker<D> {
         }
         round.drain(..).for_each(|token| self.schedule(token));
         self.round = round;
+    }
+
+    /// Reads a connection's large commands and runs each at once, while it is in the processor's cache.
+    #[inline(never)]
+    fn pull(&mut self, token: usize) {
+        self.scratch.resize(SCRATCH, 0);
+        let link = &mut self.queue.links[token];
+        while link.readable && self.connections[token].status() == Status::Idle && (link.weight as usize) < HEAVY_BYTES
+        {
+            let connection = &mut self.connections[token];
+            match self
+                .executor
+                .pull(connection, link.pulled, &mut self.scratch, |room| self.transport.read(token, room))
+            {
+                Ok(pulled) if pulled.bytes > 0 => {
+                    (link.pulled, link.readable) = (pulled, pulled.is_full);
+                    link.weight += pulled.bytes as u32;
+                    self.executor.run(&mut self.connections, &[token]);
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => link.readable = false,
+                outcome => {
+                    (link.readable, link.broken) = (false, outcome.is_err());
+                    connection.end_input();
+                }
+            }
+        }
+        link.pulls = if link.weight as usize >= BULK { PULLS } else { link.pulls.saturating_sub(1) };
     }
 
     /// A replica gets all that a round's clients have written, which is far more than one turn sends.
@@ -281,7 +292,10 @@ impl<D: Driver> Worker<D> {
         self.transport.send(replies, &mut self.outcomes);
         for (token, outcome) in self.outcomes.drain(..) {
             match outcome {
-                Ok(count) => self.executor.sent(&mut self.connections[token], count),
+                Ok(count) => {
+                    self.executor.sent(&mut self.connections[token], count);
+                    self.queue.links[token].weight += count as u32;
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.queue.links[token].blocked = true,
                 Err(_) => self.queue.links[token].broken = true,
             }
@@ -306,12 +320,23 @@ impl<D: Driver> Worker<D> {
             return self.forget(token);
         }
         let intake = if !link.leaving && self.executor.may_read(connection, link.blocked) {
-            connection.read_limit().map_or(Intake::Freely, |limit| Intake::Once(limit as u32))
+            if connection.awaited() >= BULK && self.transport.session(token).is_none() {
+                link.pulls = PULLS;
+            }
+            // One that gets nowhere is read ahead, which only the driver does.
+            let pulls = link.pulls > 0 && !link.blocked && connection.is_getting_on();
+            let freely = if pulls { Intake::Signal } else { Intake::Freely };
+            connection.read_limit().map_or(freely, |limit| Intake::Once(limit as u32))
         } else {
             Intake::Paused
         };
-        if mem::replace(&mut link.intake, intake) != intake || matches!(intake, Intake::Once(_)) {
+        link.readable &= intake == Intake::Signal;
+        let is_spent = matches!(intake, Intake::Once(_) | Intake::Signal) && !link.readable;
+        if mem::replace(&mut link.intake, intake) != intake || is_spent {
             self.transport.set_intake(token, intake);
+        }
+        if connection.is_replica() {
+            link.weight = 0;
         }
         if (link.blocked || intake == Intake::Paused) && !mem::replace(&mut link.stalled, true) {
             self.stalled.push(token);
@@ -319,7 +344,8 @@ impl<D: Driver> Worker<D> {
         if connection.is_parked() && !mem::replace(&mut link.parked, true) {
             self.parked.push(token);
         }
-        if connection.wants_turn() || !link.blocked && connection.has_reply() {
+        let can_pull = link.readable && connection.status() == Status::Idle;
+        if connection.wants_turn() || can_pull || !link.blocked && connection.has_reply() {
             self.queue.push(token);
         }
     }

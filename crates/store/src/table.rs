@@ -146,6 +146,10 @@ impl Table {
     pub fn set_lifetime(&mut self, slot: Slot, old: Lifetime, new: Lifetime) {
         self.census.count(old, -1);
         self.census.count(new, 1);
+        // A bound holds for a later deadline too, and is in a cache line that has not been fetched.
+        if old.lease == new.lease && old.deadline.is_some() && old.deadline <= new.deadline {
+            return;
+        }
         self.write(slot.segment as usize, new.deadline, |segment| segment.set_lifetime(slot.spot, new));
     }
 

@@ -69,6 +69,7 @@ impl Type for Array {
         self.blocks.is_empty() && self.loose.is_empty()
     }
 
+    #[inline(always)]
     fn memory(&self) -> usize {
         self.blocks.memory() + self.loose.memory()
     }

@@ -219,6 +219,7 @@ impl Type for Sorted {
         self.order.len()
     }
 
+    #[inline(always)]
     fn memory(&self) -> usize {
         let stale = self.stale.as_ref().map_or(0, |stale| stale.memory);
         self.order.memory() + self.scores.memory() + stale - self.shared

@@ -86,9 +86,10 @@ impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
     }
 
     /// The bytes of all its pages, shared or not.
-    #[inline]
+    #[inline(always)]
     pub fn memory(&self) -> usize {
-        self.root().map_or(0, branch::memory)
+        let Some(root) = self.root() else { return 0 };
+        branch::memory(root)
     }
 
     /// See [`crate::Type::kept`].

@@ -121,18 +121,54 @@ impl Input {
         (self.start, self.progress) = (start, progress);
         let Some((offset, len)) = self.progress.large_arg() else { return true };
         self.arriving = Arrival::expect(pool, len).map(Box::new);
-        let (has_room, received) = (self.arriving.is_some(), self.front.split_off(start + offset));
-        self.extend_front(&received);
-        has_room
+        let body = start + offset;
+        let rest = self.take_arriving(body);
+        // Whichever is shorter closes the gap: the command so far, or what follows the argument.
+        if offset < self.front.len() - rest {
+            self.front.copy_within(start..body, rest - offset);
+            self.start = rest - offset;
+        } else {
+            self.front.drain(body..rest);
+        }
+        rest > body || self.arriving.is_some()
+    }
+
+    /// Gives the large argument what the front has of it from `at` on, and returns where that ends.
+    fn take_arriving(&mut self, at: usize) -> usize {
+        let Some(arrival) = &mut self.arriving else { return at };
+        let end = self.front.len() - arrival.take(&self.front[at..]).len();
+        self.finish_arriving();
+        end
+    }
+
+    fn finish_arriving(&mut self) {
+        if let Some(whole) = self.arriving.take_if(|arrival| arrival.missing() == 0) {
+            self.large.push(Arc::new(Received(whole.finish())));
+        }
+    }
+
+    /// How much of a large argument has yet to arrive.
+    #[inline]
+    pub fn missing(&self) -> usize {
+        self.arriving.as_ref().map_or(0, |arrival| arrival.missing())
+    }
+
+    /// Where some of that can be read to, if there is no backlog. [`Self::note_filled`] must follow.
+    pub fn room(&mut self) -> &mut [u8] {
+        debug_assert!(!self.has_backlog());
+        self.arriving.as_mut().map_or(&mut [], |arrival| arrival.room())
+    }
+
+    pub fn note_filled(&mut self, count: usize) {
+        self.arriving.iter_mut().for_each(|arrival| arrival.note_filled(count));
+        self.finish_arriving();
     }
 
     #[inline]
     fn extend_front(&mut self, mut bytes: &[u8]) {
         if let Some(arrival) = &mut self.arriving {
             bytes = arrival.take(bytes);
-            if let Some(whole) = self.arriving.take_if(|arrival| arrival.is_whole()) {
-                self.large.0.push(Arc::new(Received(whole.finish())));
-            }
+            self.finish_arriving();
         }
         if self.start > 0 {
             self.front.drain(..mem::take(&mut self.start));

@@ -4,6 +4,7 @@ mod description;
 mod input;
 mod limits;
 mod output;
+mod pulling;
 mod registry;
 mod waits;
 
@@ -18,6 +19,7 @@ pub(crate) use self::input::Input;
 pub(crate) use self::limits::Spares;
 use self::limits::Tenancy;
 pub(crate) use self::output::{Excess, is_past};
+pub use self::pulling::Pulled;
 pub use self::registry::Peer;
 pub(crate) use self::registry::{Client, Clients, Gauge, Pause, Tie};
 use self::waits::Backlog;

@@ -25,6 +25,8 @@ const MAX_CLIENT_NAME: usize = 64;
 
 const SLOW: Duration = Duration::from_micros(500);
 const LARGE_REQUEST: usize = 32 * 1024;
+/// A call that moves this much is never left to chance.
+const HUGE: f32 = (4 << 20) as f32;
 
 /// Who a client was.
 #[derive(Debug, Default)]
@@ -221,6 +223,7 @@ impl Pace {
 
 pub(crate) struct Observer {
     pub calls: Pace,
+    large_calls: Pace,
     pub evictions: Pace,
     pub random: fastrand::Rng,
     /// They have yet to be handed to the record.
@@ -232,6 +235,7 @@ impl Observer {
         let rate = (RATE / workers).max(LEAST_RATE);
         Observer {
             calls: Pace::new(rate),
+            large_calls: Pace::new(rate / 4),
             evictions: Pace::new(rate / 4),
             random: fastrand::Rng::new(),
             pending: Vec::new(),
@@ -241,7 +245,16 @@ impl Observer {
     #[inline]
     pub fn adapt(&mut self, now: UnixMillis) {
         self.calls.adapt(now, &mut self.random);
+        self.large_calls.adapt(now, &mut self.random);
         self.evictions.adapt(now, &mut self.random);
+    }
+
+    /// How many calls a costly one stands for, if any. They are drawn from only while they are frequent.
+    pub fn weigh(&mut self, cost: &Cost) -> Option<u32> {
+        if cost.micros > 0.0 || cost.request_bytes + cost.reply_bytes >= HUGE {
+            return Some(1);
+        }
+        (!self.large_calls.skips()).then(|| self.large_calls.take(&mut self.random))
     }
 
     /// Shares an observation that has no key out between those of its call. Those of a script are told by its own calls.

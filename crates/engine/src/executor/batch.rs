@@ -25,6 +25,10 @@ const MAX_KEYS: usize = 1024;
 const TURN: usize = 256;
 /// The connections of a round share this many bytes of buffers for long replies.
 const PARTS_OF_A_ROUND: usize = 2 << 20;
+/// While clients hold little, the connections of a round share this many bytes of replies, up to a limit for each.
+/// A send of several packets costs less for each.
+const REPLIES_OF_A_ROUND: usize = 1 << 20;
+const MOST_REPLIES: usize = 240 * 1024;
 /// Collections are searched ahead for about this many commands at a time, which is what the first-level cache holds.
 const PROBED: usize = 16;
 /// After this many rounds in which no other worker has had one, a worker takes itself to be the only one that is busy.
@@ -62,6 +66,8 @@ pub(super) struct Batch {
     arena: Arena,
     parsed: Vec<Parsed>,
     shares: Vec<Share>,
+    /// A turn that has begun goes on until so many bytes are unsent.
+    replies: usize,
 }
 
 impl Batch {
@@ -168,6 +174,7 @@ impl Executor {
         // Clients that already hold a notable share of the limit get the smallest.
         let is_tight = self.engine.client_memory() as i64 > self.keys.limits.data / 64;
         let part = if is_tight { 0 } else { PARTS_OF_A_ROUND / ready.len().max(1) };
+        self.batch.replies = if is_tight { 0 } else { MOST_REPLIES.min(REPLIES_OF_A_ROUND / ready.len().max(1)) };
         for &token in ready {
             let connection = &mut connections[token];
             if connection.status == Status::Blocked {
@@ -262,7 +269,7 @@ impl Executor {
                 self.keys.settings.proto_max_bulk_len as usize
             },
             authenticated: connection.session.identity.is_authenticated(),
-            large_args: connection.input.large.0.len(),
+            large_args: connection.input.large.count(),
         };
         let first = self.batch.parsed.len();
         let sequel = self.batch.parse(&mut connection.input, most.min(BATCH - first), limits);
@@ -305,11 +312,11 @@ impl Executor {
             let head = connection.input.start;
             self.limit_replies(connection);
             self.keys.books.quill.mark = connection.session.mark;
-            goes_on = self.execute_share(connection, commands, &batch.arena);
+            goes_on = self.execute_share(connection, commands, &batch);
             connection.session.mark = self.keys.books.quill.mark;
             connection.session.has_removed |= mem::take(&mut self.keys.books.has_removed);
             if connection.input.start != head {
-                connection.input.large.0.clear();
+                connection.input.large.clear();
             }
             if connection.status == Status::Blocked {
                 self.look_in_on(share.token, connection);
@@ -336,7 +343,8 @@ impl Executor {
 
     /// Returns whether all of the commands ran. Those that did not are parsed again in a later turn.
     #[inline(never)]
-    fn execute_share(&mut self, connection: &mut Connection, commands: &[Parsed], arena: &Arena) -> bool {
+    fn execute_share(&mut self, connection: &mut Connection, commands: &[Parsed], batch: &Batch) -> bool {
+        let arena = &batch.arena;
         let Connection { input, reply, session, status, .. } = connection;
         self.keys.act_for(session);
         let turn_began = self.meter.mark();
@@ -356,6 +364,7 @@ impl Executor {
             has_room = cx.reply.is_below(REPLY_FLOOR);
             if !has_room && let Some(command) = parsed.command {
                 cx.observe_long_reply(command, call.args(), unsent);
+                has_room = cx.reply.is_below(batch.replies);
             }
             if !matches!(halt, Some(Halt::Retry | Halt::Park)) {
                 input.start = parsed.end as usize;

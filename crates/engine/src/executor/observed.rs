@@ -74,9 +74,12 @@ impl Context<'_> {
     #[inline(never)]
     pub(super) fn observe_long_reply(&mut self, command: &'static Command, args: Args<'_>, unsent_before: usize) {
         if self.short_reply(unsent_before).is_none() {
-            self.observe(command, Some(args), Cost::of_reply(self.reply.len().saturating_sub(unsent_before)), false);
-            let last = self.keys.books.observer.pending.last().filter(|_| !self.reply.is_written());
-            self.session.streaming = last.cloned().map(Box::new);
+            let cost = Cost::of_reply(self.reply.len().saturating_sub(unsent_before));
+            if self.reply.is_written() {
+                return self.observe_costly(command, args, cost);
+            }
+            self.observe(command, Some(args), cost, false);
+            self.session.streaming = self.keys.books.observer.pending.last().cloned().map(Box::new);
         }
     }
 
@@ -87,7 +90,14 @@ impl Context<'_> {
         let bytes =
             if command.is(Flags::ADDS_DATA | Flags::MAY_REPLICATE) { args.iter().map(<[u8]>::len).sum() } else { 0 };
         if let Some(cost) = Cost::of_heavy_call(bytes, took) {
-            self.observe(command, Some(args), cost, false);
+            self.observe_costly(command, args, cost);
+        }
+    }
+
+    #[inline(never)]
+    fn observe_costly(&mut self, command: &'static Command, args: Args<'_>, cost: Cost) {
+        if let Some(weight) = self.keys.books.observer.weigh(&cost) {
+            self.observe(command, Some(args), cost.times(weight as f32), weight > 1);
         }
     }
 

@@ -336,8 +336,7 @@ impl<'a> Slot<'a, '_> {
         if self.overwrite(value, Expiry::Keep) {
             return Ok(());
         }
-        // Lending a copy lets the common case keep the slot in registers.
-        resize(&mut Slot { keys: &mut *self.keys, ..self }, value)
+        resize(&mut self.lend(), value)
     }
 
     /// Makes a write that changes neither the key's size nor its lifetime, and so nothing in the accounts. False means

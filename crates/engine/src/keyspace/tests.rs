@@ -154,17 +154,18 @@ fn what_prefetching_saw_of_a_key_does_not_outlive_a_change_to_it() {
 
 #[test]
 fn large_arguments_become_values_without_a_copy_however_they_arrive() {
-    let value = |fill: u8| vec![fill; resp::LARGE_ARG + 5];
+    const LEN: usize = 4 * resp::LARGE_ARG;
+    let value = |fill: u8| vec![fill; LEN];
     let bulk = |bytes: &[u8]| [format!("${}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat();
     let mset =
         [b"*5\r\n".to_vec(), bulk(b"MSET"), bulk(b"a"), bulk(&value(b'$')), bulk(b"b"), bulk(&value(b'\r'))].concat();
-    for step in [1 << 16, 4099, 7] {
+    for step in [1 << 20, 1 << 16, 4099, 7] {
         let mut rig = Rig::new("");
         let stream = [b"MULTI\r\n", &mset[..], b"EXEC\r\n"].concat();
         let replies: Vec<u8> = stream.chunks(step).flat_map(|piece| rig.send(0, piece)).collect();
         assert_eq!(replies, b"+OK\r\n+QUEUED\r\n*1\r\n+OK\r\n");
-        assert!(rig.executor.engine.pool.resident() < 3 * resp::LARGE_ARG);
-        assert_eq!(rig.call("APPEND b !"), format!(":{}", resp::LARGE_ARG + 6));
+        assert!(rig.executor.engine.pool.resident() < 3 * LEN);
+        assert_eq!(rig.call("APPEND b !"), format!(":{}", LEN + 1));
         assert!(rig.send(0, b"GET a\r\n") == bulk(&value(b'$')));
         assert_eq!(rig.executor.engine.pool.frozen(), 0);
     }

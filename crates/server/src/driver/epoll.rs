@@ -1,6 +1,6 @@
 //! The driver that works everywhere.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, IoSliceMut, Read};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
@@ -22,6 +22,12 @@ struct Source {
     /// The peer has shut down, so a short read is not yet the last.
     hung_up: bool,
     blocked: bool,
+}
+
+impl Source {
+    fn note_outcome(&mut self, outcome: &io::Result<usize>, room: usize) {
+        self.readable = matches!(*outcome, Ok(count) if count == room || count > 0 && self.hung_up);
+    }
 }
 
 pub struct Epoll {
@@ -83,6 +89,13 @@ impl Driver for Epoll {
         }
     }
 
+    fn read(&mut self, token: usize, room: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        let source = self.source(token);
+        let outcome = (&source.socket).read_vectored(room);
+        source.note_outcome(&outcome, room.iter().map(|part| part.len()).sum());
+        outcome
+    }
+
     fn send<'a, P: Payload + ?Sized + 'a>(
         &mut self,
         replies: impl Iterator<Item = (usize, &'a P)>,
@@ -121,11 +134,18 @@ impl Driver for Epoll {
             let Some(source) = &mut self.sources[token] else { return false };
             let size = match source.intake {
                 Intake::Paused => return false,
+                Intake::Signal => {
+                    if source.readable {
+                        source.intake = Intake::Paused;
+                        report(token, Event::Readable);
+                    }
+                    return false;
+                }
                 Intake::Once(limit) => READ_SIZE.min(limit as usize),
                 Intake::Freely => READ_SIZE,
             };
             let outcome = (&source.socket).read(&mut self.buffer[..size]);
-            source.readable = matches!(outcome, Ok(count) if count == size || count > 0 && source.hung_up);
+            source.note_outcome(&outcome, size);
             match outcome {
                 Ok(0) => report(token, Event::Ended),
                 Ok(count) => {

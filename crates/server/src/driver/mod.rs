@@ -4,7 +4,7 @@ mod epoll;
 mod receive_buffers;
 mod uring;
 
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
@@ -21,6 +21,8 @@ const MAX_SEND_PIECES: usize = 16;
 
 pub enum Event<Bytes> {
     Received(Bytes),
+    /// The answer to [`Intake::Signal`]. All earlier input has been reported.
+    Readable,
     /// Something has arrived that gives nothing to read yet, such as a part of a TLS record.
     Progress,
     /// The peer will send no more.
@@ -35,6 +37,7 @@ impl<Bytes> Event<Bytes> {
     pub fn map<Other>(self, convert: impl FnOnce(Bytes) -> Other) -> Event<Other> {
         match self {
             Event::Received(bytes) => Event::Received(convert(bytes)),
+            Event::Readable => Event::Readable,
             Event::Progress => Event::Progress,
             Event::Ended => Event::Ended,
             Event::Failed => Event::Failed,
@@ -50,13 +53,15 @@ pub enum Intake {
     Paused,
     /// One read of at most so many bytes, and then a pause.
     Once(u32),
+    /// One [`Event::Readable`], and then a pause for [`Driver::read`].
+    Signal,
     Freely,
 }
 
 impl Intake {
     #[inline]
     fn note_read(&mut self) {
-        if *self != Intake::Freely {
+        if let Intake::Once(_) = self {
             *self = Intake::Paused;
         }
     }
@@ -105,6 +110,9 @@ pub trait Driver: Sized {
 
     /// What the kernel has already handed over may still arrive.
     fn set_intake(&mut self, token: usize, intake: Intake);
+
+    /// Reads without waiting, from a socket that is paused after [`Event::Readable`].
+    fn read(&mut self, token: usize, room: &mut [IoSliceMut<'_>]) -> io::Result<usize>;
 
     /// Sends what each socket takes without waiting, and lists the outcomes. [`Event::Writable`] follows `WouldBlock`.
     fn send<'a, P: Payload + ?Sized + 'a>(

@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IoSliceMut, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ const REGISTERED: usize = 512;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Operation {
     Receive,
+    AwaitInput,
     Send,
     AwaitRoom,
     Bell,
@@ -47,8 +48,8 @@ impl Tag {
     }
 
     fn unpack(word: u64) -> Tag {
-        use Operation::{AwaitRoom, Bell, Cancel, Receive, Send};
-        let operation = [Receive, Send, AwaitRoom, Bell, Cancel][usize::from(word as u8)];
+        use Operation::{AwaitInput, AwaitRoom, Bell, Cancel, Receive, Send};
+        let operation = [Receive, AwaitInput, Send, AwaitRoom, Bell, Cancel][usize::from(word as u8)];
         Tag { operation, generation: (word >> 8) as u16, token: (word >> 24) as usize }
     }
 }
@@ -58,8 +59,8 @@ struct Source {
     socket: Option<Socket>,
     generation: u16,
     intake: Intake,
-    /// Whether the kernel has a receive, or a wait for room, that has not ended.
-    receiving: bool,
+    /// The kernel's receive or wait for input that has not ended, and whether it has a wait for room.
+    receiving: Option<Operation>,
     awaiting_room: bool,
     ended: bool,
 }
@@ -127,7 +128,7 @@ impl Uring {
     fn start(&mut self, operation: Operation, token: usize) {
         let entry = match operation {
             Operation::Receive => {
-                self.sources[token].receiving = true;
+                self.sources[token].receiving = Some(operation);
                 match self.sources[token].intake {
                     Intake::Once(limit) => {
                         let receive = opcode::Recv::new(self.descriptor(token), std::ptr::null_mut(), limit);
@@ -135,6 +136,10 @@ impl Uring {
                     }
                     _ => opcode::RecvMulti::new(self.descriptor(token), receive_buffers::GROUP).build(),
                 }
+            }
+            Operation::AwaitInput => {
+                self.sources[token].receiving = Some(operation);
+                opcode::PollAdd::new(self.descriptor(token), PollFlags::IN.bits().into()).build()
             }
             Operation::AwaitRoom => {
                 self.sources[token].awaiting_room = true;
@@ -149,10 +154,10 @@ impl Uring {
 
     /// Starts a receive if the token is being read and has none.
     fn resume(&mut self, token: usize) {
-        if let Source { intake: Intake::Once(_) | Intake::Freely, receiving: false, ended: false, .. } =
-            self.sources[token]
-        {
-            self.start(Operation::Receive, token);
+        match self.sources[token] {
+            Source { intake: Intake::Paused, .. } | Source { receiving: Some(_), .. } | Source { ended: true, .. } => {}
+            Source { intake: Intake::Signal, .. } => self.start(Operation::AwaitInput, token),
+            _ => self.start(Operation::Receive, token),
         }
     }
 
@@ -209,7 +214,7 @@ impl Uring {
             Operation::Receive if is_current && is_last => {
                 let source = &mut self.sources[token];
                 let is_passing = [Errno::NOBUFS, Errno::CANCELED].iter().any(|errno| errno.raw_os_error() == -result);
-                (source.receiving, source.ended) = (false, result <= 0 && !is_passing);
+                (source.receiving, source.ended) = (None, result <= 0 && !is_passing);
                 if source.ended {
                     report(token, if result == 0 { Event::Ended } else { Event::Failed });
                 } else if -result == Errno::NOBUFS.raw_os_error() {
@@ -217,6 +222,15 @@ impl Uring {
                 } else {
                     self.resume(token);
                 }
+            }
+            Operation::AwaitInput if is_current => {
+                let source = &mut self.sources[token];
+                source.receiving = None;
+                if source.intake == Intake::Signal && -result != Errno::CANCELED.raw_os_error() {
+                    source.intake = Intake::Paused;
+                    report(token, Event::Readable);
+                }
+                self.resume(token);
             }
             Operation::AwaitRoom if is_current => {
                 self.sources[token].awaiting_room = false;
@@ -253,10 +267,8 @@ impl Driver for Uring {
 
     fn close(&mut self, token: usize) {
         let Source { receiving, awaiting_room, generation, .. } = self.sources[token];
-        for (pending, operation) in [(receiving, Operation::Receive), (awaiting_room, Operation::AwaitRoom)] {
-            if pending {
-                self.cancel(operation, token);
-            }
+        for operation in receiving.into_iter().chain(awaiting_room.then_some(Operation::AwaitRoom)) {
+            self.cancel(operation, token);
         }
         self.register(token, -1).expect("the place is in the table");
         self.closing.extend(self.sources[token].socket.take());
@@ -265,7 +277,7 @@ impl Driver for Uring {
 
     fn release(&mut self, token: usize) -> Option<Socket> {
         // An entry that is not yet submitted may name the socket, which its next owner is free to close.
-        let is_quiet = !self.sources[token].receiving && self.ring.submission().is_empty();
+        let is_quiet = self.sources[token].receiving.is_none() && self.ring.submission().is_empty();
         let socket = self.sources[token].socket.take_if(|_| is_quiet)?;
         self.close(token);
         Some(socket)
@@ -273,11 +285,17 @@ impl Driver for Uring {
 
     fn set_intake(&mut self, token: usize, intake: Intake) {
         let source = &mut self.sources[token];
-        let was_standing = std::mem::replace(&mut source.intake, intake) == Intake::Freely;
-        if source.receiving && (intake == Intake::Paused || was_standing && intake != Intake::Freely) {
-            self.cancel(Operation::Receive, token);
+        let was = std::mem::replace(&mut source.intake, intake);
+        // A wait for input may run on into a receive, and a single receive into anything but a pause.
+        let must_end = intake == Intake::Paused || was == Intake::Freely && intake != was;
+        if let Some(operation) = source.receiving.filter(|_| must_end) {
+            self.cancel(operation, token);
         }
         self.resume(token);
+    }
+
+    fn read(&mut self, token: usize, room: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        self.sources[token].socket.as_ref().expect("the token is open").read_vectored(room)
     }
 
     fn send<'a, P: Payload + ?Sized + 'a>(

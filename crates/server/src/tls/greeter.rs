@@ -124,7 +124,7 @@ impl Greeter {
                     match event {
                         Event::Received(bytes) => self.arrivals[token].input.extend_from_slice(bytes),
                         Event::Ended | Event::Failed => self.arrivals[token].is_gone = true,
-                        Event::Writable | Event::Progress => {}
+                        Event::Writable | Event::Readable | Event::Progress => {}
                     }
                     stirred.push(token);
                 });

@@ -1,7 +1,7 @@
 //! A driver, with TLS on those of its sockets that have a session. Its user sees only plaintext.
 
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IoSliceMut};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 use std::{iter, mem};
@@ -94,6 +94,11 @@ impl<D: Driver> Transport<D> {
             let is_guest = matches!(intake, Intake::Once(_)) && session.is_established();
             self.set_deadline(token, is_guest && session.is_within_a_record());
         }
+    }
+
+    /// See [`Driver::read`]. The socket must have no session.
+    pub fn read(&mut self, token: usize, room: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        self.driver.read(token, room)
     }
 
     /// A deadline that is already set stays, so that a trickle of bytes does not put it off.

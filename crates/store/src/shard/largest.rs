@@ -12,8 +12,10 @@ use crate::value::Entry;
 /// What a roll is cut down to, and when.
 const KEPT: usize = 32;
 const FULL: usize = 96;
-/// Keys up to this size raise the gate even if they have gone, so that a churn of them soon costs nothing.
+/// Keys up to this size raise the gate even if they have shrunk or gone, so that a churn of them soon costs nothing.
+/// So do larger ones that have shrunk only by one part in so many.
 const SMALL: usize = 1024;
+const LITTLE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
@@ -90,6 +92,9 @@ impl Shard {
     #[inline(never)]
     fn enrol(&mut self, measure: Measure, hash: Hash, size: usize) {
         let listed = &mut self.rolls[measure as usize].listed;
+        if listed.last() == Some(&(hash, size)) {
+            return;
+        }
         listed.push((hash, size));
         if listed.len() < FULL {
             return;
@@ -97,16 +102,18 @@ impl Shard {
         let mut listed = std::mem::take(listed);
         listed.sort_unstable();
         listed.dedup_by_key(|(hash, _)| *hash);
-        let mut gone = Vec::new();
+        let mut peaks = Vec::new();
         listed.retain_mut(|(hash, size)| {
             let present = self.named_by(*hash).map(|(_, entry)| measure.of(entry)).max();
-            gone.extend(Some(*size).filter(|&size| present.is_none() && size <= SMALL));
-            present.map(|present| *size = present).is_some()
+            let now = present.unwrap_or(0);
+            peaks.push(if *size <= SMALL.max(now + now / LITTLE) { now.max(*size) } else { now });
+            *size = now;
+            present.is_some()
         });
         listed.sort_unstable_by_key(|&(_, size)| Reverse(size));
-        gone.sort_unstable_by_key(|&size| Reverse(size));
+        peaks.sort_unstable_by_key(|&size| Reverse(size));
         let roll = &mut self.rolls[measure as usize];
-        roll.gate = roll.gate.max(listed.get(KEPT).map_or(0, |&(_, size)| size)).max(*gone.get(KEPT).unwrap_or(&0));
+        roll.gate = roll.gate.max(*peaks.get(KEPT).unwrap_or(&0));
         roll.floor = roll.floor.max(roll.gate);
         listed.truncate(KEPT);
         roll.listed = listed;

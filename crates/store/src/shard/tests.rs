@@ -279,3 +279,14 @@ fn a_review_revokes_only_the_leases_that_end_late() {
     }
     assert_eq!((revoked, rig.shard.census(0).leases, rig.shard.usage().long_leases), (4000, 100, 0));
 }
+
+#[test]
+fn keys_that_grow_and_shrink_by_turns_soon_stop_being_enrolled() {
+    for (low, high) in [(10, 50), (8000, 8100)] {
+        let mut rig = Rig::new(1);
+        for (name, len) in (0..3).flat_map(|_| 0..500u16).flat_map(|name| [(name, high), (name, low)]) {
+            rig.set(0, &name.to_le_bytes(), vec![0; len], Lifetime::default());
+        }
+        assert!(!rig.shard.passes_gate(Measure::Bytes, high));
+    }
+}

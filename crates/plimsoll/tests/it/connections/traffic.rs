@@ -3,7 +3,7 @@
 use std::iter::repeat_n;
 
 use super::Backend;
-use crate::support::{Keys, MB, Value, args, pattern, wait_for_fall, wait_until, words};
+use crate::support::{Keys, MB, Value, args, encode, pattern, wait_for_fall, wait_until, words};
 
 on_each_backend![
     commands_sent_before_end_of_file_run_and_are_answered,
@@ -11,6 +11,8 @@ on_each_backend![
     a_malformed_frame_closes_that_connection_alone,
     a_long_pipeline_streams_through_little_memory,
     values_of_many_megabytes_come_back_whole,
+    large_and_small_commands_mix_however_they_are_cut,
+    a_client_that_leaves_within_a_large_argument_is_forgotten,
     client_kill_reaches_every_worker,
     client_pause_holds_writes_on_every_worker,
 ];
@@ -70,6 +72,45 @@ fn values_of_many_megabytes_come_back_whole(backend: Backend) {
     let longer = Value::Bulk([&value, &b"!"[..]].concat());
     let expected = [Value::ok(), Value::bulk(&value), Value::Int(value.len() as i64 + 1), longer];
     assert_eq!(server.client().pipeline(commands), expected);
+}
+
+/// A connection goes from being read by the driver to being pulled from, and back, many times.
+fn large_and_small_commands_mix_however_they_are_cut(backend: Backend) {
+    let server = backend.server("--threads 2");
+    let converse = |seed: u64| {
+        let (mut client, mut random) = (server.client(), fastrand::Rng::with_seed(seed));
+        for _ in 0..60 {
+            let (mut commands, mut expected, most) = (Vec::new(), Vec::new(), random.u32(2..19));
+            for _ in 0..random.usize(1..8) {
+                let mut value = || pattern(random.usize(..1000), (1 << most) + random.usize(..3) - 1);
+                let (key, first, second) = (format!("key:{seed}"), value(), value());
+                commands.extend([args!["MSET", key, first, "other", second], args!["GET", key], args!["ECHO", second]]);
+                expected.extend([Value::ok(), Value::Bulk(first), Value::Bulk(second)]);
+                if random.u8(..10) == 0 {
+                    commands.push(words("BLPOP nothing 0.001"));
+                    expected.push(client.run("BLPOP nothing 0.001"));
+                }
+            }
+            let step = 1 << random.u32(10..22);
+            encode(commands).chunks(step).for_each(|piece| client.send_raw(piece).unwrap());
+            assert!(expected.into_iter().all(|reply| client.read() == reply), "seed {seed}");
+        }
+    };
+    std::thread::scope(|scope| (0..6).for_each(|seed| drop(scope.spawn(move || converse(seed)))));
+}
+
+fn a_client_that_leaves_within_a_large_argument_is_forgotten(backend: Backend) {
+    let server = backend.server("");
+    let (mut observer, stream) = (server.client(), encode(repeat_n(args!["RPUSH", "k", pattern(1, 300_000)], 4)));
+    for (count, cut) in [(3, 1), (6, 100_000)] {
+        let mut client = server.client();
+        client.send_raw(&stream[..stream.len() - cut]).unwrap();
+        client.finish_sending();
+        assert_eq!([(); 3].map(|()| client.read())[2], Value::Int(count));
+        assert_eq!(client.read_until_closed(), 0);
+    }
+    assert_eq!(observer.run("LLEN k"), Value::Int(6));
+    wait_for_fall("connected_clients", 1, || observer.info_number("connected_clients"));
 }
 
 fn client_kill_reaches_every_worker(backend: Backend) {
