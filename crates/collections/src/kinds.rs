@@ -25,6 +25,10 @@ pub enum Target<'a> {
     Insertion(f64),
     /// An element of an array.
     Index(u64),
+    /// The first or last item of a list or stream.
+    Outermost(End),
+    /// The place beyond it, where another is to go.
+    Beyond(End),
 }
 
 /// The paged form of a type of collection. Cloning one shares its pages.

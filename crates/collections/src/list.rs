@@ -9,7 +9,7 @@ use crate::draft::{FormMut, word};
 use crate::packed::{self, Packed};
 use crate::tree::{Relocate, Row, Tree, relocate_some};
 use crate::view::Form;
-use crate::{Cell, Draft, End, Type, View};
+use crate::{Cell, Draft, End, Probe, Target, Type, View};
 
 /// Every push and pop moves a packed list in the heap.
 const MAX_PACKED: usize = 512;
@@ -58,6 +58,11 @@ impl Type for List {
 
     fn is_still(&self, frozen: &List) -> bool {
         self.0.is_still(&frozen.0)
+    }
+
+    #[inline(always)]
+    fn probe(&self, target: Target<'_>) -> Option<Probe<'_>> {
+        self.0.probe_end(target)
     }
 
     fn relocate(&mut self, arena: &Arena, position: usize) -> Option<usize> {

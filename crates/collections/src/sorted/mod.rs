@@ -249,7 +249,7 @@ impl Type for Sorted {
             Target::Name(member) | Target::Placed(member) => self.scores.probe_name(member, size_of::<f64>()),
             Target::Score(score) => self.order.probe(key_of(score), RANGE_AHEAD),
             Target::Insertion(score) => self.order.probe(key_of(score), WHOLE_LEAF),
-            Target::Deadline(_) | Target::PlacedDeadline(_) | Target::Index(_) => None,
+            _ => None,
         }
     }
 

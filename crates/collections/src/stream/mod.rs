@@ -114,6 +114,11 @@ impl Type for Stream {
         self.entries.memory() + self.tables.0.memory()
     }
 
+    #[inline(always)]
+    fn probe(&self, target: crate::Target<'_>) -> Option<crate::Probe<'_>> {
+        self.entries.probe_end(target)
+    }
+
     fn kept(&self) -> usize {
         self.entries.kept() + self.tables.0.kept()
     }

@@ -4,10 +4,13 @@ use pages::{Address, CACHE_LINE, Page};
 
 use super::branch::Branch;
 use super::leaf::Leaf;
-use super::{Spot, Tree};
+use super::{End, Spot, Tree};
+use crate::Target;
 
 /// The bytes at the start of a leaf that hold its keys and lengths.
 const DIRECTORY: u16 = 5 * CACHE_LINE as u16 - 1;
+/// Past this much, the processor has noticed that a string is being read in order.
+const MOST_OF_A_STRING: usize = 1536;
 /// A reach that stands for the whole leaf, which a write will move part of.
 pub(crate) const WHOLE_LEAF: u16 = u16::MAX;
 
@@ -25,6 +28,8 @@ pub struct Probe<'a> {
     columns: u8,
     /// How much is wanted from the row on.
     reach: u16,
+    /// Which end it makes for, in place of a key. Unless its reach is zero, it goes on to the long string nearest to that.
+    end: Option<End>,
 }
 
 impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
@@ -40,7 +45,19 @@ impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
             wanted: (page.address(), DIRECTORY),
             columns: N as u8,
             reach,
+            end: None,
         })
+    }
+
+    /// The same for a target at either end.
+    #[inline(always)]
+    pub fn probe_end(&self, target: Target<'_>) -> Option<Probe<'_>> {
+        let (end, reach) = match target {
+            Target::Outermost(end) => (end, DIRECTORY),
+            Target::Beyond(end) => (end, 0),
+            _ => return None,
+        };
+        Some(Probe { end: Some(end), ..self.probe(0, reach)? })
     }
 }
 
@@ -74,6 +91,9 @@ impl Probe<'_> {
             return true;
         }
         let height = self.page.height();
+        if let Some(end) = self.end {
+            return self.advance_to(end);
+        }
         if height == 0 {
             match std::mem::replace(&mut self.columns, u8::MAX) {
                 0 => self.arrive::<0>(),
@@ -90,6 +110,32 @@ impl Probe<'_> {
         self.is_early = height == 1;
         self.wanted = (if self.is_early { Address::of(self.page) } else { self.page.address() }, 0);
         true
+    }
+
+    #[inline(never)]
+    fn advance_to(&mut self, end: End) -> bool {
+        let (page, is_leaf) = (self.page, self.page.height() == 0);
+        if self.columns == u8::MAX {
+            // A long string has been reached, and its header says how long.
+            (self.end, self.wanted) = (None, (page.address(), page.size().min(MOST_OF_A_STRING) as u16 - 1));
+            return false;
+        }
+        let child = if end == End::Front { page.children().first() } else { page.children().last() };
+        if is_leaf {
+            let Leaf { head, bytes, .. } = Leaf::<0>::of(page);
+            let edge = usize::from(if end == End::Front { head.start } else { head.end });
+            Address::of(bytes.as_ptr().wrapping_add(edge).wrapping_sub(CACHE_LINE)).prefetch_span(2 * CACHE_LINE);
+            self.columns = u8::MAX;
+        }
+        let Some(child) = child else {
+            self.end = None;
+            return false;
+        };
+        (self.page, self.is_early, self.wanted) = (child, true, (Address::of(child), 0));
+        if is_leaf && self.reach == 0 {
+            (self.page, self.is_early, self.end) = (page, false, None);
+        }
+        self.end.is_some()
     }
 
     #[inline(always)]

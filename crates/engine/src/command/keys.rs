@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use collections::End;
 use resp::{Args, parse_i64};
 
 use super::{Command, KeyUse, flags};
@@ -150,6 +151,12 @@ impl KeySpec {
 }
 
 impl Command {
+    /// Whether it takes a list of keys from its first argument on, as `DEL` does.
+    #[inline(always)]
+    pub fn begins_with_a_key(&self) -> bool {
+        matches!(self.keys, [KeySpec { first: 1, search: Search::Every(_), usage }] if !usage.contains(KeyUse::NOT_KEY))
+    }
+
     /// What one call does with a key whose declaration has to allow for every option.
     #[inline]
     pub fn usage_in(&self, spec: &KeySpec, args: Args<'_>) -> KeyUse {
@@ -225,4 +232,7 @@ pub(crate) enum Aim {
     Score(u8),
     /// The indexes of an array from the word after the key on, so many words apart. Zero means that there is one.
     Indexes(u8),
+    /// An end of a list or stream, to read or take from and to add to. Few collections stay in the cache without this.
+    Outermost(End),
+    Beyond(End),
 }

@@ -18,6 +18,11 @@ fn index(word: &[u8]) -> Option<Target<'static>> {
 }
 
 impl Aim {
+    #[inline(always)]
+    pub(super) fn is_at_an_end(self) -> bool {
+        matches!(self, Aim::Outermost(_) | Aim::Beyond(_))
+    }
+
     /// Shows each target to `add`, until that has had enough.
     #[inline(always)]
     pub(super) fn targets<'a>(self, args: Args<'a>, mut add: impl FnMut(Target<'a>) -> Option<()>) -> Option<()> {
@@ -38,6 +43,8 @@ impl Aim {
                 add(Target::Insertion(score))
             }),
             Aim::Score(at) => add(Target::Score(score(args.get(at.into())?)?)),
+            Aim::Outermost(end) => add(Target::Outermost(end)),
+            Aim::Beyond(end) => add(Target::Beyond(end)),
             Aim::Indexes(0) => add(index(args.get(2)?)?),
             Aim::Indexes(step) => args.skip(2).iter().step_by(step.into()).try_for_each(|word| add(index(word)?)),
         }

@@ -106,7 +106,7 @@ impl Batch {
         table: &Table,
         keys: &mut Keyspace,
     ) -> bool {
-        let mut any_aims = false;
+        let (mut any_aims, aims_at_ends) = (false, keys.has_many_trees());
         let (Input { front, large, .. }, db) = (&connection.input, connection.session.db);
         for parsed in commands {
             let (args, first) = (arena.args(parsed.request, front, large), keys.expected());
@@ -114,7 +114,10 @@ impl Batch {
             match parsed.command.map(|command| (command, command.scope)) {
                 Some((command, Scope::Key(position))) => {
                     keys.expect(db, args.get(position).unwrap_or_default());
-                    any_aims |= command.aim.is_some();
+                    any_aims |= command.aim.is_some_and(|aim| aims_at_ends || !aim.is_at_an_end());
+                }
+                Some((command, Scope::Keys)) if args.len() == 2 && command.begins_with_a_key() => {
+                    keys.expect(db, &args[1])
                 }
                 Some((command, Scope::Keys | Scope::Script)) => expect_several(command, args, db, keys),
                 _ => {}

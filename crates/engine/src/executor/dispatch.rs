@@ -130,6 +130,9 @@ impl Context<'_> {
         }
         let locked = match command.scope {
             Scope::Key(_) => self.keys.lock_key(call.parsed.keys.0 as usize),
+            Scope::Keys if call.args().len() == 2 && command.begins_with_a_key() => {
+                self.keys.lock_key(call.parsed.keys.0 as usize)
+            }
             Scope::Nothing | Scope::Roaming => true,
             Scope::Keys | Scope::Everything => self.lock_several(command, call.args()),
             Scope::Script | Scope::Transaction => {

@@ -14,6 +14,9 @@ const HEAD: usize = 64;
 /// Past this much of a value, the processor has noticed that it is being read in order.
 const MAX_BODY: usize = 2048;
 
+/// So many paged collections in a shard are taken not to stay in the cache.
+const MANY_TREES: usize = 128;
+
 /// The most that is looked for in collections ahead of a batch.
 const MAX_TARGETS: usize = 128;
 
@@ -44,6 +47,8 @@ pub(super) struct Lookahead {
     hints: Vec<Spot>,
     /// Whether many keys of the last batch were missing. The search for such a key goes on through more buckets.
     expects_misses: bool,
+    /// Whether, to judge by one shard at the last batch, there are too many paged collections to stay in the cache.
+    has_many_trees: bool,
 }
 
 impl Lookahead {
@@ -141,9 +146,17 @@ impl Keyspace {
         }
         self.lookahead.expects_misses = found < self.lookahead.keys.len() / 2;
         self.lookahead.fetch();
-        let size = |key: &Expected| self.held.glance(key.shard.into(), |shard| shard.store.typical_entry_size());
-        self.lookahead.body =
-            self.lookahead.keys.first().and_then(size).filter(|&size| size > HEAD).unwrap_or(0).min(MAX_BODY);
+        let traits = |store: &store::Shard| (store.typical_entry_size(), store.paged_count());
+        let first =
+            self.lookahead.keys.first().and_then(|key| self.held.glance(key.shard.into(), |it| traits(&it.store)));
+        let (size, trees) = first.unwrap_or_default();
+        self.lookahead.body = if size > HEAD { size.min(MAX_BODY) } else { 0 };
+        self.lookahead.has_many_trees = trees > MANY_TREES;
+    }
+
+    #[inline(always)]
+    pub fn has_many_trees(&self) -> bool {
+        self.lookahead.has_many_trees
     }
 
     /// After [`Self::prefetch`], goes down the trees of the keys' collections, all a level at a time.

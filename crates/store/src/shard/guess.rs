@@ -81,6 +81,11 @@ impl Shard {
         self.entries.heap.typical_size()
     }
 
+    #[inline]
+    pub fn paged_count(&self) -> usize {
+        self.entries.outside.paged.len()
+    }
+
     /// The key's place, if it is alive and this shard's guess for its hash was right and still holds.
     #[inline(always)]
     pub fn confirm(&self, db: Db, key: Key<'_>, guess: &Guess, now: UnixMillis) -> Option<Place> {

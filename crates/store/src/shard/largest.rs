@@ -14,7 +14,7 @@ const KEPT: usize = 32;
 const FULL: usize = 96;
 /// Keys up to this size raise the gate even if they have shrunk or gone, so that a churn of them soon costs nothing.
 /// So do larger ones that have shrunk only by one part in so many.
-const SMALL: usize = 1024;
+const SMALL: usize = 4096;
 const LITTLE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +70,12 @@ impl Shard {
 
     #[inline(always)]
     pub(super) fn passes_gate(&self, measure: Measure, size: usize) -> bool {
-        size > self.rolls[measure as usize].gate
+        size > self.gate(measure)
+    }
+
+    #[inline(always)]
+    pub(super) fn gate(&self, measure: Measure) -> usize {
+        self.rolls[measure as usize].gate
     }
 
     /// The same for a write that has added no more than `bytes`, which spares most writes a look at their entry.

@@ -264,17 +264,22 @@ impl Shard {
     #[inline(always)]
     pub fn change_paged<T: Type, R>(&mut self, place: Place, change: impl FnOnce(&mut T) -> R) -> Option<R> {
         self.preserve(place);
-        let (result, [old, new]) = self.entries.change_paged(
+        let gates = (self.gate(Measure::Bytes), self.gate(Measure::Elements));
+        let (result, sizes) = self.entries.change_paged(
             place.handle,
             #[inline(always)]
             |paged| {
                 let value = T::of_mut(paged)?;
-                let old = (value.memory(), value.len());
-                Some((change(value), [old, (value.memory(), value.len())]))
+                let (old, result) = ((value.memory(), value.len()), change(value));
+                // One that was past both gates is on both rolls.
+                let is_enrolled = old.0 > gates.0 && old.1 > gates.1;
+                Some((result, if is_enrolled { None } else { Some([old, (value.memory(), value.len())]) }))
             },
         )?;
-        self.grown(place, new.0 as i64 - old.0 as i64);
-        self.resized(place, Measure::Elements, old.1, new.1);
+        if let Some([old, new]) = sizes {
+            self.grown(place, new.0 as i64 - old.0 as i64);
+            self.resized(place, Measure::Elements, old.1, new.1);
+        }
         Some(result)
     }
 

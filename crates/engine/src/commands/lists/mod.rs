@@ -10,7 +10,7 @@ use resp::Args;
 
 use super::arguments::{Bounds, integer, keyword, signed_count};
 use super::items::{reply_bulk, reply_cell, reply_items};
-use crate::command::{Command, Flags, Handler, KeySpec, KeyUse, Search, flags};
+use crate::command::{Aim, Command, Flags, Handler, KeySpec, KeyUse, Search, flags};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 use crate::events::Event;
@@ -31,20 +31,27 @@ const fn command(name: &'static str, arity: i32, flags: Flags, keys: &'static [K
 
 pub(super) const COMMANDS: &[Command] = &[
     command("lpush", -3, PUSHES, INSERTED, |cx, args| push(cx, args, End::Front, true))
+        .aim(Aim::Beyond(End::Front))
         .docs("key element [element ...]", "Adds elements to the front of a list, one after another."),
     command("rpush", -3, PUSHES, INSERTED, |cx, args| push(cx, args, End::Back, true))
+        .aim(Aim::Beyond(End::Back))
         .docs("key element [element ...]", "Adds elements to the back of a list."),
     command("lpushx", -3, PUSHES, INSERTED, |cx, args| push(cx, args, End::Front, false))
+        .aim(Aim::Beyond(End::Front))
         .docs("key element [element ...]", "Adds elements to the front of a list, if it exists."),
     command("rpushx", -3, PUSHES, INSERTED, |cx, args| push(cx, args, End::Back, false))
+        .aim(Aim::Beyond(End::Back))
         .docs("key element [element ...]", "Adds elements to the back of a list, if it exists."),
     command("lpop", -2, flags!(Flags: WRITE FAST STEADY), POPPED, |cx, args| pops::pop(cx, args, End::Front, "lpop"))
+        .aim(Aim::Outermost(End::Front))
         .docs("key [count]", "Takes elements from the front of a list."),
     command("rpop", -2, flags!(Flags: WRITE FAST STEADY), POPPED, |cx, args| pops::pop(cx, args, End::Back, "rpop"))
+        .aim(Aim::Outermost(End::Back))
         .docs("key [count]", "Takes elements from the back of a list."),
     command("llen", 2, flags!(Flags: READONLY FAST STEADY), &[KeySpec::at(1, KeyUse::RO)], llen)
         .docs("key", "Counts a list's elements."),
     command("lrange", 4, flags!(Flags: READONLY STEADY), READ, lrange)
+        .aim(Aim::Outermost(End::Front))
         .docs("key start stop", "Reads the elements from one index to another."),
     command("lindex", 3, flags!(Flags: READONLY STEADY), READ, lindex).docs("key index", "Reads one element."),
     command("lpos", -3, Flags::READONLY, READ, position::lpos)

@@ -25,7 +25,7 @@ use self::ids::NewId;
 use self::replies::{reply_entries, reply_id};
 use self::trim::Trim;
 use super::arguments::{integer, is};
-use crate::command::{Command, Flags, Handler, KeySpec, flags, tips};
+use crate::command::{Aim, Command, Flags, Handler, KeySpec, flags, tips};
 use crate::context::Context;
 use crate::error::{Error, Outcome};
 use crate::events::{Event, Events};
@@ -38,11 +38,15 @@ const UPDATES: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RW UPDATE))];
 const DELETES: &[KeySpec] = &[KeySpec::at(1, flags!(KeyUse: RW DELETE))];
 
 pub(super) const COMMANDS: &[Command] = &[
-    command("xadd", -5, xadd, flags!(Flags: WRITE DENYOOM FAST STEADY)).keys(UPDATES).tips(tips::VARYING).docs(
-        "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO producer|IDMP producer token] \
+    command("xadd", -5, xadd, flags!(Flags: WRITE DENYOOM FAST STEADY))
+        .keys(UPDATES)
+        .aim(Aim::Beyond(End::Back))
+        .tips(tips::VARYING)
+        .docs(
+            "key [NOMKSTREAM] [KEEPREF|DELREF|ACKED] [IDMPAUTO producer|IDMP producer token] \
          [<MAXLEN|MINID> [=|~] threshold [LIMIT count]] <*|id> field value [field value ...]",
-        "Appends an entry to a stream, and may trim it.",
-    ),
+            "Appends an entry to a stream, and may trim it.",
+        ),
     command("xlen", 2, xlen, flags!(Flags: READONLY FAST STEADY))
         .keys(&[KeySpec::at(1, flags!(KeyUse: RO))])
         .docs("key", "Counts a stream's entries."),
