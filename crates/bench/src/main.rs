@@ -41,6 +41,7 @@ fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     let outcome = match arguments.next() {
         Some(first) if first == server::LAUNCH => server::become_server(arguments).map(|()| ExitCode::SUCCESS),
+        Some(first) if first == "soak" => measures::soak::run(arguments),
         _ => run(&Options::parse()),
     };
     outcome.unwrap_or_else(|error| {

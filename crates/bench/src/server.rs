@@ -135,7 +135,7 @@ impl Server {
                 return Ok(());
             }
             ensure!(Instant::now() < deadline, "the server did not start listening");
-            sleep(Duration::from_millis(5));
+            sleep(Duration::from_micros(250));
         }
     }
 
@@ -165,6 +165,11 @@ impl Server {
     /// Counted from the page tables, because the figure in `status` may lag.
     pub fn resident_bytes(&self) -> Result<u64> {
         self.proc_bytes("smaps_rollup", "Rss")
+    }
+
+    /// The resident bytes that are not the program's files.
+    pub fn anonymous_bytes(&self) -> Result<u64> {
+        self.proc_bytes("smaps_rollup", "Anonymous")
     }
 
     pub fn peak_resident_bytes(&self) -> Result<u64> {

@@ -177,7 +177,7 @@ fn peak_of_cache(trial: &Trial, maxmemory: u64) -> Result<Reading> {
 
 /// Resident memory once a `pause` has passed in which it fell by under a thousandth. Servers finish resizing and
 /// give pages back in the background.
-fn settled_bytes(server: &Server, pause: Duration) -> Result<f64> {
+pub fn settled_bytes(server: &Server, pause: Duration) -> Result<f64> {
     let mut bytes = server.resident_bytes()?;
     for _ in 0..MOST_PAUSES {
         sleep(pause);

@@ -5,7 +5,10 @@ mod bytes;
 mod collection_speed;
 mod datasets;
 mod feature_speed;
+mod idle;
 mod replica;
+mod scale;
+pub mod soak;
 mod speed;
 mod wait;
 
@@ -71,6 +74,8 @@ pub fn all() -> Vec<Kind> {
         Kind::new("bytes", bytes::LAYOUT).with(bytes::TABLE.iter().copied()).with(bytes::of_collections()),
         Kind::new("wait", wait::LAYOUT).with(wait::TABLE.iter().copied()).with(big_keys::table()),
         Kind::new("replica", replica::LAYOUT).with(replica::TABLE.iter().copied()),
+        Kind::new("idle", idle::LAYOUT).with(idle::TABLE.iter().copied()),
+        Kind::new("scale", scale::LAYOUT).with(scale::TABLE.iter().copied()),
     ]
 }
 
