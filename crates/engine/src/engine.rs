@@ -15,7 +15,7 @@ use store::{Hasher, MAX_SHARDS, UnixMillis};
 use crate::acl::Acl;
 use crate::appending::Appending;
 use crate::blocking::Blocking;
-use crate::client::Clients;
+use crate::client::{Clients, Peer};
 use crate::clock::Clock;
 use crate::command::{TABLE, Table};
 use crate::commands::migrate::Migrations;
@@ -49,6 +49,12 @@ pub trait Host: Send + Sync {
     /// Resident bytes, as the kernel counts them.
     fn resident(&self) -> usize;
 
+    /// Bytes that the kernel holds in the buffers of a connection that is open.
+    fn socket_memory(&self, peer: &Peer) -> usize;
+
+    /// Makes the kernel drop those when the connection is closed.
+    fn abort_on_close(&self, peer: &Peer);
+
     /// Makes a worker look at one of its connections.
     fn poke(&self, worker: usize, token: usize);
 
@@ -81,11 +87,18 @@ pub trait Host: Send + Sync {
 pub struct Machine {
     /// The host's memory.
     pub memory: u64,
-    /// The memory that the process may use: its cgroup's limit, or else the host's.
+    /// The memory that the process may use: its cgroup's limit or its own, or else the host's.
     pub process_bound: u64,
     /// What the process had allocated before it held any data.
     pub startup_memory: usize,
     pub io_backend: &'static str,
+}
+
+impl Machine {
+    #[inline]
+    pub(crate) fn is_confined(&self) -> bool {
+        self.process_bound < self.memory
+    }
 }
 
 pub struct Engine {

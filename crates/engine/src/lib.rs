@@ -44,6 +44,7 @@ pub use client::{Connection, Peer, Status};
 pub use engine::{Engine, Host, Machine};
 pub use executor::Executor;
 pub use loading::LoadError;
+pub use memory::Admission;
 pub use saving::Signal;
 pub use wire::Wire;
 

@@ -27,6 +27,12 @@ impl Host for TestHost {
         0
     }
 
+    fn socket_memory(&self, _: &Peer) -> usize {
+        0
+    }
+
+    fn abort_on_close(&self, _: &Peer) {}
+
     fn poke(&self, _: usize, _: usize) {}
 
     fn apply(&self, _: &Settings, _: &Settings) -> Result<(), String> {

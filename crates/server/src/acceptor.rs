@@ -1,6 +1,8 @@
 //! The main thread: it accepts connections, hands them to workers, and waits for the signal to stop.
 
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
+use std::mem;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -8,9 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use config::Settings;
-use engine::{Engine, Peer, Signal};
+use engine::{Engine, Host, Peer, Signal};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
+use rustix::io::Errno;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use socket2::{Socket, TcpKeepalive};
 use tracing::{debug, info, warn};
@@ -18,6 +21,7 @@ use tracing::{debug, info, warn};
 use crate::host::Process;
 use crate::listener::Listener;
 use crate::mailbox::Letter;
+use crate::sockets;
 use crate::tls::Greeters;
 
 const STOP: Token = Token(usize::MAX);
@@ -42,7 +46,10 @@ pub struct Acceptor {
     poll: Poll,
     /// Each gets a byte whenever its signal comes.
     signals: Vec<(Signal, UnixStream)>,
+    /// It is given up to tell a newcomer that there is no other descriptor.
+    last_descriptor: Option<File>,
     is_failing: bool,
+    has_lacked_memory: bool,
 }
 
 /// Whether protected mode turns a peer away.
@@ -51,11 +58,15 @@ pub fn is_shut_out(settings: &Settings, is_open_to_all: bool, is_local: bool) ->
 }
 
 /// The reply to a connection that is turned away.
-fn refusal(settings: &Settings, is_open_to_all: bool, peer: &Peer, connected: usize) -> Option<&'static [u8]> {
+fn refusal(settings: &Settings, is_open_to_all: bool, peer: &Peer, is_full: bool) -> Option<&'static [u8]> {
     if is_shut_out(settings, is_open_to_all, peer.is_local) {
         return Some(DENIED);
     }
-    (connected >= settings.maxclients as usize).then_some(TOO_MANY)
+    is_full.then_some(TOO_MANY)
+}
+
+fn spare_descriptor() -> Option<File> {
+    File::open("/").ok()
 }
 
 impl Acceptor {
@@ -77,7 +88,8 @@ impl Acceptor {
             poll.registry().register(&mut SourceFd(&source.as_raw_fd()), token, Interest::READABLE)?;
         }
         let greeters = Greeters::start(&engine.settings(), process.clone())?;
-        Ok(Acceptor { listeners, engine, process, greeters, poll, signals, is_failing: false })
+        let (last_descriptor, is_failing, has_lacked_memory) = (spare_descriptor(), false, false);
+        Ok(Acceptor { listeners, engine, process, greeters, poll, signals, last_descriptor, is_failing, has_lacked_memory })
     }
 
     pub fn run(mut self, on_ready: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
@@ -87,6 +99,7 @@ impl Acceptor {
             if let Some(on_ready) = on_ready.take_if(|_| !self.engine.is_loading()) {
                 info!("Ready to accept connections");
                 on_ready()?;
+                self.process.release_code();
             }
             match self.poll.poll(&mut events, if on_ready.is_some() { timeout.or(Some(LOADING_POLL)) } else { timeout })
             {
@@ -124,21 +137,48 @@ impl Acceptor {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
                 Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
                 Err(error) => {
-                    if !std::mem::replace(&mut self.is_failing, true) {
+                    if !mem::replace(&mut self.is_failing, true) {
                         warn!("Cannot accept connections: {error}");
                     }
-                    return Some(BACK_OFF);
+                    let lacks_files = matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE));
+                    match if lacks_files { self.turn_away(number) } else { Err(error) } {
+                        Ok(()) => {}
+                        Err(error) => return (error.kind() != ErrorKind::WouldBlock).then_some(BACK_OFF),
+                    }
                 }
             }
         }
         Some(Duration::ZERO)
     }
 
+    /// Refuses a listener's next connection with the last descriptor, as it would otherwise wait without a word.
+    fn turn_away(&mut self, number: usize) -> io::Result<()> {
+        self.last_descriptor = None;
+        let listener = &self.listeners[number];
+        let refused = listener.accept().map(|(socket, _)| {
+            self.engine.count_rejected_connection();
+            // A handshake would keep the descriptor.
+            if !listener.is_tls {
+                _ = socket.send(TOO_MANY);
+            }
+        });
+        self.last_descriptor = spare_descriptor();
+        refused
+    }
+
     fn admit(&mut self, socket: Socket, peer: Peer, is_tls: bool) {
         self.is_failing = false;
         let settings = self.engine.settings();
         let connected = self.process.handshakes.welcome.load(Relaxed) + self.process.connections();
-        let refusal = refusal(&settings, self.engine.is_open_to_all(), &peer, connected);
+        let (admission, maxclients) = (self.engine.admission(&settings), settings.maxclients as usize);
+        if (admission.connections..maxclients).contains(&connected) && !mem::replace(&mut self.has_lacked_memory, true) {
+            warn!("Refusing connections past {connected}: the data leaves no memory for more. A lower maxmemory would");
+        }
+        let is_full = connected >= maxclients.min(admission.connections);
+        let refusal = refusal(&settings, self.engine.is_open_to_all(), &peer, is_full);
+        if let Some(Err(error)) = admission.buffers.map(|bytes| sockets::limit_buffers(&socket, peer.is_unix, bytes)) {
+            debug!("No limit on the buffers of {}: {error}", peer.address);
+        }
         if refusal.is_some() {
             self.engine.count_rejected_connection();
         } else if settings.tcp_keepalive > 0 && !peer.is_unix {
@@ -166,10 +206,10 @@ mod tests {
     fn protected_mode_turns_strangers_away_until_there_is_a_password() {
         let (stranger, neighbour) = (Peer::default(), Peer { is_local: true, ..Peer::default() });
         let mut settings = Settings::default();
-        assert_eq!(refusal(&settings, true, &stranger, 0), Some(DENIED));
-        assert_eq!(refusal(&settings, true, &neighbour, 0), None);
-        assert_eq!(refusal(&settings, false, &stranger, 0), None);
+        assert_eq!(refusal(&settings, true, &stranger, false), Some(DENIED));
+        assert_eq!(refusal(&settings, true, &neighbour, false), None);
+        assert_eq!(refusal(&settings, false, &stranger, false), None);
         settings.protected_mode = false;
-        assert_eq!(refusal(&settings, true, &stranger, 0), None);
+        assert_eq!(refusal(&settings, true, &stranger, false), None);
     }
 }

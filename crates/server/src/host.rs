@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use config::{Address, Settings};
-use engine::{Host, UnixMillis, Wire};
+use engine::{Host, Peer, UnixMillis, Wire};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::{debug, info, warn};
@@ -99,6 +99,14 @@ impl Host for Process {
 
     fn resident(&self) -> usize {
         crate::machine::resident_bytes().0
+    }
+
+    fn socket_memory(&self, peer: &Peer) -> usize {
+        crate::sockets::memory(peer.descriptor)
+    }
+
+    fn abort_on_close(&self, peer: &Peer) {
+        crate::sockets::abort_on_close(peer.descriptor);
     }
 
     fn poke(&self, worker: usize, token: usize) {

@@ -9,6 +9,7 @@ mod http;
 mod listener;
 mod machine;
 mod mailbox;
+mod sockets;
 #[cfg(test)]
 mod tests;
 mod tls;

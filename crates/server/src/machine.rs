@@ -4,16 +4,19 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use engine::Machine;
+use rustix::process::{Resource, getrlimit};
 
 pub fn inspect(io_backend: &'static str) -> Machine {
     let info = rustix::system::sysinfo();
     let memory = info.totalram * u64::from(info.mem_unit);
     let read = |path| fs::read_to_string(path).unwrap_or_default();
     let limit = cgroup_limit(&read("/proc/self/cgroup"), &read("/proc/self/mountinfo"));
+    // The kernel does not enforce this one, but it tells as well what the process is meant to take.
+    let own_limit = getrlimit(Resource::Rss).current;
     let (resident, file_backed) = resident_bytes();
     Machine {
         memory,
-        process_bound: limit.unwrap_or(memory).min(memory),
+        process_bound: limit.into_iter().chain(own_limit).fold(memory, u64::min),
         startup_memory: resident - file_backed,
         io_backend,
     }

@@ -245,7 +245,7 @@ impl<D: Driver> Worker<D> {
 
     fn play_round(&mut self) {
         let mut round = mem::take(&mut self.round);
-        round.extend(self.queue.ready.drain(..self.queue.ready.len().min(ROUND)));
+        round.extend(self.queue.ready.drain(..self.queue.ready.len().min(ROUND).min(self.executor.round_size())));
         self.executor.run(&mut self.connections, &round);
         self.executor.secure(&mut self.connections, &round);
         self.send(&round);
@@ -313,7 +313,8 @@ impl<D: Driver> Worker<D> {
         if mem::replace(&mut link.intake, intake) != intake || matches!(intake, Intake::Once(_)) {
             self.transport.set_intake(token, intake);
         }
-        if (link.blocked || intake == Intake::Paused) && !mem::replace(&mut link.stalled, true) {
+        let is_stalled = link.blocked || intake == Intake::Paused || connection.has_bytes_in_kernel();
+        if is_stalled && !mem::replace(&mut link.stalled, true) {
             self.stalled.push(token);
         }
         if connection.is_parked() && !mem::replace(&mut link.parked, true) {

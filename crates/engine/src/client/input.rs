@@ -15,6 +15,10 @@ const PIECE: usize = 64 * 1024;
 /// The most backlog that is moved in one turn.
 const REFILL_PIECES: usize = 4;
 
+/// About what running a command takes for each argument beyond its bytes, and the least that one takes to send.
+const ARGUMENT_MEMORY: usize = 32;
+const SHORTEST_ARGUMENT: usize = b"$0\r\n\r\n".len();
+
 struct Received(Arc<Blob>);
 
 impl SharedBytes for Received {
@@ -66,6 +70,16 @@ impl Input {
     #[inline]
     pub fn memory(&self) -> usize {
         self.front.capacity() + self.backlog.len() * PIECE
+    }
+
+    /// What the arguments that have arrived will take when the next command runs, if that is a long one.
+    #[inline]
+    pub fn argument_memory(&self) -> usize {
+        if self.front_len() <= PIECE || self.front[self.start] != b'*' {
+            return 0;
+        }
+        let count = self.front[self.start + 1..][..PIECE].split(|&byte| byte == b'\r').next().and_then(resp::parse_i64);
+        (count.unwrap_or(0).max(0) as usize).min(self.front_len() / SHORTEST_ARGUMENT) * ARGUMENT_MEMORY
     }
 
     #[inline]

@@ -16,7 +16,7 @@ use crate::memory::{Limits, Trouble};
 use crate::stats::Counter;
 
 /// What any connection takes, however idle.
-const BASE_MEMORY: usize = size_of::<Connection>() + size_of::<Client>();
+pub(crate) const BASE_MEMORY: usize = size_of::<Connection>() + size_of::<Client>();
 /// A connection that holds no more than this is never paused for the clients' account.
 const MODEST: usize = 16 * 1024;
 /// Positions in a command are 32 bits, so whatever `client-query-buffer-limit` says, input stops here.
@@ -67,6 +67,10 @@ impl Spares {
     }
 }
 
+fn over_the_limit(memory: usize, limit: usize) -> String {
+    format!("it holds {memory} bytes, and clients are over their limit of {limit} (maxmemory-clients)")
+}
+
 impl Context<'_> {
     /// Comes before a command makes its connection hold more, which is booked only after its turn.
     pub fn reserve_client_memory(&mut self, bytes: usize) -> Outcome {
@@ -102,6 +106,7 @@ impl Executor {
         }
         self.engine.clients.unregister(&connection.session.client);
         self.client_memory -= connection.booked as i64;
+        self.book_socket(&mut connection, 0);
         connection.session.replica.inspect(|replica| self.engine.dismiss_replica(replica));
         if let Some(watches) = connection.session.watches {
             self.keys.unwatch(*watches);
@@ -129,15 +134,38 @@ impl Executor {
         // A backlog is not counted here: reading pauses for it instead.
         let queued = connection.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
         let held = connection.input.front_len() + connection.input.large_len() + queued;
+        if held > MODEST {
+            self.check_input(connection, held);
+        }
+        if connection.status == Status::Idle {
+            connection.status = Status::Runnable;
+        }
+    }
+
+    /// Many connections can be read, and many times, before each has a turn and can be paused.
+    #[inline(never)]
+    fn check_input(&mut self, connection: &mut Connection, held: usize) {
         if held > MIN_INPUT_LIMIT {
             self.keys.refresh_settings();
             if held > self.input_limit(connection) {
                 return self.expel_for_input(connection);
             }
         }
-        if connection.status == Status::Idle {
-            connection.status = Status::Runnable;
+        let memory = self.book(connection) + connection.input.large_len();
+        if self.client_memory > self.keys.limits.spare_buffers as i64 {
+            self.publish_client_memory();
         }
+        let (total, limit) = (self.held_by_clients(), self.keys.limits.dire());
+        let is_exempt = connection.session.client.no_evict.load(Relaxed);
+        if total > limit && memory > limit / self.engine.clients.count().max(1) && !is_exempt {
+            self.expel(connection, Counter::EvictedClients, &over_the_limit(memory, self.keys.limits.clients));
+        }
+    }
+
+    /// The most connections that [`Self::run`] should be given at once.
+    #[inline]
+    pub fn round_size(&self) -> usize {
+        self.keys.limits.round
     }
 
     /// Notes that the socket has taken `count` bytes of the connection's replies.
@@ -156,6 +184,7 @@ impl Executor {
     #[inline]
     pub fn review(&mut self, connection: &mut Connection) {
         self.time_backlog(connection);
+        self.review_socket(connection);
         let Connection { input, reply, tenancy, .. } = connection;
         if input.len() == 0 && input.memory() > 0 {
             self.input_spares.put(input.replace_buffer(Vec::new()), &self.keys.limits);
@@ -185,19 +214,24 @@ impl Executor {
             session.stop_listening(self.engine);
             session.client.is_closing.store(true, Relaxed);
         }
-        if session.client.killed.load(Relaxed) || connection.status == Status::Closing && reply.is_empty() {
+        let is_cut_off = session.client.killed.load(Relaxed) || connection.status == Status::Closed;
+        if is_cut_off || connection.status == Status::Closing && reply.is_empty() {
             connection.status = Status::Closed;
         }
         if session.is_pinned && connection.status == Status::Closed {
             session.client.killed.store(true, Relaxed);
             connection.status = Status::Runnable;
         }
+        if is_cut_off {
+            self.empty_socket(connection);
+        }
     }
 
     #[inline]
     pub(super) fn book(&mut self, connection: &mut Connection) -> usize {
         let Connection { input, reply, session, transport_memory, .. } = connection;
-        let memory = BASE_MEMORY + input.memory() + reply.memory() + session.memory() + *transport_memory;
+        let buffers = input.memory() + input.argument_memory() + reply.memory();
+        let memory = BASE_MEMORY + buffers + session.memory() + *transport_memory;
         self.client_memory += memory as i64 - connection.booked as i64;
         connection.booked = memory;
         memory
@@ -223,9 +257,15 @@ impl Executor {
         self.engine.tell_of_closing(client, why);
     }
 
+    /// The clients' account, with this worker's unpublished changes.
+    #[inline]
+    pub(super) fn held_by_clients(&self) -> usize {
+        (self.engine.client_memory() as i64 + self.client_memory).max(0) as usize
+    }
+
     #[inline]
     pub(super) fn clients_are_full(&self) -> bool {
-        self.engine.client_memory() as i64 + self.client_memory > self.keys.limits.clients as i64
+        self.held_by_clients() > self.keys.limits.clients
     }
 
     fn input_limit(&self, connection: &Connection) -> usize {
@@ -274,6 +314,7 @@ impl Executor {
         connection.input.trim();
         self.time_hold(connection);
         self.check_output(connection);
+        self.patrol_socket(connection);
         let timeout = i64::from(self.keys.settings.timeout) * 1000;
         let is_waiting = connection.status == Status::Parked || connection.wants_turn();
         let idle = if is_waiting { 0 } else { self.keys.now.since(connection.active_at()) };
@@ -293,6 +334,7 @@ impl Executor {
     /// Closes the largest clients if pausing has not brought their account under its limit. Returns whether it is over.
     pub(crate) fn police_clients(&mut self) -> bool {
         self.keys.promised = 0;
+        self.follow_headroom(self.keys.now);
         let (since, now) = (&self.engine.clients.full_since, self.keys.now);
         if !self.clients_are_full() {
             if since.load(Relaxed) != 0 {
@@ -303,7 +345,7 @@ impl Executor {
         self.engine.accounts.notices.report(Trouble::ClientsFull, now, &self.keys.settings, &self.keys.limits);
         let is_shedding = self.keys.shed_readers();
         let (then, limit) = (since.load(Relaxed), self.keys.limits.clients);
-        let is_dire = self.engine.client_memory() > self.keys.limits.spare.max(limit) / 2 * 3;
+        let is_dire = self.engine.client_memory() > self.keys.limits.dire();
         let is_time = then != 0 && (is_dire && now.0 > then || now.0.abs_diff(then) as i64 >= PATIENCE_MILLIS);
         let is_first_to_see = (then == 0 || is_time) && since.compare_exchange(then, now.0, Relaxed, Relaxed).is_ok();
         if is_time && is_first_to_see {
@@ -321,9 +363,7 @@ impl Executor {
                     break;
                 }
                 held = held.saturating_sub(*memory);
-                let why =
-                    format!("it holds {memory} bytes, and clients are over their limit of {limit} (maxmemory-clients)");
-                self.log_closing(client, Counter::EvictedClients, &why);
+                self.log_closing(client, Counter::EvictedClients, &over_the_limit(*memory, limit));
                 self.engine.kill(client);
             }
         }

@@ -5,6 +5,7 @@ mod input;
 mod limits;
 mod output;
 mod registry;
+mod socket;
 mod waits;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,11 +16,12 @@ use resp::{Limits, OwnedArgs, Protocol, Reply};
 use store::{Db, UnixMillis};
 
 pub(crate) use self::input::Input;
-pub(crate) use self::limits::Spares;
+pub(crate) use self::limits::{BASE_MEMORY, Spares};
 use self::limits::Tenancy;
 pub(crate) use self::output::{Excess, is_past};
 pub use self::registry::Peer;
 pub(crate) use self::registry::{Client, Clients, Gauge, Pause, Tie};
+use self::socket::Buffers;
 use self::waits::Backlog;
 use crate::acl::Identity;
 use crate::blocking::{Ending, Sleeper};
@@ -227,6 +229,7 @@ pub struct Connection {
     /// Bytes in the clients' account for this connection.
     booked: usize,
     transport_memory: usize,
+    buffers: Buffers,
 }
 
 impl Connection {
@@ -242,6 +245,7 @@ impl Connection {
             backlog: None,
             booked: 0,
             transport_memory: 0,
+            buffers: Buffers::default(),
         }
     }
 

@@ -127,8 +127,7 @@ impl Executor {
         let (limits, hard) = (&self.keys.limits, self.output_limit(connection).hard as usize);
         let own = if connection.session.client.no_evict.load(Relaxed) { limits.spare } else { limits.clients };
         // All replies together must leave the process within its bound, even before the largest can be closed.
-        let others = (self.engine.client_memory() as i64 + self.client_memory).max(0) as usize;
-        let left = (limits.spare + limits.spare / 2 + connection.booked).saturating_sub(others);
+        let left = (limits.dire() + connection.booked).saturating_sub(self.held_by_clients());
         let limit = own.min(left.max(if connection.session.replica.is_some() { usize::MAX } else { 2 * REPLY_FLOOR }));
         // A piece is allocated whole, so the ceiling on memory leaves room above the limit on bytes.
         connection.reply.set_ceiling(if hard == 0 { limit } else { limit.min(hard.saturating_add(2 * REPLY_FLOOR)) });

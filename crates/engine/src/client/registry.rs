@@ -168,6 +168,8 @@ pub(crate) enum Pause {
 #[derive(Default)]
 pub(crate) struct Clients {
     by_id: Mutex<BTreeMap<u64, Arc<Client>>>,
+    /// The same number, for reading without the lock.
+    count: AtomicUsize,
     last_id: AtomicU64,
     writes_paused_until: AtomicI64,
     all_paused_until: AtomicI64,
@@ -180,11 +182,19 @@ impl Clients {
         let client =
             Arc::new(Client { id: self.last_id.fetch_add(1, Relaxed) + 1, peer, created, ..Client::default() });
         self.by_id.lock().insert(client.id, client.clone());
+        self.count.fetch_add(1, Relaxed);
         client
     }
 
     pub fn unregister(&self, client: &Client) {
-        self.by_id.lock().remove(&client.id);
+        if self.by_id.lock().remove(&client.id).is_some() {
+            self.count.fetch_sub(1, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.count.load(Relaxed)
     }
 
     pub fn find(&self, id: u64) -> Option<Arc<Client>> {

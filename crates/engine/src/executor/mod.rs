@@ -20,6 +20,7 @@ use crate::command::Table;
 use crate::diagnostics::Census;
 use crate::engine::Engine;
 use crate::keyspace::Keyspace;
+use crate::memory::Watch;
 use crate::replay::Replayer;
 use crate::stats::{Counter, Meter};
 
@@ -44,6 +45,7 @@ pub struct Executor {
     pub(crate) reply_spares: Spares,
     /// The change to the clients' account that has not been published.
     pub(crate) client_memory: i64,
+    pub(crate) watch: Watch,
 }
 
 impl Executor {
@@ -68,6 +70,7 @@ impl Executor {
             input_spares: Spares::default(),
             reply_spares: Spares::default(),
             client_memory: 0,
+            watch: Watch::default(),
         }
     }
 

@@ -1,27 +1,43 @@
 //! The memory accounts and their limits.
 
+mod headroom;
 mod notices;
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 
 use config::{ClientsLimit, Settings};
 use store::{UnixMillis, Usage};
 
+pub(crate) use self::headroom::Watch;
+use self::headroom::{EMPTY_SOCKET, Headroom};
 use self::notices::Notices;
 pub(crate) use self::notices::Trouble;
+use crate::client::{BASE_MEMORY, REPLY_FLOOR};
 use crate::diagnostics::{Budget, Point};
 use crate::engine::Engine;
 use crate::locks::Apart;
 
 /// The share of the process bound that data may take, in percent.
 const CEILING_PERCENT: u64 = 85;
+/// The program and its connections need no less in a small container, so data also leaves this and an eighth.
+const LEAST_LEFT: u64 = 48 << 20;
+/// The headroom squeezes limits in steps of this fraction, and down to so many of those.
+const STEPS: usize = 16;
+const FEWEST_STEPS: usize = 2;
+/// So many sockets can fill their buffers in one direction before their account is full.
+const FULL_SOCKETS: usize = 512;
+/// Smaller buffers would not take one large packet, and the kernel's own grow little further.
+const SOCKET_BUFFERS: Range<usize> = 64 * 1024..2 << 20;
 /// About what is resident outside the keyspace: code, stacks, buffers and diagnostics.
 const PROGRAM_MEMORY: u64 = 10 << 20;
 /// The slack that is allowed where that leaves none. With less, compaction would cost too much.
 const LEAST_SLACK: u64 = 3 << 19;
 /// Below this, as in Redis, `maxmemory-clients` would leave no room for the client that could raise it.
 const MIN_CLIENTS_LIMIT: u64 = 128 * 1024;
+/// Shorter rounds would cost more system calls than they save memory.
+const MIN_ROUND: usize = 8;
 /// Enough for everyday scripts, and for one that handles the longest string.
 const MIN_SCRIPT_LIMIT: u64 = 2 << 20;
 const MAX_SCRIPT_LIMIT: u64 = 2 << 30;
@@ -38,8 +54,12 @@ pub(crate) struct Limits {
     /// Past this much resident memory in the keyspace, writers stop to compact it.
     pub resident: i64,
     pub clients: usize,
-    /// Half of what data leaves of the process bound. It holds even for a client that must not be evicted.
+    /// Half of what data leaves of the process bound.
+    pub full_spare: usize,
+    /// The same, or half of the [`headroom`] if that is less. It holds even for a client that must not be evicted.
     pub spare: usize,
+    /// How many connections a worker may give turns before their replies are sent and booked.
+    pub round: usize,
     /// What each worker may keep of empty input buffers, and again of reply buffers.
     pub spare_buffers: usize,
     /// How many arenas the workers share. Each has some pages that are partly filled.
@@ -50,11 +70,12 @@ pub(crate) struct Limits {
 impl Limits {
     pub fn new(settings: &Settings, engine: &Engine) -> Limits {
         let (bound, shards) = (engine.machine.process_bound, engine.shards.len() as u64);
-        let ceiling = (bound / 100 * CEILING_PERCENT).min(shards * store::Shard::CAPACITY);
+        let ceiling = ceiling(bound).min(shards * store::Shard::CAPACITY);
         let asked_data = if settings.maxmemory == 0 { ceiling } else { settings.maxmemory.min(ceiling) };
         // What was accepted once is not refused, and the primary does a replica's evicting.
         let data = if engine.replication.is_replica() || engine.loading.is_underway() { ceiling } else { asked_data };
-        let spare = (bound - data) / 2;
+        let full_spare = (bound - data) as usize / 2;
+        let spare = Limits::squeezed(full_spare, engine.headroom());
         // Compaction costs less the more slack there may be. It gets what the program's own memory leaves of 4% of the
         // limit, or a little where that is nothing.
         let slack = (data / 25).saturating_sub(PROGRAM_MEMORY).max((data / 32).min(LEAST_SLACK));
@@ -69,13 +90,41 @@ impl Limits {
             leases: asked_data as i64 / 10,
             // Each shard has a page that is partly filled.
             resident: (data + slack + shards * 4096) as i64,
-            clients: if asked == 0 { spare } else { asked.max(MIN_CLIENTS_LIMIT).min(spare) } as usize,
-            spare: spare as usize,
-            spare_buffers: (spare as usize / 16 / settings.threads).min(2 << 20),
+            // There must be room for all connections while they are idle.
+            clients: spare.max(full_spare / 4).min(if asked == 0 { u64::MAX } else { asked.max(MIN_CLIENTS_LIMIT) } as usize),
+            full_spare,
+            spare,
+            round: (spare / 2 / settings.threads / (2 * REPLY_FLOOR)).max(MIN_ROUND),
+            spare_buffers: (spare / 16 / settings.threads).min(2 << 20),
             arenas: (asked_data >> 26).max(1) as usize,
             diagnostics: Budget::new(asked_data as usize, shards as usize),
         }
     }
+
+    #[inline]
+    fn squeezed(spare: usize, headroom: usize) -> usize {
+        let step = (spare / STEPS).max(1);
+        ((headroom / 2).div_ceil(step).max(FEWEST_STEPS) * step).min(spare)
+    }
+
+    /// Past this there is no time to wait for an account to drain.
+    #[inline]
+    pub fn dire(&self) -> usize {
+        self.spare.max(self.clients) / 2 * 3
+    }
+}
+
+/// The most data that a process bound allows.
+fn ceiling(bound: u64) -> u64 {
+    (bound / 100 * CEILING_PERCENT).min((bound - bound / 8).saturating_sub(LEAST_LEFT)).max(bound / 2)
+}
+
+/// What memory allows a new connection.
+pub struct Admission {
+    /// It is turned away if there are this many already.
+    pub connections: usize,
+    /// The size for its socket's buffers, unless the kernel may choose.
+    pub buffers: Option<usize>,
 }
 
 #[derive(Default)]
@@ -98,6 +147,7 @@ pub(crate) struct Accounts {
     exceeded_since: AtomicI64,
     exceeded_millis: AtomicI64,
     pub notices: Notices,
+    pub headroom: Headroom,
 }
 
 impl Accounts {
@@ -185,10 +235,27 @@ impl Engine {
             + self.pool.frozen().saturating_sub(self.snapshot_memory() + self.journal.shared_memory.load(Relaxed))
     }
 
-    /// What the interpreters may hold now: a quarter of what the process has to spare.
+    pub fn admission(&self, settings: &Settings) -> Admission {
+        let spare = Limits::new(settings, self).full_spare;
+        let buffers = (spare / FULL_SOCKETS).max(SOCKET_BUFFERS.start);
+        Admission {
+            connections: spare / 2 / (EMPTY_SOCKET + BASE_MEMORY),
+            buffers: (self.machine.is_confined() && SOCKET_BUFFERS.contains(&buffers)).then_some(buffers),
+        }
+    }
+
+    #[inline]
+    fn script_memory(&self) -> usize {
+        self.scripts.figures.sizes().iter().sum()
+    }
+
+    /// What the interpreters may hold now: a quarter of what is free, as a value is copied on its way in and out.
+    #[inline]
     pub(crate) fn script_limit(&self) -> usize {
-        let held = (self.accounts.data() + self.pool.paged()).max(0) as u64 + self.client_memory() as u64;
-        (self.machine.process_bound.saturating_sub(held) / 4).clamp(MIN_SCRIPT_LIMIT, MAX_SCRIPT_LIMIT) as usize
+        let bound = self.machine.process_bound;
+        // The data may yet grow to its ceiling.
+        let limit = ((self.headroom() + self.script_memory()) as u64 / 4).min((bound - ceiling(bound)) / 2);
+        limit.clamp(MIN_SCRIPT_LIMIT, MAX_SCRIPT_LIMIT) as usize
     }
 
     /// The accounts as workers have published them.
@@ -203,7 +270,7 @@ impl Engine {
             file: self.journal.file_memory.load(Relaxed),
             replication: self.journal.replica_memory.load(Relaxed) + self.journal.transfer_memory.load(Relaxed),
             counted_twice: self.journal.shared_memory.load(Relaxed).saturating_sub(self.pool.frozen()),
-            scripts: self.scripts.figures.sizes().iter().sum(),
+            scripts: self.script_memory(),
             peak: self.accounts.peak.load(Relaxed),
         };
         if statement.total() > statement.peak {

@@ -16,6 +16,7 @@ const OWN_FIELDS: &[&str] = &[
     "mem_diagnostics",
     "mem_frozen_values",
     "mem_slack",
+    "mem_sockets",
     "mem_leases",
     "leases",
     "refused_writes",

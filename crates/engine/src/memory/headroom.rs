@@ -1,0 +1,99 @@
+//! What is still free of the process bound.
+//!
+//! The accounts beside the data may each take much of what it leaves, so together they could pass the bound. Their limits
+//! therefore shrink with the headroom. The kernel's count goes into that too, which catches what no account knows of.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicUsize};
+
+use store::UnixMillis;
+
+use super::Limits;
+use crate::engine::Engine;
+use crate::executor::Executor;
+
+/// One part in so many of the bound is left for page tables, files that are being written and the like.
+const KERNEL_SHARE: usize = 64;
+/// About what the kernel keeps for a connection whose buffers are empty.
+pub(super) const EMPTY_SOCKET: usize = 4096;
+/// The kernel is asked before the headroom could be gone at this many bytes in a millisecond, and at least this often.
+const FASTEST_GROWTH: usize = 8 << 20;
+const MAX_UNMEASURED_MILLIS: usize = 1000;
+/// A worker that is short of memory gives back what the allocator keeps this often.
+const PURGE_MILLIS: u64 = 10;
+
+#[derive(Default)]
+pub(crate) struct Headroom {
+    /// Bytes in the sockets' buffers, when each was last looked at.
+    pub sockets: AtomicUsize,
+    /// Resident bytes that were in no account when the kernel was last asked.
+    uncounted: AtomicUsize,
+    measured_at: AtomicI64,
+}
+
+impl Engine {
+    #[inline]
+    fn counted_memory(&self) -> usize {
+        let journal = &self.journal;
+        let logs = [&journal.file_memory, &journal.replica_memory, &journal.transfer_memory].map(|it| it.load(Relaxed));
+        self.pool.resident()
+            + self.accounts.clients.0.load(Relaxed).max(0) as usize
+            + self.script_memory()
+            + logs.iter().sum::<usize>().saturating_sub(journal.shared_memory.load(Relaxed))
+    }
+
+    /// What the kernel holds for the connections.
+    pub(crate) fn socket_memory(&self) -> usize {
+        self.accounts.headroom.sockets.load(Relaxed) + self.clients.count() * EMPTY_SOCKET
+    }
+
+    #[inline]
+    pub(crate) fn headroom(&self) -> usize {
+        let (bound, uncounted) = (self.machine.process_bound as usize, self.accounts.headroom.uncounted.load(Relaxed));
+        bound.saturating_sub(bound / KERNEL_SHARE + self.counted_memory() + uncounted + self.socket_memory())
+    }
+
+    fn measure_headroom(&self) {
+        let uncounted = self.host.resident().saturating_sub(self.counted_memory());
+        self.accounts.headroom.uncounted.store(uncounted, Relaxed);
+    }
+}
+
+impl Executor {
+    /// Fits this worker's limits to the headroom, between rounds.
+    #[inline]
+    pub(crate) fn follow_headroom(&mut self, now: UnixMillis) {
+        let (engine, limits) = (self.engine, &mut self.keys.limits);
+        let (headroom, measured_at) = (engine.headroom(), &engine.accounts.headroom.measured_at);
+        let (then, period) = (measured_at.load(Relaxed), (headroom / FASTEST_GROWTH).clamp(1, MAX_UNMEASURED_MILLIS));
+        let is_due = now.0.abs_diff(then) >= period as u64;
+        if is_due && measured_at.compare_exchange(then, now.0, Relaxed, Relaxed).is_ok() {
+            engine.measure_headroom();
+        }
+        if limits.spare != Limits::squeezed(limits.full_spare, headroom) {
+            *limits = Limits::new(&self.keys.settings, engine);
+            self.keys.books.post.follow(&self.keys.settings);
+        }
+        let is_wasteful = limits.spare <= limits.full_spare / 2
+            && engine.accounts.headroom.uncounted.load(Relaxed) > headroom / 4;
+        if is_wasteful && now.0.abs_diff(self.watch.purged_at.0) >= PURGE_MILLIS {
+            self.watch.purged_at = now;
+            engine.host.purge();
+            engine.measure_headroom();
+        }
+        self.pace_sockets();
+    }
+}
+
+/// A worker's own part in this.
+pub(crate) struct Watch {
+    purged_at: UnixMillis,
+    /// A socket is looked at whenever so many bytes have gone through it.
+    pub socket_stride: usize,
+}
+
+impl Default for Watch {
+    fn default() -> Watch {
+        Watch { purged_at: UnixMillis::default(), socket_stride: usize::MAX }
+    }
+}
