@@ -4,7 +4,6 @@ use std::thread::sleep;
 use std::time::Instant;
 
 use anyhow::Result;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::bytes::settled_bytes;
 use super::{KB, Measure, SMALL, Trial, fill};
@@ -79,8 +78,7 @@ fn cpu(trial: &Trial, server: &Server, keys: u64) -> Result<Figure> {
 }
 
 fn per_connection(trial: &Trial, server: &Server, echoed: Sizes) -> Result<Figure> {
-    let (count, most_files) = (trial.count(CONNECTIONS), getrlimit(Resource::Nofile).maximum);
-    setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files })?;
+    let count = trial.count(CONNECTIONS);
     server.client()?.call(&format!("CONFIG SET maxclients {}", CONNECTIONS + 10))?;
     let mut request = Vec::new();
     Template::new("ECHO {value}", 1, echoed)?.write(&mut request);

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicI64, AtomicUsize};
 
 use store::UnixMillis;
 
-use super::Limits;
+use super::{Limits, PROGRAM_MEMORY};
 use crate::engine::Engine;
 use crate::executor::Executor;
 
@@ -19,8 +19,9 @@ pub(super) const EMPTY_SOCKET: usize = 4096;
 /// The kernel is asked before the headroom could be gone at this many bytes in a millisecond, and at least this often.
 const FASTEST_GROWTH: usize = 8 << 20;
 const MAX_UNMEASURED_MILLIS: usize = 1000;
-/// A worker that is short of memory gives back what the allocator keeps this often.
-const PURGE_MILLIS: u64 = 10;
+/// How often a worker may have the allocator give back what is free: when memory is short, and otherwise.
+const URGENT_PURGE_MILLIS: u64 = 10;
+const PURGE_MILLIS: u64 = 1000;
 
 #[derive(Default)]
 pub(crate) struct Headroom {
@@ -60,6 +61,13 @@ impl Engine {
 }
 
 impl Executor {
+    /// Until the end of the round. What a primary has accepted must not fail for what this server's clients hold.
+    pub(crate) fn ignore_headroom(&mut self) {
+        if self.keys.limits.spare < self.keys.limits.full_spare {
+            self.keys.limits = Limits::within(usize::MAX, &self.keys.settings, self.engine);
+        }
+    }
+
     /// Fits this worker's limits to the headroom, between rounds.
     #[inline]
     pub(crate) fn follow_headroom(&mut self, now: UnixMillis) {
@@ -74,9 +82,11 @@ impl Executor {
             *limits = Limits::new(&self.keys.settings, engine);
             self.keys.books.post.follow(&self.keys.settings);
         }
-        let is_wasteful = limits.spare <= limits.full_spare / 2
-            && engine.accounts.headroom.uncounted.load(Relaxed) > headroom / 4;
-        if is_wasteful && now.0.abs_diff(self.watch.purged_at.0) >= PURGE_MILLIS {
+        // What another thread has freed, as a snapshot's does, stays until this one allocates again, which may be never.
+        let waste = (engine.accounts.headroom.uncounted.load(Relaxed) as u64).saturating_sub(PROGRAM_MEMORY);
+        let (pause, tolerated) =
+            if limits.spare <= limits.full_spare / 2 { (URGENT_PURGE_MILLIS, 0) } else { (PURGE_MILLIS, limits.asked_data / 64) };
+        if waste > tolerated as u64 && now.0.abs_diff(self.watch.purged_at.0) >= pause {
             self.watch.purged_at = now;
             engine.host.purge();
             engine.measure_headroom();

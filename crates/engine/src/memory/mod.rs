@@ -69,13 +69,17 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub fn new(settings: &Settings, engine: &Engine) -> Limits {
+        Limits::within(engine.headroom(), settings, engine)
+    }
+
+    fn within(headroom: usize, settings: &Settings, engine: &Engine) -> Limits {
         let (bound, shards) = (engine.machine.process_bound, engine.shards.len() as u64);
         let ceiling = ceiling(bound).min(shards * store::Shard::CAPACITY);
         let asked_data = if settings.maxmemory == 0 { ceiling } else { settings.maxmemory.min(ceiling) };
         // What was accepted once is not refused, and the primary does a replica's evicting.
         let data = if engine.replication.is_replica() || engine.loading.is_underway() { ceiling } else { asked_data };
         let full_spare = (bound - data) as usize / 2;
-        let spare = Limits::squeezed(full_spare, engine.headroom());
+        let spare = Limits::squeezed(full_spare, headroom);
         // Compaction costs less the more slack there may be. It gets what the program's own memory leaves of 4% of the
         // limit, or a little where that is nothing.
         let slack = (data / 25).saturating_sub(PROGRAM_MEMORY).max((data / 32).min(LEAST_SLACK));
@@ -104,7 +108,7 @@ impl Limits {
     #[inline]
     fn squeezed(spare: usize, headroom: usize) -> usize {
         let step = (spare / STEPS).max(1);
-        ((headroom / 2).div_ceil(step).max(FEWEST_STEPS) * step).min(spare)
+        ((headroom / 2).min(spare).div_ceil(step).max(FEWEST_STEPS) * step).min(spare)
     }
 
     /// Past this there is no time to wait for an account to drain.

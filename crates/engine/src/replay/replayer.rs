@@ -82,6 +82,7 @@ impl Executor {
         }
         connection.wake();
         let (table, errors) = (mem::replace(&mut self.table, self.engine.replayed_table), self.meter.errors());
+        self.ignore_headroom();
         self.keys.set_replaying(true);
         self.run(connections, &[0]);
         self.keys.set_replaying(false);

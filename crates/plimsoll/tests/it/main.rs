@@ -4,6 +4,7 @@ mod acl;
 mod appending;
 mod blessing;
 mod blocking;
+mod capped;
 mod clients;
 mod compressing;
 mod connections;

@@ -18,6 +18,7 @@ pub(crate) use on_each_backend;
 
 mod guests;
 mod limits;
+mod newcomers;
 mod traffic;
 
 /// The flags that choose a backend.

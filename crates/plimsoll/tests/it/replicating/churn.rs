@@ -7,7 +7,7 @@ use super::{assert_in_step, await_offset, follow, outlive, replica_of, start};
 use crate::appending::{ALWAYS, Files, rewrite};
 use crate::differential::seeds;
 use crate::support::Make::Plimsoll;
-use crate::support::{Client, Keys, Ledger, Server, Value, commands, repeat_during, wait_until};
+use crate::support::{Client, Keys, Ledger, Server, Value, commands, repeat_during, wait_for_fall, wait_until};
 
 const LONGEST_BRIEF_LIFE_MS: u64 = 30;
 
@@ -94,6 +94,29 @@ fn keys_that_are_evicted_amid_syncs_and_rewrites_end_up_the_same_everywhere() {
         assert!(client.info_number("evicted_keys") > 0);
     };
     assert_all_agree("--maxmemory 3mb --maxmemory-policy allkeys-random", &forms, fill, lift_limit);
+}
+
+/// A moment of what `plimsoll-bench soak` does for twenty minutes.
+#[test]
+fn after_mixed_traffic_on_a_full_cache_both_sides_agree_and_the_accounts_empty() {
+    let more = ["SETRANGE big#~ 40000 %", "SET lock# 1 NX PX ~", "ZADD z# % ~", "XADD x# MAXLEN 50 * f %", "BGSAVE"];
+    let (primary, replica) = super::pair("--maxmemory 4mb --maxmemory-policy allkeys-lru");
+    let mut client = primary.client();
+    amid(&primary, &[BRIEF_LIVES, &more].concat(), 1, || {
+        for (field, least) in [("evicted_keys", 3000), ("expired_keys", 500), ("rdb_saves", 3)] {
+            wait_until(field, || client.info_number(field) >= least);
+        }
+    });
+    client.ok("CONFIG SET maxmemory 0");
+    outlive(&mut client, LONGEST_BRIEF_LIFE_MS);
+    assert_in_step(&replica, &primary);
+    client.ok("FLUSHALL");
+    for mut client in [client, replica.client()] {
+        wait_for_fall("the data", 0, || client.data_bytes());
+        for account in ["mem_leases", "mem_frozen_values", "mem_snapshot"] {
+            wait_for_fall(account, 0, || client.info_number(account));
+        }
+    }
 }
 
 /// These are done in slices, between which other connections write to the same keys.
