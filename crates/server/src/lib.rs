@@ -10,6 +10,7 @@ mod listener;
 mod machine;
 mod mailbox;
 mod queue;
+mod sockets;
 #[cfg(test)]
 mod tests;
 mod tls;

@@ -32,6 +32,8 @@ pub struct Link {
     /// For how many more turns with little input it is pulled from.
     pub pulls: u8,
     pub pulled: Pulled,
+    /// How much input its socket waits for before it is readable. Zero is any.
+    pub low_water: u32,
     /// Bytes that were pulled and sent in its last turn.
     pub weight: u32,
 }

@@ -16,6 +16,7 @@ use crate::driver::{Driver, Event, Intake};
 use crate::host::Process;
 use crate::mailbox::Letter;
 use crate::queue::{HEAVY_BYTES, Link, Queue};
+use crate::sockets;
 use crate::tls::{Greeted, Session, Transport};
 
 /// The most connections in one round. Replies go out and chores are done between rounds.
@@ -31,6 +32,8 @@ const FULL_PATROL: Duration = Duration::from_secs(1);
 /// A connection with a partial command of this size is pulled from, until it has had so many turns with less input.
 const BULK: usize = 8 * 1024;
 const PULLS: u8 = 4;
+/// The most input that is let gather before a pull.
+const LOW_WATER: usize = 256 * 1024;
 /// The most that one pull reads, beside a large argument.
 const SCRATCH: usize = 128 * 1024;
 
@@ -224,7 +227,7 @@ impl<D: Driver> Worker<D> {
 
     fn play_round(&mut self) {
         let mut round = mem::take(&mut self.round);
-        self.queue.deal(ROUND, &mut round);
+        self.queue.deal(ROUND.min(self.executor.round_size()), &mut round);
         for &token in &round {
             if self.queue.links[token].readable {
                 self.pull(token);
@@ -333,12 +336,19 @@ impl<D: Driver> Worker<D> {
         link.readable &= intake == Intake::Signal;
         let is_spent = matches!(intake, Intake::Once(_) | Intake::Signal) && !link.readable;
         if mem::replace(&mut link.intake, intake) != intake || is_spent {
+            // Waking for each packet of a large argument costs more than reading it, but a trickle must not look idle.
+            let can_wait = intake == Intake::Signal && !self.executor.has_idle_timeout();
+            let least = if can_wait && connection.missing() >= BULK { connection.missing().min(LOW_WATER) } else { 0 };
+            if mem::replace(&mut link.low_water, least as u32) != least as u32 {
+                sockets::set_low_water(connection.descriptor(), least);
+            }
             self.transport.set_intake(token, intake);
         }
         if connection.is_replica() {
             link.weight = 0;
         }
-        if (link.blocked || intake == Intake::Paused) && !mem::replace(&mut link.stalled, true) {
+        let is_stalled = link.blocked || intake == Intake::Paused || connection.has_bytes_in_kernel();
+        if is_stalled && !mem::replace(&mut link.stalled, true) {
             self.stalled.push(token);
         }
         if connection.is_parked() && !mem::replace(&mut link.parked, true) {

@@ -1,6 +1,7 @@
 //! Reading from a connection that sends large commands, straight to where their arguments will stay.
 
 use std::io::{self, IoSliceMut};
+use std::os::fd::RawFd;
 
 use super::{Connection, Status};
 use crate::executor::Executor;
@@ -23,6 +24,15 @@ impl Connection {
     #[inline]
     pub fn awaited(&self) -> usize {
         self.input.progress.wanted() + self.input.large_len() + self.input.missing()
+    }
+
+    /// How much of a large argument it has yet to send.
+    pub fn missing(&self) -> usize {
+        self.input.missing()
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        self.session.client.peer.descriptor
     }
 
     /// Whether it runs its input as that comes, and more may.
