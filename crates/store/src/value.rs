@@ -165,10 +165,13 @@ impl<'a> Entry<'a> {
         layout.size() + if layout.key_in_blob() || layout.value_is_outside() { self.outside_memory() } else { 0 }
     }
 
-    /// The same with its lane in the table.
+    /// A tag and a handle.
+    pub(crate) const LANE: usize = 1 + size_of::<crate::heap::Handle>();
+
+    /// Its memory with its lane in the table.
     #[inline]
     pub fn footprint(self) -> usize {
-        self.memory() + 1 + size_of::<crate::heap::Handle>()
+        self.memory() + Self::LANE
     }
 
     fn outside_memory(self) -> usize {

@@ -56,6 +56,7 @@ impl Budget {
     }
 }
 
+#[repr(align(128))]
 pub(crate) struct Diagnostics {
     pub record: Mutex<Record>,
     pub culprits: Mutex<Culprits>,

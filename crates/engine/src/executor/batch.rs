@@ -28,7 +28,7 @@ const PARTS_OF_A_ROUND: usize = 2 << 20;
 /// While clients hold little, the connections of a round share this many bytes of replies, up to a limit for each.
 /// A send of several packets costs less for each.
 const REPLIES_OF_A_ROUND: usize = 1 << 20;
-const MOST_REPLIES: usize = 240 * 1024;
+const MOST_REPLIES: usize = 320 * 1024;
 /// Collections are searched ahead for about this many commands at a time, which is what the first-level cache holds.
 const PROBED: usize = 16;
 /// After this many rounds in which no other worker has had one, a worker takes itself to be the only one that is busy.
@@ -66,7 +66,7 @@ pub(super) struct Batch {
     arena: Arena,
     parsed: Vec<Parsed>,
     shares: Vec<Share>,
-    /// A turn that has begun goes on until so many bytes are unsent.
+    /// A turn that has begun goes on until its replies take so much memory, or send thrice that from where it lies.
     replies: usize,
 }
 
@@ -367,7 +367,7 @@ impl Executor {
             has_room = cx.reply.is_below(REPLY_FLOOR);
             if !has_room && let Some(command) = parsed.command {
                 cx.observe_long_reply(command, call.args(), unsent);
-                has_room = cx.reply.is_below(batch.replies);
+                has_room = cx.reply.memory() < batch.replies && cx.reply.is_below(3 * batch.replies);
             }
             if !matches!(halt, Some(Halt::Retry | Halt::Park)) {
                 input.start = parsed.end as usize;

@@ -91,7 +91,8 @@ struct Shared {
 #[derive(Default)]
 pub(crate) struct Journal {
     shared: Apart<Shared>,
-    targets: AtomicU8,
+    /// Workers read this in every round, and write the figures below with every change.
+    targets: Apart<AtomicU8>,
     /// The version of the settings from which workers write for those targets.
     since: AtomicU64,
     /// The bytes in each stream, and those of them that are large strings, as of the last look at them.
@@ -125,7 +126,7 @@ impl Journal {
 
     #[inline]
     pub fn targets(&self) -> Targets {
-        Targets::from_bits_retain(self.targets.load(Acquire))
+        Targets::from_bits_retain(self.targets.0.load(Acquire))
     }
 
     #[inline(always)]
@@ -148,7 +149,7 @@ impl Journal {
 impl Engine {
     /// Has workers write for a target, or stop. That takes until [`Self::journal_is_complete`].
     pub(crate) fn set_target(&self, target: Targets, is_on: bool) {
-        let Journal { targets, since, .. } = &self.journal;
+        let Journal { targets: Apart(targets), since, .. } = &self.journal;
         _ = if is_on { targets.fetch_or(target.bits(), Release) } else { targets.fetch_and(!target.bits(), Release) };
         since.fetch_max(self.announce_change(), Release);
     }

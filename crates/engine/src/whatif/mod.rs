@@ -26,6 +26,7 @@ const MOST: usize = 768 << 10;
 /// But it never has over one part in 32, down to this.
 const LEAST: usize = 128 << 10;
 
+#[repr(align(128))]
 pub(crate) struct WhatIf {
     recording: Mutex<Recording>,
     /// It lasts while somebody waits for it, and there is never a second.

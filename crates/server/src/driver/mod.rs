@@ -17,7 +17,7 @@ pub use self::uring::Uring;
 
 /// The most that one connection sends in a turn, which takes the kernel about a quarter of a millisecond.
 const MAX_SEND: usize = 1 << 20;
-const MAX_SEND_PIECES: usize = 16;
+const MAX_SEND_PIECES: usize = 64;
 
 pub enum Event<Bytes> {
     Received(Bytes),

@@ -196,12 +196,20 @@ impl Shard {
             self.overhead += self.tables[number].memory();
             number
         });
+        let before = self.entries.heap.live();
         let handle = self.entries.put(None, key.bytes, record);
+        let size = self.entries.heap.live() - before;
         self.insertions.note(key.hash, self.entries.heap.version);
         let slot = self
             .change(table, |table, entries, hasher| table.insert(key.hash, handle, record.lifetime, entries, hasher));
         let place = Place { table: table as u16, slot, handle };
-        self.grown(place, i64::MAX);
+        match record.value {
+            // It all lies in the heap, which spares a look at the entry.
+            Value::String(Text::Bytes(value)) if size > key.bytes.len() + value.len() => {
+                self.resized(place, Measure::Bytes, 0, size + Entry::LANE)
+            }
+            _ => self.grown(place, i64::MAX),
+        }
         if let Value::Collection(contents) = record.value {
             self.resized(place, Measure::Elements, 0, contents.len());
         }
