@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use store::UnixMillis;
 
 use super::waits::Hold;
-use super::{Client, Connection, Pause, Peer, Session, Status};
+use super::{Client, Connection, Input, Pause, Peer, Session, Status};
 use crate::acl::Identity;
 use crate::context::Context;
 use crate::diagnostics::Caller;
@@ -19,6 +19,8 @@ use crate::stats::Counter;
 pub(crate) const BASE_MEMORY: usize = size_of::<Connection>() + size_of::<Client>();
 /// A connection that holds no more than this is never paused for the clients' account.
 const MODEST: usize = 16 * 1024;
+/// Input up to this size is booked only after the connection's turn.
+const UNBOOKED_INPUT: usize = 2048;
 /// Positions in a command are 32 bits, so whatever `client-query-buffer-limit` says, input stops here.
 const MAX_INPUT: usize = 3 << 30;
 /// The least that `client-query-buffer-limit` can be.
@@ -134,7 +136,7 @@ impl Executor {
         // A backlog is not counted here: reading pauses for it instead.
         let queued = connection.session.transaction.as_ref().map_or(0, |transaction| transaction.bytes);
         let held = connection.input.front_len() + connection.input.large_len() + queued;
-        if held > MODEST {
+        if held > UNBOOKED_INPUT {
             self.check_input(connection, held);
         }
         if connection.status == Status::Idle {
@@ -156,9 +158,14 @@ impl Executor {
             self.publish_client_memory();
         }
         let (total, limit) = (self.held_by_clients(), self.keys.limits.dire());
-        let is_exempt = connection.session.client.no_evict.load(Relaxed);
-        if total > limit && memory > limit / self.engine.clients.count().max(1) && !is_exempt {
+        let client = &connection.session.client;
+        let is_greedy = total > limit && memory > limit / self.engine.clients.count().max(1);
+        if is_greedy && !client.no_evict.load(Relaxed) || client.killed.load(Relaxed) {
             self.expel(connection, Counter::EvictedClients, &over_the_limit(memory, self.keys.limits.clients));
+            // Its turn may be far off, and others would be closed for this memory meanwhile.
+            connection.input = Input::default();
+            self.book(connection);
+            self.publish_client_memory();
         }
     }
 
@@ -246,9 +253,10 @@ impl Executor {
     }
 
     pub(crate) fn expel(&mut self, connection: &mut Connection, counter: Counter, why: &str) {
-        if connection.status != Status::Closed {
-            connection.status = Status::Closed;
-            self.log_closing(&connection.session.client, counter, why);
+        let client = &connection.session.client;
+        if mem::replace(&mut connection.status, Status::Closed) != Status::Closed && !client.killed.load(Relaxed) {
+            self.log_closing(client, counter, why);
+            self.engine.clients.unregister(client);
         }
     }
 

@@ -98,7 +98,7 @@ impl Limits {
             clients: spare.max(full_spare / 4).min(if asked == 0 { u64::MAX } else { asked.max(MIN_CLIENTS_LIMIT) } as usize),
             full_spare,
             spare,
-            round: (spare / 2 / settings.threads / (2 * REPLY_FLOOR)).max(MIN_ROUND),
+            round: (full_spare / 3 / settings.threads / (2 * REPLY_FLOOR)).max(MIN_ROUND),
             spare_buffers: (spare / 16 / settings.threads).min(2 << 20),
             arenas: (asked_data >> 26).max(1) as usize,
             diagnostics: Budget::new(asked_data as usize, shards as usize),

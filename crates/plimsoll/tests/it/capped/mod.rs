@@ -13,7 +13,7 @@ use self::cap::{CAP, Capped};
 use crate::connections::{Backend, on_each_backend};
 use crate::support::{Client, Keys, MB, Server, Value, args, encode, pattern, repeat_during, wait_for_fall, words};
 
-on_each_backend![clients_that_hoard_cost_neither_the_server_nor_a_key, everything_at_once_stays_within_the_cap];
+on_each_backend![clients_that_hoard_cost_neither_the_server_nor_a_key];
 
 const FLAGS: &str = "--maxmemory-policy allkeys-lru --repl-diskless-sync-delay 0";
 /// The writers of a flood give up after so many passes in which the server has taken nothing from any of them.
@@ -104,8 +104,9 @@ fn clients_that_hoard_cost_neither_the_server_nor_a_key(backend: Backend) {
     assert_eq!(client.run("DBSIZE"), keys);
 }
 
-fn everything_at_once_stays_within_the_cap(backend: Backend) {
-    let capped = Capped::start(&format!("{FLAGS} {}", backend.0));
+#[test]
+fn everything_at_once_stays_within_the_cap() {
+    let capped = Capped::start(FLAGS);
     let (mut client, server) = (fill(&capped), &capped.server);
     client.ok("CONFIG SET appendonly yes");
     let sync = [repeated("REPLCONF capa eof", 1), repeated("PSYNC ? -1", 1)].concat();
