@@ -89,7 +89,17 @@ impl Acceptor {
         }
         let greeters = Greeters::start(&engine.settings(), process.clone())?;
         let (last_descriptor, is_failing, has_lacked_memory) = (spare_descriptor(), false, false);
-        Ok(Acceptor { listeners, engine, process, greeters, poll, signals, last_descriptor, is_failing, has_lacked_memory })
+        Ok(Acceptor {
+            listeners,
+            engine,
+            process,
+            greeters,
+            poll,
+            signals,
+            last_descriptor,
+            is_failing,
+            has_lacked_memory,
+        })
     }
 
     pub fn run(mut self, on_ready: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
@@ -171,7 +181,8 @@ impl Acceptor {
         let settings = self.engine.settings();
         let connected = self.process.handshakes.welcome.load(Relaxed) + self.process.connections();
         let (admission, maxclients) = (self.engine.admission(&settings), settings.maxclients as usize);
-        if (admission.connections..maxclients).contains(&connected) && !mem::replace(&mut self.has_lacked_memory, true) {
+        if (admission.connections..maxclients).contains(&connected) && !mem::replace(&mut self.has_lacked_memory, true)
+        {
             warn!("Refusing connections past {connected}: the data leaves no memory for more. A lower maxmemory would");
         }
         let is_full = connected >= maxclients.min(admission.connections);

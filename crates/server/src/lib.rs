@@ -9,6 +9,7 @@ mod http;
 mod listener;
 mod machine;
 mod mailbox;
+mod queue;
 mod sockets;
 #[cfg(test)]
 mod tests;

@@ -31,7 +31,16 @@ pub fn memory(socket: RawFd) -> usize {
 
 /// Makes closing the socket drop what it has yet to send.
 pub fn abort_on_close(socket: RawFd) {
-    let (linger, size) = (libc::linger { l_onoff: 1, l_linger: 0 }, size_of::<libc::linger>() as socklen_t);
-    // SAFETY: The kernel reads `size` bytes. If it refuses, the socket closes in the usual way.
-    unsafe { libc::setsockopt(socket, SOL_SOCKET, libc::SO_LINGER, (&raw const linger).cast(), size) };
+    set_option(socket, libc::SO_LINGER, libc::linger { l_onoff: 1, l_linger: 0 });
+}
+
+/// Makes a TCP socket readable only once it has so many bytes, or has no room for more, or its peer has ended.
+pub fn set_low_water(socket: RawFd, bytes: usize) {
+    set_option(socket, libc::SO_RCVLOWAT, bytes.max(1) as libc::c_int);
+}
+
+/// For options that a socket can do without.
+fn set_option<T>(socket: RawFd, name: libc::c_int, value: T) {
+    // SAFETY: The kernel reads as many bytes as the value has.
+    unsafe { libc::setsockopt(socket, SOL_SOCKET, name, (&raw const value).cast(), size_of::<T>() as socklen_t) };
 }

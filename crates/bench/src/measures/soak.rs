@@ -71,7 +71,8 @@ struct Options {
 pub fn run(arguments: impl Iterator<Item = OsString>) -> Result<ExitCode> {
     let (options, cores) = (Options::parse_from(arguments), Cores::allowed()?);
     let flags = "--enable-debug-command yes --repl-diskless-sync-delay 0".split(' ').map(String::from).collect();
-    let (binary, limit) = (Binary { name: String::new(), path: options.server.clone(), flags }, options.megabytes << 20);
+    let (binary, limit) =
+        (Binary { name: String::new(), path: options.server.clone(), flags }, options.megabytes << 20);
     let settings = Settings { cache: Some((limit, LRU)), workers: Some(2), ..Settings::default() };
     let primary = Server::start(&binary, &settings, &cores)?;
     let replica = Server::start(&binary, &Settings { replica_of: Some(primary.port()), ..settings }, &cores)?;

@@ -84,8 +84,11 @@ impl Executor {
         }
         // What another thread has freed, as a snapshot's does, stays until this one allocates again, which may be never.
         let waste = (engine.accounts.headroom.uncounted.load(Relaxed) as u64).saturating_sub(PROGRAM_MEMORY);
-        let (pause, tolerated) =
-            if limits.spare <= limits.full_spare / 2 { (URGENT_PURGE_MILLIS, 0) } else { (PURGE_MILLIS, limits.asked_data / 64) };
+        let (pause, tolerated) = if limits.spare <= limits.full_spare / 2 {
+            (URGENT_PURGE_MILLIS, 0)
+        } else {
+            (PURGE_MILLIS, limits.asked_data / 64)
+        };
         if waste > tolerated as u64 && now.0.abs_diff(self.watch.purged_at.0) >= pause {
             self.watch.purged_at = now;
             engine.host.purge();

@@ -95,7 +95,9 @@ impl Limits {
             // Each shard has a page that is partly filled.
             resident: (data + slack + shards * 4096) as i64,
             // There must be room for all connections while they are idle.
-            clients: spare.max(full_spare / 4).min(if asked == 0 { u64::MAX } else { asked.max(MIN_CLIENTS_LIMIT) } as usize),
+            clients: spare
+                .max(full_spare / 4)
+                .min(if asked == 0 { u64::MAX } else { asked.max(MIN_CLIENTS_LIMIT) } as usize),
             full_spare,
             spare,
             round: (full_spare / 3 / settings.threads / (2 * REPLY_FLOOR)).max(MIN_ROUND),

@@ -165,5 +165,8 @@ fn newcomers_are_refused_when_memory_allows_no_more_connections() {
 fn a_limit_on_resident_memory_is_a_bound_too() {
     let capped = Capped::by_ulimit("");
     let mut client = capped.server.client();
-    assert_eq!([client.info_number("process_memory_bound"), client.info_number("maxmemory_effective")], [CAP, 176 * MB]);
+    assert_eq!(
+        [client.info_number("process_memory_bound"), client.info_number("maxmemory_effective")],
+        [CAP, 176 * MB]
+    );
 }
