@@ -20,10 +20,10 @@ pub(super) struct Buffers {
 }
 
 impl Connection {
-    /// Whether it needs [`Executor::patrol`] until the kernel has let go of its bytes.
+    /// Whether it needs [`Executor::patrol`] for that. Part of a large argument gathers there without any event.
     #[inline]
     pub fn has_bytes_in_kernel(&self) -> bool {
-        self.buffers.held > 0
+        self.buffers.held > 0 || self.input.missing() > 0
     }
 
     #[inline]
@@ -74,7 +74,7 @@ impl Executor {
 
     /// For a connection that is closed against its will. The kernel would keep trying to send for minutes.
     pub(super) fn empty_socket(&mut self, connection: &mut Connection) {
-        if connection.has_bytes_in_kernel() {
+        if connection.buffers.held > 0 {
             self.engine.host.abort_on_close(&connection.session.client.peer);
             self.book_socket(connection, 0);
         }

@@ -13,6 +13,8 @@ use super::{Driver, Event, Intake, Payload, place_for, send_now};
 const BELL: Token = Token(usize::MAX);
 const EVENTS: usize = 128;
 const READ_SIZE: usize = 64 * 1024;
+/// Reading stops for a round at this many bytes, so that input does not pile up before its turn can pause it.
+const POLL_BYTES: usize = 1 << 20;
 
 struct Source {
     socket: Socket,
@@ -130,7 +132,12 @@ impl Driver for Epoll {
             }
         }
         self.events = events;
+        let (mut bytes, mut put_off) = (0, 0);
         self.to_read.retain(|&token| {
+            if bytes >= POLL_BYTES {
+                put_off += 1;
+                return true;
+            }
             let Some(source) = &mut self.sources[token] else { return false };
             let size = match source.intake {
                 Intake::Paused => return false,
@@ -149,6 +156,7 @@ impl Driver for Epoll {
             match outcome {
                 Ok(0) => report(token, Event::Ended),
                 Ok(count) => {
+                    bytes += count;
                     source.intake.note_read();
                     report(token, Event::Received(&mut self.buffer[..count]));
                 }
@@ -157,6 +165,7 @@ impl Driver for Epoll {
             }
             source.readable
         });
+        self.to_read.rotate_right(put_off);
         rang
     }
 }

@@ -73,7 +73,7 @@ fn unfinished(size: usize) -> Vec<u8> {
 }
 
 /// What each kind of client sends, and how many there are of it.
-fn hoarders() -> [(&'static str, usize, Vec<u8>); 7] {
+fn hoarders() -> [(&'static str, usize, Vec<u8>); 8] {
     let many_arguments = format!("*1500001\r\n$6\r\nEXISTS\r\n{}", "$0\r\n\r\n".repeat(1_500_000)).into_bytes();
     [
         ("slow readers", 100, repeated("GET read:0", 1000)),
@@ -82,6 +82,7 @@ fn hoarders() -> [(&'static str, usize, Vec<u8>); 7] {
         ("a crowd with arguments", 1000, unfinished(200_000)),
         ("a crowd with small arguments", 2500, unfinished(15_000)),
         ("many arguments", 2, many_arguments),
+        ("a crowd that stalls in large arguments", 2000, unfinished(1 << 20)[..50_000].to_vec()),
         ("transactions", 20, [repeated("MULTI", 1), repeated(&format!("GET {}", "k".repeat(200)), 30_000)].concat()),
     ]
 }
