@@ -11,7 +11,7 @@ use slab::Slab;
 use store::UnixMillis;
 
 use super::{Executor, SLICE};
-use crate::client::{Connection, Pause, Spares};
+use crate::client::{Connection, Pause};
 use crate::context::Step;
 
 const BEAT_MILLIS: i64 = 100;
@@ -152,8 +152,8 @@ impl Executor {
             chores.slack_target = Some(slack - unused);
         }
         if chores.wakeful == SLACK_BEATS {
-            (self.input_spares, self.reply_spares) = (Spares::default(), Spares::default());
-            self.engine.host.purge();
+            self.purge_allocator();
+            self.release_idle_code();
         }
     }
 
