@@ -89,6 +89,8 @@ pub struct Machine {
     pub memory: u64,
     /// The memory that the process may use: its cgroup's limit or its own, or else the host's.
     pub process_bound: u64,
+    /// What data leaves of that beyond an eighth, for the program and its connections.
+    pub reserve: u64,
     /// What the process had allocated before it held any data.
     pub startup_memory: usize,
     pub io_backend: &'static str,

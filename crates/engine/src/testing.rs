@@ -72,7 +72,7 @@ impl Rig {
 
     /// With exactly this command line.
     pub fn launched(words: &[OsString], process_bound: u64) -> Rig {
-        let machine = Machine { memory: 1 << 30, process_bound, startup_memory: 0, io_backend: "none" };
+        let machine = Machine { memory: 1 << 30, process_bound, reserve: 0, startup_memory: 0, io_backend: "none" };
         let host = Arc::new(TestHost(1_800_000_000_000.into()));
         let engine =
             Engine::start(config::load(words).expect("valid flags"), machine, host.clone()).expect("valid users");

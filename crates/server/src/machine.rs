@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use engine::Machine;
 use rustix::process::{Resource, getrlimit};
 
+/// A small container needs no less than a large one for code, stacks and a round's buffers.
+const RESERVE: u64 = 48 << 20;
+
 pub fn inspect(io_backend: &'static str) -> Machine {
     let info = rustix::system::sysinfo();
     let memory = info.totalram * u64::from(info.mem_unit);
@@ -17,6 +20,7 @@ pub fn inspect(io_backend: &'static str) -> Machine {
     Machine {
         memory,
         process_bound: limit.into_iter().chain(own_limit).fold(memory, u64::min),
+        reserve: RESERVE,
         startup_memory: resident - file_backed,
         io_backend,
     }

@@ -16,13 +16,11 @@ use self::notices::Notices;
 pub(crate) use self::notices::Trouble;
 use crate::client::{BASE_MEMORY, REPLY_FLOOR};
 use crate::diagnostics::{Budget, Point};
-use crate::engine::Engine;
+use crate::engine::{Engine, Machine};
 use crate::locks::Apart;
 
 /// The share of the process bound that data may take, in percent.
 const CEILING_PERCENT: u64 = 85;
-/// The program and its connections need no less in a small container, so data also leaves this and an eighth.
-const LEAST_LEFT: u64 = 48 << 20;
 /// The headroom squeezes limits in steps of this fraction, and down to so many of those.
 const STEPS: usize = 16;
 const FEWEST_STEPS: usize = 2;
@@ -74,7 +72,7 @@ impl Limits {
 
     fn within(headroom: usize, settings: &Settings, engine: &Engine) -> Limits {
         let (bound, shards) = (engine.machine.process_bound, engine.shards.len() as u64);
-        let ceiling = ceiling(bound).min(shards * store::Shard::CAPACITY);
+        let ceiling = engine.machine.ceiling().min(shards * store::Shard::CAPACITY);
         let asked_data = if settings.maxmemory == 0 { ceiling } else { settings.maxmemory.min(ceiling) };
         // What was accepted once is not refused, and the primary does a replica's evicting.
         let data = if engine.replication.is_replica() || engine.loading.is_underway() { ceiling } else { asked_data };
@@ -120,9 +118,12 @@ impl Limits {
     }
 }
 
-/// The most data that a process bound allows.
-fn ceiling(bound: u64) -> u64 {
-    (bound / 100 * CEILING_PERCENT).min((bound - bound / 8).saturating_sub(LEAST_LEFT)).max(bound / 2)
+impl Machine {
+    /// The most data that the process bound allows.
+    fn ceiling(&self) -> u64 {
+        let bound = self.process_bound;
+        (bound / 100 * CEILING_PERCENT).min((bound - bound / 8).saturating_sub(self.reserve)).max(bound / 2)
+    }
 }
 
 /// What memory allows a new connection.
@@ -260,7 +261,7 @@ impl Engine {
     pub(crate) fn script_limit(&self) -> usize {
         let bound = self.machine.process_bound;
         // The data may yet grow to its ceiling.
-        let limit = ((self.headroom() + self.script_memory()) as u64 / 4).min((bound - ceiling(bound)) / 2);
+        let limit = ((self.headroom() + self.script_memory()) as u64 / 4).min((bound - self.machine.ceiling()) / 2);
         limit.clamp(MIN_SCRIPT_LIMIT, MAX_SCRIPT_LIMIT) as usize
     }
 
