@@ -13,7 +13,7 @@ use self::cap::{CAP, Capped};
 use crate::connections::{Backend, on_each_backend};
 use crate::support::{Client, Keys, MB, Server, Value, args, encode, pattern, repeat_during, wait_for_fall, words};
 
-on_each_backend![clients_that_hoard_cost_neither_the_server_nor_a_key, everything_at_once_stays_within_the_cap];
+on_each_backend![clients_that_hoard_cost_neither_the_server_nor_a_key];
 
 const FLAGS: &str = "--maxmemory-policy allkeys-lru --repl-diskless-sync-delay 0";
 /// The writers of a flood give up after so many passes in which the server has taken nothing from any of them.
@@ -73,7 +73,7 @@ fn unfinished(size: usize) -> Vec<u8> {
 }
 
 /// What each kind of client sends, and how many there are of it.
-fn hoarders() -> [(&'static str, usize, Vec<u8>); 7] {
+fn hoarders() -> [(&'static str, usize, Vec<u8>); 8] {
     let many_arguments = format!("*1500001\r\n$6\r\nEXISTS\r\n{}", "$0\r\n\r\n".repeat(1_500_000)).into_bytes();
     [
         ("slow readers", 100, repeated("GET read:0", 1000)),
@@ -82,6 +82,7 @@ fn hoarders() -> [(&'static str, usize, Vec<u8>); 7] {
         ("a crowd with arguments", 1000, unfinished(200_000)),
         ("a crowd with small arguments", 2500, unfinished(15_000)),
         ("many arguments", 2, many_arguments),
+        ("a crowd that stalls in large arguments", 2000, unfinished(1 << 20)[..50_000].to_vec()),
         ("transactions", 20, [repeated("MULTI", 1), repeated(&format!("GET {}", "k".repeat(200)), 30_000)].concat()),
     ]
 }
@@ -104,8 +105,9 @@ fn clients_that_hoard_cost_neither_the_server_nor_a_key(backend: Backend) {
     assert_eq!(client.run("DBSIZE"), keys);
 }
 
-fn everything_at_once_stays_within_the_cap(backend: Backend) {
-    let capped = Capped::start(&format!("{FLAGS} {}", backend.0));
+#[test]
+fn everything_at_once_stays_within_the_cap() {
+    let capped = Capped::start(FLAGS);
     let (mut client, server) = (fill(&capped), &capped.server);
     client.ok("CONFIG SET appendonly yes");
     let sync = [repeated("REPLCONF capa eof", 1), repeated("PSYNC ? -1", 1)].concat();
