@@ -153,7 +153,6 @@ impl Executor {
         }
         if chores.wakeful == SLACK_BEATS {
             self.purge_allocator();
-            self.release_idle_code();
         }
     }
 

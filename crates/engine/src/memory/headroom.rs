@@ -22,8 +22,6 @@ const MAX_UNMEASURED_MILLIS: usize = 1000;
 /// How often a worker may have the allocator give back what is free: when memory is short, and otherwise.
 const URGENT_PURGE_MILLIS: u64 = 10;
 const PURGE_MILLIS: u64 = 1000;
-/// The next commands pay to map their code again, so it is unmapped no more often than this.
-const RELEASE_MILLIS: u64 = 60_000;
 
 #[derive(Default)]
 pub(crate) struct Headroom {
@@ -69,15 +67,6 @@ impl Executor {
         self.engine.host.purge();
     }
 
-    /// For a worker that has fallen idle. If it was the last to work, so have all.
-    pub(crate) fn release_idle_code(&mut self) {
-        let (now, was_last) = (self.keys.now, self.engine.last_worker.0.load(Relaxed) == self.keys.worker);
-        if was_last && now.0.abs_diff(self.watch.released_at.0) >= RELEASE_MILLIS {
-            self.watch.released_at = now;
-            self.engine.host.release_code();
-        }
-    }
-
     /// Until the end of the round. What a primary has accepted must not fail for what this server's clients hold.
     pub(crate) fn ignore_headroom(&mut self) {
         if self.keys.limits.spare < self.keys.limits.full_spare {
@@ -118,13 +107,12 @@ impl Executor {
 /// A worker's own part in this.
 pub(crate) struct Watch {
     purged_at: UnixMillis,
-    released_at: UnixMillis,
     /// A socket is looked at whenever so many bytes have gone through it.
     pub socket_stride: usize,
 }
 
 impl Default for Watch {
     fn default() -> Watch {
-        Watch { purged_at: UnixMillis::default(), released_at: UnixMillis::default(), socket_stride: usize::MAX }
+        Watch { purged_at: UnixMillis::default(), socket_stride: usize::MAX }
     }
 }
