@@ -1,59 +1,20 @@
-//! The command line.
+//! The program: the server, or one of its tools.
 
+mod cli;
 mod doctor;
 mod inspect;
 mod log;
 mod output;
+mod serve;
 mod system;
 
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{env, fs, io};
+use std::{env, io};
 
-use clap::{Parser, Subcommand};
-use config::{Settings, Supervised};
-use server::{Hooks, Server};
-use tracing::{error, warn};
+use clap::Parser;
 
-/// A Redis-compatible server that keeps its memory in hand.
-#[derive(Parser)]
-#[command(
-    version,
-    disable_version_flag = true,
-    disable_help_subcommand = true,
-    args_conflicts_with_subcommands = true,
-    override_usage = "plimsoll [redis.conf | -] [--directive value...]
-       plimsoll doctor [URL] [OPTIONS]
-       plimsoll inspect <FILE> [OPTIONS]",
-    after_help = "Examples:
-  plimsoll --maxmemory 1gb --maxmemory-policy allkeys-lru
-  plimsoll /etc/redis/redis.conf --port 7000 --threads 4
-  plimsoll doctor redis://localhost:6379
-  plimsoll inspect dump.rdb"
-)]
-struct CommandLine {
-    /// A file in Redis's configuration language, or - for standard input, and directives that override it
-    #[arg(value_name = "CONFIGURATION", trailing_var_arg = true, allow_hyphen_values = true)]
-    words: Vec<OsString>,
-
-    /// Print the version
-    #[arg(short, long, action = clap::ArgAction::Version)]
-    version: (),
-
-    #[command(subcommand)]
-    tool: Option<Tool>,
-}
-
-#[derive(Subcommand)]
-enum Tool {
-    /// Say what is wrong with the memory of a Plimsoll, Redis or Valkey, and what mends it
-    #[command(override_usage = "plimsoll doctor [URL] [OPTIONS]")]
-    Doctor(doctor::Options),
-    /// List the big keys, prefixes and TTLs in an RDB file
-    #[command(override_usage = "plimsoll inspect <FILE> [OPTIONS]")]
-    Inspect(inspect::Options),
-}
+use self::cli::{CommandLine, Tool};
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -67,6 +28,12 @@ enum Failure {
     Inspection(#[from] inspect::Failure),
     #[error(transparent)]
     System(#[from] io::Error),
+}
+
+impl Failure {
+    fn at(path: &Path) -> impl FnOnce(io::Error) -> Failure {
+        |cause| Failure::Path { path: path.into(), cause }
+    }
 }
 
 fn main() -> ExitCode {
@@ -83,10 +50,11 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let outcome = match line.tool {
-        Some(Tool::Doctor(options)) => return doctor::run(options),
-        Some(Tool::Inspect(options)) => inspect::run(&options).map_err(Failure::from),
-        None => config::load(&line.words).map_err(Failure::from).and_then(run),
+    let outcome = match (line.tool, line.write_help) {
+        (Some(Tool::Doctor(options)), _) => return doctor::run(options),
+        (Some(Tool::Inspect(options)), _) => inspect::run(&options).map_err(Failure::from),
+        (None, Some(share)) => cli::write_help(&share).map_err(Failure::at(&share)),
+        (None, None) => config::load(&line.words).map_err(Failure::from).and_then(serve::run),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -95,40 +63,4 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn run(settings: Settings) -> Result<(), Failure> {
-    let at = |path: &PathBuf| {
-        let path = path.clone();
-        move |cause| Failure::Path { path, cause }
-    };
-    env::set_current_dir(&settings.dir).map_err(at(&settings.dir))?;
-    if let Some(path) = &settings.logfile {
-        log::open(path).map_err(at(path))?;
-    }
-    let is_supervised = settings.supervised != Supervised::No && env::var_os("NOTIFY_SOCKET").is_some();
-    if settings.daemonize && !is_supervised {
-        system::daemonize()?;
-    }
-    log::start(&settings);
-
-    let (pidfile, has_logfile) = (settings.pidfile.clone(), settings.logfile.is_some());
-    let hooks = Hooks {
-        set_log_level: log::set_level,
-        purge_allocator: system::purge_allocator,
-        release_code: system::release_code,
-    };
-    let server = Server::start(settings, hooks).inspect_err(|failure| {
-        if has_logfile {
-            error!("Cannot start: {failure}");
-        }
-    })?;
-    // As in Redis, a pid file that cannot be written does not stop the server: the stock files name one in /var/run.
-    let pidfile = pidfile.filter(|path| {
-        let written = fs::write(path, format!("{}\n", std::process::id()));
-        written.inspect_err(|cause| warn!("Cannot write {}: {cause}", path.display())).is_ok()
-    });
-    let on_ready = || if is_supervised { sd_notify::notify(false, &[sd_notify::NotifyState::Ready]) } else { Ok(()) };
-    let served = server.serve(on_ready).map_err(Failure::from);
-    served.and(pidfile.map_or(Ok(()), |path| fs::remove_file(&path).map_err(at(&path))))
 }
