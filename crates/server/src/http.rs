@@ -29,13 +29,17 @@ pub fn start(listeners: Vec<Listener>, engine: &'static Engine, process: Arc<Pro
     web::serve(sockets.collect::<io::Result<_>>()?, Arc::new(Gateway { engine, process, is_tls, machine_name }))
 }
 
+fn is_near(visitor: &Visitor) -> bool {
+    is_local(visitor.address) && !visitor.is_relayed
+}
+
 impl Backend for Gateway {
     fn tls(&self) -> Option<Arc<ServerConfig>> {
         self.is_tls.then(|| self.process.tls.lock().clone().expect("a TLS port has a setup").config)
     }
 
     fn is_shut_out(&self, visitor: &Visitor) -> bool {
-        is_shut_out(&self.engine.settings(), self.engine.is_open_to_all(), is_local(visitor.address))
+        is_shut_out(&self.engine.settings(), self.engine.is_open_to_all(), is_near(visitor))
     }
 
     fn host_patterns(&self) -> String {
@@ -55,7 +59,7 @@ impl Backend for Gateway {
             local_address: visitor.local_address.to_string(),
             descriptor: workers.as_raw_fd(),
             is_unix: false,
-            is_local: is_local(visitor.address),
+            is_local: is_near(visitor),
         };
         let user = visitor.certificate.as_ref().and_then(|it| self.process.tls.lock().as_ref()?.user_in(it));
         self.process.assign(Letter::Accepted(workers.into(), peer, user));

@@ -21,6 +21,13 @@ pub fn is_meant_for_us(request: &Parts, patterns: &str) -> bool {
     headers.all(|host| host.is_ok_and(|host| is_ours(&host))) && request.uri.authority().is_none_or(is_ours)
 }
 
+/// Whether a proxy says that it has passed the request on. Where from is not believed, as anybody could write that.
+pub fn is_relayed(request: &Parts) -> bool {
+    let is_a_proxys =
+        |name: &str| ["forwarded", "via", "x-real-ip"].contains(&name) || name.starts_with("x-forwarded-");
+    request.headers.keys().any(|name| is_a_proxys(name.as_str()))
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Credentials {
     pub user: Vec<u8>,

@@ -90,7 +90,7 @@ fn least_deserving<T>(oldest_first: &[(IpAddr, T)]) -> usize {
 }
 
 async fn greet(socket: TcpStream, address: SocketAddr, site: Arc<Site>) -> io::Result<()> {
-    let visitor = Visitor { address, local_address: socket.local_addr()?, certificate: None };
+    let visitor = Visitor { address, local_address: socket.local_addr()?, is_relayed: false, certificate: None };
     let Some(config) = site.backend.tls() else { return converse(Box::new(socket), visitor, site).await };
     let secured = TlsAcceptor::from(config).accept(socket).await?;
     let certificate = secured.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();

@@ -29,6 +29,8 @@ pub use self::connections::{FILES, serve};
 pub struct Visitor {
     pub address: SocketAddr,
     pub local_address: SocketAddr,
+    /// Whether the address is a proxy's, so that the visitor could be anywhere.
+    pub is_relayed: bool,
     /// What it has shown in the TLS handshake.
     pub certificate: Option<CertificateDer<'static>>,
 }

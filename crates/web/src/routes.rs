@@ -9,7 +9,7 @@ use prometheus_client::encoding::prometheus_text;
 use tokio::sync::Semaphore;
 use tokio::task;
 
-use crate::access::{Credentials, is_meant_for_us};
+use crate::access::{Credentials, is_meant_for_us, is_relayed};
 use crate::link::{Answer, Failure, Link};
 use crate::{Backend, Visitor, dashboard, metrics};
 
@@ -87,6 +87,7 @@ impl Site {
     }
 
     pub async fn respond(self: Arc<Self>, request: Parts, visitor: Visitor) -> Response {
+        let visitor = Visitor { is_relayed: is_relayed(&request), ..visitor };
         if self.backend.is_shut_out(&visitor) {
             return refusal(StatusCode::FORBIDDEN, SHUT_OUT);
         }

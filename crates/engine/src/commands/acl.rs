@@ -1,8 +1,6 @@
 //! `ACL`.
 
-use std::fs::File;
-use std::io::Read;
-
+use data_encoding::HEXLOWER;
 use resp::{Args, Reply};
 
 use super::arguments::{integer, is};
@@ -156,12 +154,9 @@ fn genpass(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
              {MAX_PASSWORD_BITS}"
         )));
     }
-    let mut digits = vec![0; (bits as usize).div_ceil(4)];
-    File::open("/dev/urandom")
-        .and_then(|mut source| source.read_exact(&mut digits))
-        .map_err(|error| Error::other(format_args!("can't read /dev/urandom: {error}")))?;
-    digits.iter_mut().for_each(|byte| *byte = b"0123456789abcdef"[usize::from(*byte % 16)]);
-    cx.reply.bulk(&digits);
+    let mut bytes = vec![0; (bits as usize).div_ceil(8)];
+    getrandom::fill(&mut bytes).map_err(|error| Error::other(format_args!("can't get random bytes: {error}")))?;
+    cx.reply.bulk(&HEXLOWER.encode(&bytes).as_bytes()[..(bits as usize).div_ceil(4)]);
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 //!
 //! It covers whether a key or a field has a deadline, but no time of any kind, as each server has its own clock.
 
+use data_encoding::HEXLOWER;
 use rdb::{Item, Shape, StreamId};
 use resp::{Args, Reply};
 use sha2::{Digest, Sha256};
@@ -22,7 +23,7 @@ impl Sum {
     }
 
     fn reply(&self, reply: &mut Reply) {
-        reply.status(&self.0.map(|byte| format!("{byte:02x}")).concat());
+        reply.status(&HEXLOWER.encode(&self.0));
     }
 }
 

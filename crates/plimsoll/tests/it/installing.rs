@@ -32,7 +32,10 @@ fn the_manual_and_the_completions_follow_the_command_line() {
         );
         output_of(Command::new("bash").args(["-c", &script]).current_dir(&share))
     };
-    assert_eq!(["doc", "doctor --cac", "--maxmemory-p"].map(complete), ["doctor\n", "--cacert\n", "--maxmemory-policy\n"]);
+    assert_eq!(
+        ["doc", "doctor --cac", "--maxmemory-p"].map(complete),
+        ["doctor\n", "--cacert\n", "--maxmemory-policy\n"]
+    );
 
     let (status, output) = run(Command::new(PLIMSOLL).args(["--write-help", "/dev/null"]));
     assert!(status.code() == Some(1) && output.contains("cannot use /dev/null"), "{output}");

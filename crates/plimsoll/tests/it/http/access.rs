@@ -29,6 +29,17 @@ fn it_is_off_by_default_and_listens_only_on_the_servers_addresses() {
 }
 
 #[test]
+fn protected_mode_covers_the_visitors_of_a_proxy_on_this_machine() {
+    let site = Site::with("");
+    let through = |header| site.send(&format!("GET /healthz HTTP/1.1\r\nHost: localhost\r\n{header}\r\n\r\n"));
+    for header in ["X-Forwarded-For: 127.0.0.1", "Forwarded: for=192.0.2.1", "Via: 1.1 edge", "X-Real-IP: 192.0.2.1"] {
+        through(header).has(403, "protected mode");
+    }
+    site.server.client().ok("CONFIG SET protected-mode no");
+    through("Via: 1.1 edge").has(200, "ok");
+}
+
+#[test]
 fn credentials_are_needed_whenever_the_server_needs_them() {
     let site = Site::with("");
     let mut client = site.server.client();
