@@ -26,29 +26,54 @@ class Package(TypedDict):
 
 
 def cargo(arguments: str) -> str:
-    return subprocess.check_output(["cargo", *arguments.split()], cwd=ROOT, encoding="utf-8")
+    return subprocess.check_output(
+        ["cargo", *arguments.split()], cwd=ROOT, encoding="utf-8"
+    )
 
 
 def linked() -> list[Package]:
-    tree = cargo("tree --locked --package plimsoll --edges normal,no-proc-macro --prefix none")
+    tree = cargo(
+        "tree --locked --package plimsoll --edges normal,no-proc-macro --prefix none"
+    )
     names = {tuple(line.split()[:2]) for line in tree.splitlines()}
-    metadata = cargo("metadata --locked --format-version 1 --filter-platform host-tuple")
+    metadata = cargo(
+        "metadata --locked --format-version 1 --filter-platform host-tuple"
+    )
     packages: list[Package] = json.loads(metadata)["packages"]
-    return [it for it in packages if it["source"] and ((it["name"], f"v{it['version']}") in names or it["name"] == BUILT)]
+    return [
+        it
+        for it in packages
+        if it["source"]
+        and ((it["name"], f"v{it['version']}") in names or it["name"] == BUILT)
+    ]
 
 
 def main() -> None:
     print((ROOT / "LICENSE").read_text(encoding="utf-8"))
     print(RULE)
-    print("The program holds Rust's standard library, whose notices are in COPYRIGHT-library.html, and these crates.")
-    print("Their notices follow. A crate that comes without one is under the same text as others of its licence.\n")
+    print(
+        "The program holds Rust's standard library, whose notices are in COPYRIGHT-library.html, and these crates."
+    )
+    print(
+        "Their notices follow. A crate that comes without one is under the same text as others of its licence.\n"
+    )
     holders: dict[str, list[str]] = defaultdict(list)
     for package in linked():
-        name, home = f"{package['name']} {package['version']}", Path(package["manifest_path"]).parent
-        print(f"{name}: {package['license']}", *package["authors"], package["repository"] or "", sep="\n    ")
+        name, home = (
+            f"{package['name']} {package['version']}",
+            Path(package["manifest_path"]).parent,
+        )
+        print(
+            f"{name}: {package['license']}",
+            *package["authors"],
+            package["repository"] or "",
+            sep="\n    ",
+        )
         for file in sorted(home.rglob("*")):
             if file.is_file() and NOTICE.match(file.name):
-                holders[file.read_text(encoding="utf-8").strip()].append(f"{name}: {file.relative_to(home)}")
+                holders[file.read_text(encoding="utf-8").strip()].append(
+                    f"{name}: {file.relative_to(home)}"
+                )
     for text, files in holders.items():
         print("", RULE, *files, RULE, text, sep="\n")
 
