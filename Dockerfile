@@ -7,9 +7,11 @@ COPY . .
 RUN packaging/build-deb
 
 FROM debian:bookworm-slim
+# This image would leave the licence notices out, with the other documents.
 RUN --mount=from=build,source=/src/target/debian,target=/packages \
     apt-get update \
-    && apt-get install --yes --no-install-recommends /packages/plimsoll_*.deb \
+    && apt-get install --yes --no-install-recommends --option 'Dpkg::Options::=--path-include=/usr/share/doc/plimsoll/*' \
+        /packages/plimsoll_*.deb \
     && rm -rf /var/lib/apt/lists/*
 USER plimsoll
 WORKDIR /var/lib/plimsoll

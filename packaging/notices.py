@@ -1,4 +1,4 @@
-"""Prints Plimsoll's licence, and the notices of all that is linked into the program."""
+"""Prints the licence notices of all that is linked into the program."""
 
 import json
 import re
@@ -13,6 +13,12 @@ NOTICE = re.compile(r"licen[cs]e|copying|copyright|notice", re.IGNORECASE)
 # Cargo knows it only as a build dependency, but what it builds is linked in.
 BUILT = "luajit-src"
 RULE = "=" * 79
+PREAMBLE = """\
+Plimsoll holds Rust's standard library, whose notices are in COPYRIGHT-library.html,
+and the crates below. Their notices follow the list. A crate that comes without one is
+under the same text as the others of its licence. Where there is a choice of licences,
+as for zstd, Plimsoll does not take the GPL.
+"""
 
 
 class Package(TypedDict):
@@ -49,14 +55,7 @@ def linked() -> list[Package]:
 
 
 def main() -> None:
-    print((ROOT / "LICENSE").read_text(encoding="utf-8"))
-    print(RULE)
-    print(
-        "The program holds Rust's standard library, whose notices are in COPYRIGHT-library.html, and these crates."
-    )
-    print(
-        "Their notices follow. A crate that comes without one is under the same text as others of its licence.\n"
-    )
+    print(PREAMBLE)
     holders: dict[str, list[str]] = defaultdict(list)
     for package in linked():
         name, home = (
