@@ -109,7 +109,6 @@ impl Acceptor {
             if let Some(on_ready) = on_ready.take_if(|_| !self.engine.is_loading()) {
                 info!("Ready to accept connections");
                 on_ready()?;
-                self.process.release_code();
             }
             match self.poll.poll(&mut events, if on_ready.is_some() { timeout.or(Some(LOADING_POLL)) } else { timeout })
             {
