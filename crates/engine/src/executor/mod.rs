@@ -55,13 +55,15 @@ impl Executor {
         let mut keys = Keyspace::new(engine, worker);
         // So that rules hold from the first write on.
         keys.tend_ledgers();
+        let mut chores = Chores::default();
+        chores.stir(keys.now);
         Executor {
             engine,
             worker,
             rounds_alone: 0,
             keys,
             meter: Meter::new(engine, worker),
-            chores: Chores::default(),
+            chores,
             census: None,
             timers: Timers::new(),
             table: engine.table,

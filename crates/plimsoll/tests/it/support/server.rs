@@ -48,6 +48,8 @@ pub struct Server {
     command: Command,
     port: Port,
     dir: TempDir,
+    /// The bytes of files that were resident once it had started.
+    code: u64,
 }
 
 impl Server {
@@ -78,7 +80,11 @@ impl Server {
     /// Waits until `program` answers, or gives its log if it exits first. `flags` may begin with a configuration file.
     pub fn try_start(program: &Path, flags: &[&str]) -> Result<Self, String> {
         let mut server = Self::spawn(program, flags);
-        if server.comes_to_serve() { Ok(server) } else { Err(server.log()) }
+        if !server.comes_to_serve() {
+            return Err(server.log());
+        }
+        server.code = server.peak_rss().saturating_sub(server.status_bytes("RssAnon:"));
+        Ok(server)
     }
 
     fn comes_to_serve(&mut self) -> bool {
@@ -150,7 +156,7 @@ impl Server {
             .args(flags)
             .current_dir(dir.path())
             .stdin(Stdio::null());
-        Self { process: spawn(&mut command, log), command, port, dir }
+        Self { process: spawn(&mut command, log), command, port, dir, code: 0 }
     }
 
     /// Any reply but `LOADING` will do, since the server may want a password.
@@ -183,9 +189,10 @@ impl Server {
         String::from_utf8_lossy(&fs::read(self.dir().join(LOG)).unwrap_or_default()).into_owned()
     }
 
-    /// Resident memory in bytes, by the kernel's count.
+    /// Resident memory in bytes, by the kernel's count. Code that has been unmapped since the start still counts, so
+    /// that two readings compare whenever that happens.
     pub fn rss(&self) -> u64 {
-        self.status_bytes("VmRSS:")
+        self.status_bytes("RssAnon:") + self.status_bytes("RssFile:").max(self.code)
     }
 
     /// The most that [`Self::rss`] has ever been.
