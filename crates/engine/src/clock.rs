@@ -4,12 +4,15 @@
 //! Under the adaptive policies it moves a stride at a time, which leaves room in a stamp for the key's habit. What they
 //! learn is measured on this clock, and is kept with it.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
 use config::{EvictionPolicy, Settings};
 use parking_lot::Mutex;
 use store::{Forecast, History, Recency, STRIDE, STRIDES_PER_TURNOVER, Stamp, Tally, TickLog, UnixMillis};
+
+use crate::engine::Host;
+use crate::locks::Apart;
 
 /// The clock ticks this many times while the data is replaced once.
 const TICKS_PER_TURNOVER: i64 = 256;
@@ -17,6 +20,8 @@ const TICKS_PER_TURNOVER: i64 = 256;
 const MIN_TICK_BYTES: i64 = 2048;
 
 pub(crate) struct Clock {
+    /// The time of day, as a worker last read it.
+    latest: Apart<AtomicI64>,
     tick: AtomicU64,
     second: AtomicI64,
     pub log: Mutex<TickLog>,
@@ -28,12 +33,30 @@ pub(crate) struct Clock {
 impl Clock {
     pub fn new(now: UnixMillis, workers: usize) -> Clock {
         Clock {
+            latest: Apart(now.0.into()),
             tick: Recency::FIRST_TICK.into(),
             second: now.seconds().into(),
             log: Mutex::new(TickLog::new(now)),
             tallies: (0..workers).map(|_| Tally::default()).collect(),
             history: Mutex::default(),
         }
+    }
+
+    /// Reads the time of day, and lets the other workers know of it. It is read again if one gets in between, so
+    /// [`Self::latest`] goes back only if the system's clock does.
+    #[inline]
+    pub fn read(&self, host: &dyn Host) -> UnixMillis {
+        let mut now = UnixMillis(0);
+        _ = self.latest.0.fetch_update(Release, Acquire, |latest| {
+            now = host.now();
+            (now.0 != latest).then_some(now.0)
+        });
+        now
+    }
+
+    #[inline(always)]
+    pub fn latest(&self) -> UnixMillis {
+        UnixMillis(self.latest.0.load(Relaxed))
     }
 
     /// Starts a new tick if `now` is in a new second.

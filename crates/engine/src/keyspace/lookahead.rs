@@ -194,6 +194,7 @@ impl Keyspace {
     /// Locks the shard of an announced key. False means that it is busy.
     #[inline(always)]
     pub fn lock_key(&mut self, number: usize) -> bool {
-        self.held.lock_one(|| self.lookahead.keys[number].shard.into())
+        let is_locked = self.held.lock_one(|| self.lookahead.keys[number].shard.into());
+        self.keep_pace(is_locked)
     }
 }

@@ -56,7 +56,7 @@ pub(crate) use self::room::{Claim, Room};
 use self::shard::Books;
 pub(crate) use self::shard::Shard;
 pub(crate) use self::slot::{Expiry, Slot, string_of};
-use self::standing::Standing;
+use self::standing::{DAWN, Standing};
 pub(crate) use self::watch::Watches;
 use crate::blocking::{Errands, Lines};
 use crate::client::{Pause, Session};
@@ -85,7 +85,7 @@ pub(crate) struct Keyspace {
     inflater: Inflater,
     /// The database that commands act on.
     pub db: Db,
-    /// Read once for each batch, so it stands still during a command or transaction.
+    /// Read for each batch, and again once another worker has read a later one. It stands still during a command or transaction.
     pub now: UnixMillis,
     /// Keys and fields whose deadlines are before this are dead. It is the present, unless commands are being replayed.
     pub horizon: UnixMillis,
@@ -185,13 +185,29 @@ impl Keyspace {
 
     /// Catches up with the time and the settings.
     pub fn refresh(&mut self) {
-        self.now = self.engine.host.now();
-        self.books.fates.now = self.now;
+        self.read_time();
         self.books.observer.adapt(self.now);
-        self.living = None;
         self.engine.clock.observe(self.now, &self.recency);
         self.refresh_settings();
         self.read_clock();
+    }
+
+    #[inline(never)]
+    fn read_time(&mut self) {
+        self.now = self.engine.clock.read(&*self.engine.host);
+        self.horizon = if self.standing.is_replaying { DAWN } else { self.now };
+        self.books.fates.now = self.now;
+        self.living = None;
+    }
+
+    /// Follows a command's locking. Whoever had its shards before may have known a later time, and removed a key that had
+    /// died by then. By an earlier time, other keys with that deadline would still be alive.
+    #[inline(always)]
+    fn keep_pace(&mut self, is_locked: bool) -> bool {
+        if self.engine.clock.latest() != self.now {
+            self.read_time();
+        }
+        is_locked
     }
 
     #[inline]
@@ -260,7 +276,8 @@ impl Keyspace {
 /// Locking, which is the executor's business.
 impl Keyspace {
     pub fn lock_shards(&mut self, wanted: impl FnOnce() -> ShardSet) -> bool {
-        self.held.lock_all(wanted)
+        let is_locked = self.held.lock_all(wanted);
+        self.keep_pace(is_locked)
     }
 
     /// Holds every shard until [`Self::share`], if that needs no waiting. True means that it must be called.
