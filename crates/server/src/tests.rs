@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::{fs, thread};
 use engine::Host;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
+use crate::driver::{Driver, Epoll, Uring};
 use crate::{Hooks, Server};
 
 const CLIENTS: usize = 12;
@@ -95,4 +97,25 @@ fn connections_move_between_workers_without_losing_a_byte() {
         process.shut_down();
         serving.join().unwrap().unwrap();
     }
+}
+
+#[test]
+fn a_socket_is_closed_before_its_worker_sleeps() {
+    fn close_and_sleep<D: Driver>() {
+        let [(bell, mut ringer), (socket, mut peer)] = [(); 2].map(|()| UnixStream::pair().unwrap());
+        peer.set_read_timeout(Some(PATIENCE)).unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut driver = D::new(bell.as_fd()).unwrap();
+                driver.add(0, socket.into()).unwrap();
+                driver.close(0);
+                while !driver.poll(10 * PATIENCE, |_, _| {}) {}
+            });
+            let end = peer.read(&mut [0]).ok();
+            ringer.write_all(&[0; 8]).unwrap();
+            assert_eq!(end, Some(0));
+        });
+    }
+    // The server chooses in the same way.
+    if Uring::probe().is_ok() { close_and_sleep::<Uring>() } else { close_and_sleep::<Epoll>() }
 }

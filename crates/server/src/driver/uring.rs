@@ -322,7 +322,9 @@ impl Driver for Uring {
 
     fn poll(&mut self, timeout: Duration, mut report: impl FnMut(usize, Event<&mut [u8]>)) -> bool {
         if self.early.is_empty() {
-            self.enter(1, Some(if self.starved.is_empty() { timeout } else { Duration::ZERO }));
+            // Sockets are closed when the call returns, and their peers may be waiting for that.
+            let may_wait = self.starved.is_empty() && self.closing.is_empty();
+            self.enter(1, Some(if may_wait { timeout } else { Duration::ZERO }));
             self.early.extend(self.ring.completion());
         }
         // The kernel hands over about twenty receives in a call. Larger rounds cost less for each connection.
