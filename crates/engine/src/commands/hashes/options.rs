@@ -123,7 +123,9 @@ impl Extended {
         presences: &[(&str, Presence)],
         width: usize,
     ) -> Outcome<Extended> {
-        let (mut given, mut at) = (Extended::default(), 2);
+        let (mut given, mut change, mut at) = (Extended::default(), None, 2);
+        // Valkey takes the last of several lifetimes without reading the others, and sends them all to its replicas.
+        let takes_last = keys.standing.is_replaying;
         while let Some(word) = args.get(at) {
             at += 1;
             let unit = keyword(word, &TimeUnit::OPTIONS);
@@ -134,19 +136,21 @@ impl Extended {
                 args.get(at).ok_or(Error::Arity(command))?;
                 given.fields = counted(args, at, width, "ERR invalid number of fields")?;
                 at = given.fields.end;
-            } else if given.change.is_some() && (unit.is_some() || is(word, timing_keyword)) {
+            } else if change.is_some() && !takes_last && (unit.is_some() || is(word, timing_keyword)) {
                 let options = format_args!("EX, PX, EXAT, PXAT or {timing_keyword}");
                 return Err(Error::other(format_args!("Only one of {options} arguments can be specified")));
             } else if let Some(unit) = unit {
                 let number = args.get(at).ok_or(Error::Said("ERR missing expire time"))?;
-                given.change = Some(Change::At(deadline(number, unit, keys, command)?));
+                let time = deadline(number, unit, keys, command).map(Change::At);
+                change = Some(if takes_last { time } else { Ok(time?) });
                 at += 1;
             } else if is(word, timing_keyword) {
-                given.change = Some(Change::Keyword);
+                change = Some(Ok(Change::Keyword));
             } else if given.presence.replace(keyword(word, presences).ok_or_else(|| unknown(word))?).is_some() {
                 return Err(Error::Said("ERR Only one of FXX or FNX arguments can be specified"));
             }
         }
+        given.change = change.transpose()?;
         if given.fields.is_empty() { Err(MISSING) } else { Ok(given) }
     }
 }

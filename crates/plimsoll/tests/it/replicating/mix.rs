@@ -29,6 +29,15 @@ fn sets_counters(command: &Args) -> bool {
     command.iter().any(|word| word.eq_ignore_ascii_case(b"ENTRIESREAD") || word.eq_ignore_ascii_case(b"ENTRIESADDED"))
 }
 
+/// Redis and Valkey send such a sort to be run again. Under `ALPHA` they leave the order of equal weights to chance, and
+/// the mix's brief lives take weights away. Otherwise the elements themselves settle a tie.
+fn settle_ties(command: &mut Args) {
+    let has = |name: &str| command.iter().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
+    if ["SORT", "BY", "STORE"].into_iter().all(has) {
+        command.retain(|word| !word.eq_ignore_ascii_case(b"ALPHA"));
+    }
+}
+
 /// Adds what two primaries could not be compared on: brief lives, random choices, and commands run by scripts.
 fn embellish(commands: Vec<Args>, random: &mut Rng) -> Vec<Args> {
     let mut mix = Vec::new();
@@ -157,6 +166,20 @@ fn our_replica_keeps_equal_to_a_valkey_primary() {
     follow_through(Valkey, seeds(1), data_as_in_valkey);
 }
 
+/// Valkey's own replica refuses some of these.
+#[test]
+fn our_replica_takes_the_last_of_the_lifetimes_that_valkey_has_taken() {
+    let primary = start(Valkey, "");
+    let replica = replica_of(&primary, Plimsoll, "");
+    let repeats = ["EX 1000 EX 2000", "PX -1 PX 2000000", "PXAT 7000000000000 PXAT 7000000000001", "KEEPTTL KEEPTTL"];
+    for (field, options) in repeats.into_iter().enumerate() {
+        assert_eq!(primary.client().run(&format!("HSETEX hash {options} FIELDS 1 {field} value")), Value::Int(1));
+    }
+    await_offset(&replica, &primary);
+    assert_eq!(data_as_in_valkey(&replica), data_as_in_valkey(&primary));
+    assert_no_errors(&replica);
+}
+
 /// Their own replica can differ from them: not every detail of a stream is sent, and a field may expire there early.
 /// Where it does, ours may agree with either.
 fn follow_through(make: Make, seeds: Range<u64>, read: fn(&Server) -> Contents) {
@@ -164,6 +187,7 @@ fn follow_through(make: Make, seeds: Range<u64>, read: fn(&Server) -> Contents) 
         let primary = start(make, "");
         let [ours, theirs] = [Plimsoll, make].map(|make| replica_of(&primary, make, ""));
         let mut mix = Mix::new(&primary, seed);
+        mix.lanes.iter_mut().flat_map(|(_, commands)| commands).for_each(settle_ties);
         for round in 0..ROUNDS {
             mix.play(round, &primary, &ours);
             [&ours, &theirs].into_iter().for_each(|replica| await_offset(replica, &primary));
