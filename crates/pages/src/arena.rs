@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use rustix::param::page_size;
 
 use crate::fetch::CACHE_LINE;
+use crate::memcheck;
 use crate::pool::{Pool, Span};
 
 const ARENAS: usize = 64;
@@ -291,6 +292,7 @@ impl Arena {
         let offset = if slab.freed != 0 { slab.freed } else { slab.top };
         // SAFETY: A listed slab has room, so either offset is that of a page inside its span.
         let page = unsafe { slab.span.start().add(offset) };
+        memcheck::allow(page.as_ptr(), size);
         if slab.freed != 0 {
             // SAFETY: A freed page is the slab's, and `free` wrote the next one's offset there.
             slab.freed = unsafe { page.cast::<usize>().read() };
@@ -334,6 +336,7 @@ pub(crate) unsafe fn free(page: NonNull<u8>, offset: usize, was_data: bool) {
     let slab = &mut slabs.slabs[number];
     // SAFETY: The page is the slab's again, and starts on a cache line.
     unsafe { page.cast::<usize>().write(slab.freed) };
+    memcheck::forbid(page.as_ptr(), slab.size);
     (slab.freed, slab.used) = (offset, slab.used - 1);
     let (size, is_empty) = (slab.size, slab.used == 0);
     slabs.count(-(size as i64), was_data && !label.is_scratch(), pool);

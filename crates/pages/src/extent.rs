@@ -6,6 +6,8 @@ use std::ptr::{self, NonNull};
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
+use crate::memcheck;
+
 /// A range of address space that belongs to whoever holds this value.
 pub(crate) struct Extent {
     pub start: NonNull<u8>,
@@ -25,6 +27,7 @@ impl Extent {
         let (start, len) = (self.start.as_ptr().wrapping_add(keep), self.resident - keep);
         // SAFETY: The range lies in this extent, which is borrowed exclusively. It reads as zeros afterwards.
         unsafe { mm::madvise(start.cast(), len, Advice::LinuxDontNeed) }.expect("the pages are mapped and not locked");
+        memcheck::forbid(start, len);
         self.resident = keep;
     }
 }
@@ -43,6 +46,7 @@ impl Region {
         // A huge page would make untouched memory resident. A kernel that refuses this advice has no huge pages.
         // SAFETY: The range was just mapped, and this advice leaves its contents alone.
         let _ = unsafe { mm::madvise(start.as_ptr().cast(), size, Advice::LinuxNoHugepage) };
+        memcheck::forbid(start.as_ptr(), size);
 
         // SAFETY: Each part lies inside the mapping.
         let part = |offset| Extent { start: unsafe { start.add(offset) }, capacity, resident: 0 };

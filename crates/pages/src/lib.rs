@@ -8,6 +8,7 @@ mod blob_draft;
 mod bytes;
 mod extent;
 mod fetch;
+mod memcheck;
 mod page;
 mod pool;
 #[cfg(test)]

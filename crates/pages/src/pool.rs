@@ -20,6 +20,7 @@ use crate::arena::Arenas;
 use crate::blob::Blob;
 use crate::extent::{Extent, Region};
 use crate::fetch::CACHE_LINE;
+use crate::memcheck;
 use crate::page::Garbage;
 
 /// Address space is mapped in steps of this size, which keeps the number of mappings low.
@@ -134,6 +135,7 @@ impl Pool {
     /// `None` means that the kernel has no address space to give.
     pub(crate) fn try_reserve(self: &Arc<Self>, capacity: usize, written: usize) -> Option<Span> {
         let extent = self.free.lock().take(capacity, written)?;
+        memcheck::allow(extent.start.as_ptr(), extent.resident);
         Some(Span { extent, pool: self.clone() })
     }
 
@@ -186,6 +188,7 @@ impl Span {
             let resident = len.next_multiple_of(page_size());
             assert!(resident <= self.extent.capacity);
             self.pool.resident.fetch_add(resident - self.extent.resident, Relaxed);
+            memcheck::allow(self.start().as_ptr().wrapping_add(self.resident()), resident - self.resident());
             self.extent.resident = resident;
         }
     }
@@ -220,6 +223,7 @@ impl Drop for Span {
     fn drop(&mut self) {
         let Extent { start, capacity, resident } = self.extent;
         if capacity >= page_size() {
+            memcheck::forbid(start.as_ptr(), resident);
             self.pool.free.lock().put(Extent { start, capacity, resident });
         } else {
             self.pool.resident.fetch_sub(resident, Relaxed);
