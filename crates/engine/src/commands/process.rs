@@ -38,7 +38,7 @@ pub(super) const COMMANDS: &[Command] = &[
         ])
         .docs(
             "<OBJECT key|DIGEST|DIGEST-VALUE [key ...]|RELOAD [NOSAVE]|LOADAOF|SLEEP seconds|SET-ACTIVE-EXPIRE <0|1>|\
-             ERROR text|HELP>",
+             ERROR text|PANIC|HELP>",
             "Shows how a key is stored, or sets the scene for a test if enable-debug-command allows.",
         ),
 ];
@@ -61,6 +61,9 @@ const DEBUG_ACTIONS: &[Command] = &[
     Command::new("debug|error", 3, |_, args| Err(Error::quoting(&[&args[2]])))
         .flags(Flags::ADMIN)
         .docs("text", "Answers with that error, for testing clients. It needs enable-debug-command."),
+    Command::new("debug|panic", 2, |_, _| panic!("DEBUG PANIC was called"))
+        .flags(Flags::ADMIN)
+        .docs("", "Ends the process as a bug would, saving nothing. It needs enable-debug-command."),
     Command::new("debug|reload", -2, super::reload::reload)
         .flags(Flags::ADMIN)
         .docs("[NOSAVE]", "Saves the data, removes it and loads it again. It needs enable-debug-command."),

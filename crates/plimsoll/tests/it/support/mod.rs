@@ -24,7 +24,7 @@ pub use program::{installed, output_of, run, spawn};
 pub use real_redis::redis_program;
 pub use server::{Make, PLIMSOLL, Server};
 pub use value::{Escaped, Value};
-pub use wait::{wait_for_fall, wait_until};
+pub use wait::{PATIENCE, wait_for_fall, wait_until};
 
 /// A command as its arguments.
 pub type Args = Vec<Vec<u8>>;
