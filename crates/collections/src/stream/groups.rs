@@ -10,7 +10,7 @@ use pages::Arena;
 use super::code::{Code, decode, encode, from_optional, to_optional};
 use super::progress::Extent;
 use super::tables::{Table, Tables};
-use super::{Stream, StreamId, id_word};
+use super::{Stream, StreamId, count_on, id_word};
 use crate::draft::word;
 use crate::{Draft, End, View};
 
@@ -95,9 +95,9 @@ impl Pending {
         Pending { id, delivered_at, deliveries, owner, turn }
     }
 
-    /// Its count after another delivery, which stays one that a command can set.
+    /// Its count after another delivery.
     pub fn one_more(&self) -> u64 {
-        self.deliveries.saturating_add(1).min(i64::MAX as u64)
+        count_on(self.deliveries, 1)
     }
 
     pub fn has_owner(&self) -> bool {

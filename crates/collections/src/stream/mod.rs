@@ -35,6 +35,11 @@ const BATCH_BYTES: usize = 8 * 1024;
 /// Usual names outlive the entry that brought them, so long ones are not kept.
 pub const MAX_USUAL: usize = 4 * 1024;
 
+/// A count stops at the most that a command can set, since replicas are told it by one.
+fn count_on(count: u64, more: u64) -> u64 {
+    count.saturating_add(more).min(i64::MAX as u64)
+}
+
 #[derive(Clone, Default)]
 pub struct Stream {
     entries: Tree<2, BATCH>,
@@ -231,7 +236,7 @@ impl Draft<'_, Stream> {
         };
         let sequence = encode([id.sequence]);
         stream.entries.push(arena, End::Back, &Row { key: id.millis, cells: [(*sequence).into(), packed.into()] });
-        (stream.last_id, stream.entries_added) = (id, stream.entries_added.saturating_add(1));
+        (stream.last_id, stream.entries_added) = (id, count_on(stream.entries_added, 1));
         self.note(1, &["XADD"], || [id_word(id)].into_iter().chain(fields.flatten().map(Vec::from)).collect());
     }
 

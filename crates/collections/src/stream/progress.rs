@@ -2,7 +2,7 @@
 //!
 //! Clients see these figures, and see when they are unknown, so they follow Redis's rules and not the tree's ranks.
 
-use super::{Group, History, Stream, StreamId};
+use super::{Group, History, Stream, StreamId, count_on};
 use crate::{End, View};
 
 /// What the rules need to know of a stream.
@@ -42,7 +42,7 @@ impl Extent {
     /// stream's first entry, so a group must reach that by a step of its own.
     pub fn advance(&self, group: &mut Group<'_>, count: usize, id: StreamId) {
         let can_count = group.last_id >= self.first_id && !self.has_gap_from(group.last_id);
-        let counted = group.entries_read.filter(|_| can_count).map(|read| read.saturating_add(count as u64));
+        let counted = group.entries_read.filter(|_| can_count).map(|read| count_on(read, count as u64));
         (group.last_id, group.entries_read) = (id, counted.or_else(|| self.added_through(id)));
     }
 }

@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 
 use super::grammar::Syntax;
 use super::vocabulary::{self, TYPES, Vocabulary};
+use crate::appending::ALWAYS;
 use crate::differential::seeds;
 use crate::support::{Args, Escaped, MB, PATIENCE, Server, Value, args, commands, encode, words};
 
@@ -136,4 +137,18 @@ fn no_command_panics_or_hangs_on_extreme_arguments() {
     let on_keys = all.iter().filter(|it| TYPES.contains(&&it.group[..])).map(|it| &it.name);
     let missed: Vec<_> = on_keys.filter(|name| !succeeded.contains(*name)).collect();
     assert!(missed.len() < 10, "these never got past their checks: {missed:?}");
+}
+
+#[test]
+fn a_streams_counts_stop_at_the_most_that_the_append_only_file_can_set() {
+    let (mut server, most) = (Server::with(ALWAYS), i64::MAX);
+    server.client().run_all(&format!(
+        "XADD s 1-1 f v; XSETID s 1-1 ENTRIESADDED {most}; XGROUP CREATE s g 1-1 ENTRIESREAD {most}; XADD s 2-1 f v; \
+         XREADGROUP GROUP g c NOACK STREAMS s >"
+    ));
+    server.restart();
+    let info = format!("{:?}", server.client().run("XINFO STREAM s FULL"));
+    for expected in [format!(r#""entries-added", :{most}"#), format!(r#""2-1", "entries-read", :{most}"#)] {
+        assert!(info.contains(&expected), "{info}");
+    }
 }
