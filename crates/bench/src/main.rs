@@ -30,6 +30,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use cli::Options;
 use machine::Cores;
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     let outcome = match arguments.next() {
         Some(first) if first == server::LAUNCH => server::become_server(arguments).map(|()| ExitCode::SUCCESS),
+        Some(first) if first == "soak" => measures::soak::run(arguments),
         _ => run(&Options::parse()),
     };
     outcome.unwrap_or_else(|error| {
@@ -56,6 +58,8 @@ fn run(options: &Options) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let binaries = options.binaries()?;
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let cores = Cores::allowed()?;
     write!(stdout(), "{}", heading(options, &binaries, &cores)?)?;
 

@@ -196,12 +196,20 @@ impl Shard {
             self.overhead += self.tables[number].memory();
             number
         });
+        let before = self.entries.heap.live();
         let handle = self.entries.put(None, key.bytes, record);
+        let size = self.entries.heap.live() - before;
         self.insertions.note(key.hash, self.entries.heap.version);
         let slot = self
             .change(table, |table, entries, hasher| table.insert(key.hash, handle, record.lifetime, entries, hasher));
         let place = Place { table: table as u16, slot, handle };
-        self.grown(place, i64::MAX);
+        match record.value {
+            // It all lies in the heap, which spares a look at the entry.
+            Value::String(Text::Bytes(value)) if size > key.bytes.len() + value.len() => {
+                self.resized(place, Measure::Bytes, 0, size + Entry::LANE)
+            }
+            _ => self.grown(place, i64::MAX),
+        }
         if let Value::Collection(contents) = record.value {
             self.resized(place, Measure::Elements, 0, contents.len());
         }
@@ -264,17 +272,22 @@ impl Shard {
     #[inline(always)]
     pub fn change_paged<T: Type, R>(&mut self, place: Place, change: impl FnOnce(&mut T) -> R) -> Option<R> {
         self.preserve(place);
-        let (result, [old, new]) = self.entries.change_paged(
+        let gates = (self.gate(Measure::Bytes), self.gate(Measure::Elements));
+        let (result, sizes) = self.entries.change_paged(
             place.handle,
             #[inline(always)]
             |paged| {
                 let value = T::of_mut(paged)?;
-                let old = (value.memory(), value.len());
-                Some((change(value), [old, (value.memory(), value.len())]))
+                let (old, result) = ((value.memory(), value.len()), change(value));
+                // One that was past both gates is on both rolls.
+                let is_enrolled = old.0 > gates.0 && old.1 > gates.1;
+                Some((result, if is_enrolled { None } else { Some([old, (value.memory(), value.len())]) }))
             },
         )?;
-        self.grown(place, new.0 as i64 - old.0 as i64);
-        self.resized(place, Measure::Elements, old.1, new.1);
+        if let Some([old, new]) = sizes {
+            self.grown(place, new.0 as i64 - old.0 as i64);
+            self.resized(place, Measure::Elements, old.1, new.1);
+        }
         Some(result)
     }
 
