@@ -1,6 +1,14 @@
 //! The glob patterns of `KEYS`, `SCAN` and `CONFIG GET`.
 
-/// Whether `pattern` matches the whole of `text`, in at most `pattern.len() * text.len()` steps.
+use memchr::memmem;
+
+/// How much text one search for a literal passes, beyond what the literal's length calls for.
+const STRIDE: usize = 4096;
+/// What it takes to prepare such a search, in steps.
+const SEARCH_COST: usize = 32;
+
+/// Whether `pattern` matches the whole of `text`. If it has only stars and plain bytes, and case counts, that takes time
+/// by the sum of their lengths. Otherwise it can take time by their product.
 ///
 /// `*` stands for any run of bytes, `?` for one byte, `[a-z_]` and `[^a-z_]` for one byte of a class, and `\` takes
 /// the next byte literally. No pattern is invalid, and the odd ones read as they do in Redis:
@@ -25,7 +33,7 @@ pub struct GlobMatch {
 
 impl GlobMatch {
     /// Goes on as [`glob_matches`] does, and takes the bytes of the pattern that it reads out of `budget`. `None` means
-    /// that this ran out. It is overdrawn by one pass over the pattern at most.
+    /// that this ran out. It is overdrawn by a few passes over the pattern and a stride of the text at most.
     #[inline]
     pub fn advance(&mut self, pattern: &[u8], text: &[u8], ignore_case: bool, budget: &mut usize) -> Option<bool> {
         if text.is_empty() {
@@ -42,6 +50,19 @@ impl GlobMatch {
                 self.retry = Some(self.at);
                 continue;
             }
+            if self.retry == Some(self.at) && !ignore_case {
+                let literal = element.split(|byte| b"*?[\\".contains(byte)).next().unwrap_or_default();
+                if literal.len() == element.len() {
+                    *budget = budget.saturating_sub(literal.len());
+                    return Some(text[self.at.1..].ends_with(literal));
+                }
+                if literal.len() > 1 {
+                    if !self.seek(literal, text, budget) {
+                        return Some(false);
+                    }
+                    continue;
+                }
+            }
             let (accepted, rest) = match_byte(element, byte, ignore_case);
             *budget = budget.saturating_sub(element.len() - rest.len());
             match &mut self.retry {
@@ -56,6 +77,22 @@ impl GlobMatch {
         let stars = pattern[self.at.0..].iter().take_while(|&&byte| byte == b'*').count();
         *budget = budget.saturating_sub(stars);
         Some(self.at.0 + stars == pattern.len())
+    }
+
+    /// Lets the latest star take the text up to the `literal` that follows it, or else a stride. False means that the
+    /// literal is nowhere in the rest of the text.
+    fn seek(&mut self, literal: &[u8], text: &[u8], budget: &mut usize) -> bool {
+        let (start, from) = self.at;
+        let stretch = &text[from..text.len().min(from + 2 * literal.len() + STRIDE)];
+        let found = memmem::find(stretch, literal);
+        if found.is_none() && from + stretch.len() == text.len() {
+            return false;
+        }
+        let taken = found.unwrap_or(stretch.len() - literal.len());
+        let matched = found.map_or(0, |_| literal.len());
+        *budget = budget.saturating_sub(SEARCH_COST + taken + literal.len());
+        (self.retry, self.at) = (Some((start, from + taken)), (start + matched, from + taken + matched));
+        true
     }
 }
 
@@ -192,6 +229,23 @@ mod tests {
     fn many_stars_need_neither_stack_nor_exponential_time() {
         let pattern = "a*".repeat(50_000) + "b";
         assert!(!glob_matches(pattern.as_bytes(), &[b'a'; 100_000], false));
+    }
+
+    #[test]
+    fn stars_and_plain_bytes_take_steps_by_the_sum_of_the_lengths() {
+        let (run, text) = ("a".repeat(10_000), "a".repeat(200_000) + "b");
+        for (pattern, expected) in [("*Ab", true), ("*A", false), ("*Ab*", true), ("*Ac*", false), ("*A*A*Ab", true)] {
+            let (pattern, mut budget) = (pattern.replace('A', &run), 3 * text.len());
+            let outcome = GlobMatch::default().advance(pattern.as_bytes(), text.as_bytes(), false, &mut budget);
+            assert_eq!(outcome, Some(expected));
+        }
+    }
+
+    #[test]
+    fn a_literal_is_found_wherever_a_stride_ends() {
+        for before in STRIDE - 8..STRIDE + 16 {
+            assert!(glob_matches(b"*abc*", ("x".repeat(before) + "abcx").as_bytes(), false), "{before}");
+        }
     }
 
     fn matches_by_trying_every_split(pattern: &[u8], text: &[u8]) -> bool {

@@ -337,7 +337,7 @@ mod tests {
         rig.call(&format!("SET {name} v"));
         let [cheap, costly] = [1, 1000].map(|len| {
             let mut turns = 0;
-            assert!(rig.call_while(&format!("KEYS *{}b", "a".repeat(len)), |_| turns += 1).ends_with(&name));
+            assert!(rig.call_while(&format!("KEYS *{}b", "?".repeat(len)), |_| turns += 1).ends_with(&name));
             turns
         });
         assert!(costly > cheap + 2, "{cheap} and {costly}");

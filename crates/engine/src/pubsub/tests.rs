@@ -75,7 +75,7 @@ fn a_search_in_steps_finds_each_matching_pattern_once() {
 #[test]
 fn a_costly_pattern_holds_up_only_the_publisher() {
     let mut rig = Rig::new("");
-    let (pattern, channel) = (format!("*{}b", "a".repeat(1000)), "a".repeat(2000) + "b");
+    let (pattern, channel) = (format!("*{}b", "?".repeat(1000)), "a".repeat(2000) + "b");
     rig.call(&format!("PSUBSCRIBE {pattern} z*"));
     rig.begin(1, &[b"PUBLISH", channel.as_bytes(), b"x"]);
     assert_eq!(rig.call("PING"), "*2 $4 pong $0");
