@@ -1,37 +1,11 @@
 //! What can go wrong. No error holds a directive's value, because any value may be a misplaced password.
 
+use std::io;
 use std::path::PathBuf;
-use std::{fmt, io};
 
 use thiserror::Error;
 
-/// Where a directive was given. Lines and arguments count from 1.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
-    File {
-        path: PathBuf,
-        line: usize,
-    },
-    StandardInput {
-        line: usize,
-    },
-    CommandLine {
-        argument: usize,
-    },
-    /// A command has made it.
-    Running,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File { path, line } => write!(f, "{}:{line}", path.display()),
-            Self::StandardInput { line } => write!(f, "standard input, line {line}"),
-            Self::CommandLine { argument } => write!(f, "command line, argument {argument}"),
-            Self::Running => write!(f, "the running server"),
-        }
-    }
-}
+use crate::Place;
 
 /// Why a well-formed value is turned down: it asks for something that Plimsoll does not have.
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
@@ -66,6 +40,8 @@ pub enum ValueError {
     NotOneOf(&'static [&'static str]),
     #[error("argument must be valid UTF-8")]
     NotUtf8,
+    #[error("no item of the list may start with '#'")]
+    Comment,
     #[error("argument can't be empty")]
     Empty,
     #[error("{0} can't be a path, just a filename")]
@@ -109,6 +85,10 @@ pub enum LoadError {
     IncludeCycle { place: Place, path: PathBuf },
     #[error("{place}: includes are nested more than {limit} deep")]
     IncludeTooDeep { place: Place, limit: usize },
+    #[error("{place}: the configuration includes more than {limit} files")]
+    TooManyIncludes { place: Place, limit: usize },
+    #[error("{place}: with this include, the configuration is larger than {megabytes} MB")]
+    TooLarge { place: Place, megabytes: u64 },
     #[error("{place}: expected --directive; only the first argument can name a configuration file")]
     StrayArgument { place: Place },
     #[error("{place}: unbalanced quotes")]

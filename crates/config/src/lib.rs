@@ -13,6 +13,7 @@ mod events;
 mod field;
 mod key_rules;
 mod load;
+mod place;
 mod rewrite;
 mod runtime;
 mod syntax;
@@ -21,10 +22,11 @@ mod types;
 mod users;
 
 pub use drift::{Change, Drift};
-pub use error::{LoadError, Place, Refusal, RewriteError, SetError, ValueError};
+pub use error::{LoadError, Refusal, RewriteError, SetError, ValueError};
 pub use events::EventClasses;
 pub use key_rules::{KeyRule, Quota};
 pub use load::load;
+pub use place::Place;
 pub use table::live::Settings;
 pub use types::{
     Access, Address, BindAddress, CertificateUser, ChannelsDefault, ClientCertificates, ClientsLimit, Declaration,

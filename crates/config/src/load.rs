@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::arguments::{Arguments, Statement};
 use crate::directive::{Class, Directive, Mutability};
+use crate::place::{Line, starts_comment};
 use crate::table::{self, INCLUDE};
 use crate::{Declaration, LoadError, Place, Settings, ValueError};
 
 /// Real configurations nest two or three deep.
 const MAX_INCLUDE_DEPTH: usize = 16;
-/// A hundred times the stock file. Without a bound, naming a data file by mistake would fill the memory.
+/// A few files that each include the next several times would otherwise be read for hours.
+const MAX_INCLUDES: usize = 10_000;
+/// Of a file with all that it includes: a hundred times the stock file. Without a bound, naming a data file by mistake would fill the memory.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Longer than any directive's name.
 const MAX_NAME_BYTES: usize = 64;
@@ -62,10 +66,11 @@ pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.chunk_by(|&byte, &next| byte != b'\n' && (byte != b'\r' || next == b'\n'))
 }
 
-/// The lines that are neither blank nor comments, trimmed, with their numbers.
-pub(crate) fn statements(text: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
-    let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-    lines(text).map(<[u8]>::trim_ascii).zip(1..).filter(|(line, _)| !matches!(line, [] | [b'#', ..]))
+/// The lines that are neither blank nor comments, trimmed, with their numbers. Files that have been joined have their
+/// byte order marks in the middle.
+pub(crate) fn statements(text: &[u8]) -> impl Iterator<Item = (&[u8], Line)> {
+    let trimmed = lines(text).map(|line| line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii()).zip(1..);
+    trimmed.filter(|(line, _)| !matches!(line, [] | [b'#', ..])).map(|(line, number)| (line, Line::new(number, line)))
 }
 
 /// A statement that has been applied.
@@ -82,12 +87,16 @@ pub(crate) struct Loader {
     pub has_includes: bool,
     /// The real paths of the files that are being read, outermost first.
     open_files: Vec<PathBuf>,
+    /// How many files have been included, and the bytes of all that has been read.
+    included: usize,
+    bytes: usize,
     launch: Launch,
 }
 
 impl Loader {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, applied: Vec::new(), has_includes: false, open_files: Vec::new(), launch: Launch::default() }
+        let (applied, open_files, launch) = Default::default();
+        Self { settings, applied, has_includes: false, open_files, included: 0, bytes: 0, launch }
     }
 
     /// Loads what the next start would, if it were started as the one that gave these settings.
@@ -137,7 +146,8 @@ impl Loader {
         Ok(())
     }
 
-    fn apply_text(&mut self, text: &[u8], place: impl Fn(usize) -> Place) -> Result<(), LoadError> {
+    fn apply_text(&mut self, text: &[u8], place: impl Fn(Line) -> Place) -> Result<(), LoadError> {
+        self.bytes += text.len();
         for (line, number) in statements(text) {
             if let Some(statement) = Statement::parse(line, place(number))? {
                 self.apply(statement)?;
@@ -164,14 +174,21 @@ impl Loader {
                 Some(words) => words.join(&b' '),
                 None => return Err(LoadError::UnbalancedQuotes { place }),
             },
+            // In a list that takes any words, those of a comment would count.
+            (words, true) if words.iter().any(|word| starts_comment(word)) => {
+                return Err(invalid(directive.name, ValueError::Comment));
+            }
             (words, true) => words.join(&b' '),
         };
         // The first `save` replaces the defaults, and each later one that is not empty adds to it.
         let is_save = |directive: &Directive| directive.name == "save";
-        let adds = is_save(directive) && !value.is_empty() && self.applied.iter().any(|it| is_save(it.directive));
-        let earlier = if adds { self.settings.save.clone() } else { Vec::new() };
+        let adds = is_save(directive) && !value.is_empty() && self.applied.iter().rev().any(|it| is_save(it.directive));
+        let mut points = if adds { mem::take(&mut self.settings.save) } else { Vec::new() };
         directive.assign(&mut self.settings, &value).map_err(|error| invalid(directive.name, error))?;
-        self.settings.save.splice(..0, earlier);
+        if adds {
+            points.append(&mut self.settings.save);
+            self.settings.save = points;
+        }
         if directive.mutability == Mutability::Action {
             self.judge(directive, &place)?;
         }
@@ -189,7 +206,14 @@ impl Loader {
             if self.open_files.len() > MAX_INCLUDE_DEPTH {
                 return Err(LoadError::IncludeTooDeep { place, limit: MAX_INCLUDE_DEPTH });
             }
+            self.included += 1;
+            if self.included > MAX_INCLUDES {
+                return Err(LoadError::TooManyIncludes { place, limit: MAX_INCLUDES });
+            }
             let text = self.read(&path).map_err(|error| failed(&path, error))?;
+            if check_size(self.bytes + text.len()).is_err() {
+                return Err(LoadError::TooLarge { place, megabytes: MAX_FILE_BYTES >> 20 });
+            }
             self.apply_file(&path, &text)?;
         }
         Ok(())

@@ -4,7 +4,7 @@
 //! edited. Every other line keeps its bytes, so `maxmemory 2gb` stays readable and a second rewrite changes nothing.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
@@ -105,7 +105,7 @@ impl Settings {
 /// Which of this file's lines a place is, if it is in this file.
 fn line_index(place: &Place, path: &Path) -> Option<usize> {
     match place {
-        Place::File { path: file, line } if file == path => Some(line - 1),
+        Place::File { path: file, line } if file == path => Some(line.number - 1),
         _ => None,
     }
 }
@@ -125,7 +125,7 @@ fn edit_listed(
 ) -> Result<Vec<Words>, RewriteError> {
     let mut left: BTreeMap<_, _> = present.into_iter().map(|words| (words[0].clone(), words)).collect();
     // The last line for a name is the one that counts.
-    let mut kept = Vec::new();
+    let mut kept = BTreeSet::new();
     for Declaration { place, words } in stored.iter().rev() {
         let present = words.first().and_then(|first| left.remove(first));
         let is_overridden = line_index(place, path).is_none() && kept.contains(&words.first());

@@ -114,12 +114,12 @@ pub(crate) fn choose(names: &'static [&'static str], text: &[u8]) -> Result<usiz
     names.iter().position(|name| name.as_bytes().eq_ignore_ascii_case(text)).ok_or(ValueError::NotOneOf(names))
 }
 
-/// A number of bytes such as `2gb`. Redis takes missing digits for zero, and so does this. Redis also lets a product
-/// wrap around, which would set a limit that nobody asked for; here that is `None`.
+/// A number of bytes such as `2gb`. Redis takes a unit alone, as a template with an unset variable leaves it, for zero,
+/// and lets a product wrap around. Either would set a limit that nobody asked for, so here they are `None`.
 pub(crate) fn memory(text: &[u8]) -> Option<u64> {
     let (digits, unit) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
     let (_, scale) = UNITS.iter().find(|(name, _)| name.as_bytes().eq_ignore_ascii_case(unit))?;
-    let count: u64 = if digits.is_empty() { 0 } else { str::from_utf8(digits).ok()?.parse().ok()? };
+    let count: u64 = if text.is_empty() { 0 } else { str::from_utf8(digits).ok()?.parse().ok()? };
     count.checked_mul(*scale)
 }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::load::{read_file, real_path, statements};
+use crate::place::Line;
 use crate::rewrite::replace;
 use crate::{Declaration, LoadError, Place, Settings};
 
@@ -32,7 +33,7 @@ impl Settings {
             return Err(LoadError::UsersTwice { place: user.place.clone() });
         }
         let text = read_file(&path).map_err(|error| LoadError::Unreadable { path: path.clone(), error })?;
-        let declaration = |(text, line): (&[u8], usize)| {
+        let declaration = |(text, line): (&[u8], Line)| {
             let place = Place::File { path: path.clone(), line };
             // As in Redis, quotes mean nothing in this file.
             let mut words = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());

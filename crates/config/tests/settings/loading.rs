@@ -102,6 +102,46 @@ fn missing_circular_and_endless_includes_are_errors() {
 }
 
 #[test]
+fn includes_are_bounded_in_number_and_in_their_total_size() {
+    let including = |count, text| Site::new(&[("redis.conf", &"include $DIR/b\n".repeat(count)), ("b", text)]);
+    assert_eq!(including(10_000, "timeout 7").load(&[]).unwrap().timeout, 7);
+    assert_eq!(
+        including(10_001, "").error(&[]),
+        "$DIR/redis.conf:10001: the configuration includes more than 10000 files"
+    );
+    assert_eq!(
+        including(16, &"#".repeat(1 << 20)).error(&[]),
+        "$DIR/redis.conf:16: with this include, the configuration is larger than 16 MB"
+    );
+}
+
+#[test]
+fn files_that_were_joined_may_each_have_a_byte_order_mark() {
+    let settings = Site::with_conf("\u{feff}port 1\r\n\u{feff}# second\r\n\u{feff}timeout 2").load(&[]).unwrap();
+    assert_eq!((settings.port, settings.timeout), (1, 2));
+}
+
+#[test]
+fn an_error_names_what_is_easily_overlooked_in_its_line() {
+    for (line, oddity) in [
+        ("port 1 # why", "a comment that is not on a line of its own"),
+        ("http-allowed-hosts a.example #or *", "a comment that is not on a line of its own"),
+        ("port\u{a0}1", "a no-break space"),
+        ("port 1\u{200b}", "a zero-width space"),
+        ("requirepass “a b”", "a curly quote"),
+        ("\x1b[1mport 1", "a terminal's escape code"),
+        ("p\0o\0r\0t\0 \x001\0", "a NUL byte, as a file in UTF-16 does"),
+    ] {
+        let error = Site::with_conf(line).error(&[]);
+        assert!(error.starts_with(&format!("$DIR/redis.conf:1 (which has {oddity}): ")), "{error}");
+    }
+    let site = Site::new(&[("redis.conf", "aclfile $DIR/users"), ("users", "user\u{a0}app on")]);
+    let error = site.load(&[]).unwrap().declared_users().unwrap_err().to_string();
+    assert!(error.contains("users:1 (which has a no-break space): "), "{error}");
+    assert_eq!(get(&Site::with_conf("requirepass #\u{a0}").load(&[]).unwrap(), "requirepass"), "#\u{a0}");
+}
+
+#[test]
 fn a_missing_or_huge_file_is_an_error() {
     let site = Site::new(&[]);
     assert!(matches!(site.load(&[]), Err(LoadError::Unreadable { .. })));
@@ -135,7 +175,7 @@ fn bad_values_name_their_directive() {
         ("threads 0", "'threads': argument must be between 1 and 1024 inclusive"),
         ("databases 65537", "'databases': argument must be between 1 and 65536 inclusive"),
         ("port", "'port': wrong number of arguments"),
-        ("port 1 # why", "'port': wrong number of arguments"),
+        ("maxmemory gb", "'maxmemory': argument must be a memory value"),
         ("unixsocketperm 999", "'unixsocketperm': argument couldn't be parsed as an octal number"),
         ("dbfilename a/b", "'dbfilename': dbfilename can't be a path, just a filename"),
         ("slave-read-only 1", "'replica-read-only': argument must be 'yes' or 'no'"),
