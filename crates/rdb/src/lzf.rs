@@ -109,6 +109,10 @@ impl Inflater {
         &self.output
     }
 
+    pub(crate) fn into_output(self) -> Vec<u8> {
+        self.output
+    }
+
     /// Drops the output that no repeat can reach.
     pub(crate) fn forget(&mut self) {
         self.output.drain(..self.output.len().saturating_sub(MAX_DISTANCE));

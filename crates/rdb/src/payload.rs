@@ -99,7 +99,6 @@ pub(crate) fn seal(mut contents: Vec<u8>, version: u16) -> Vec<u8> {
     contents
 }
 
-/// Verifies and decodes a payload that holds a string of up to `max_len` bytes.
 /// Whether a valid payload gives the same value on any Redis and at any time.
 pub fn is_portable(payload: &[u8]) -> bool {
     use crate::types::{HASH_LISTPACK_TTL, HASH_TTL_RC};
@@ -107,6 +106,7 @@ pub fn is_portable(payload: &[u8]) -> bool {
     version.is_some_and(|version| version != VALKEY_VERSION) && !(HASH_TTL_RC..=HASH_LISTPACK_TTL).contains(&payload[0])
 }
 
+/// Verifies and decodes a payload that holds a string of up to `max_len` bytes.
 #[cfg(test)]
 pub(crate) fn restore(payload: &[u8], max_len: usize) -> Result<Vec<u8>> {
     let mut verifier = Verifier::default();

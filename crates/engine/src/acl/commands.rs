@@ -2,7 +2,7 @@
 
 use resp::Args;
 
-use super::rule_error::{RuleError, is_one_word};
+use super::rule_error::{RuleError, enlist, is_one_word};
 use crate::command::{Categories, Command, Flags, TABLE};
 
 /// The category of this name, in any letter case.
@@ -61,8 +61,7 @@ impl Commands {
             return Err(RuleError::UnknownName);
         }
         self.rules.retain(|rule| !matches!(rule[1..].strip_prefix(&name[..]), Some([] | [b'|', ..])));
-        self.rules.push([if allowed { b"+" } else { b"-" }, &name[..]].concat());
-        Ok(())
+        enlist(&mut self.rules, [if allowed { b"+" } else { b"-" }, &name[..]].concat())
     }
 
     /// A container stands for all of its subcommands, even when it is reached through a category.

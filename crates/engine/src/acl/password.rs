@@ -3,7 +3,7 @@
 use sha2::{Digest as _, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
-use super::rule_error::RuleError;
+use super::rule_error::{RuleError, enlist};
 
 /// A password's SHA-256.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,11 +52,9 @@ impl Passwords {
         *self = Passwords { takes_any: password.is_none(), digests: password.into_iter().map(Digest::of).collect() };
     }
 
-    pub(super) fn add(&mut self, digest: Digest) {
+    pub(super) fn add(&mut self, digest: Digest) -> Result<(), RuleError> {
         self.takes_any = false;
-        if !self.digests.contains(&digest) {
-            self.digests.push(digest);
-        }
+        if self.digests.contains(&digest) { Ok(()) } else { enlist(&mut self.digests, digest) }
     }
 
     pub(super) fn remove(&mut self, digest: Digest) -> Result<(), RuleError> {

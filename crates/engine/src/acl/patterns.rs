@@ -1,6 +1,6 @@
 //! The keys and the channels that a selector allows.
 
-use super::rule_error::{RuleError, is_one_word};
+use super::rule_error::{RuleError, enlist, is_one_word};
 use crate::command::{KeyUse, flags};
 
 bitflags::bitflags! {
@@ -66,7 +66,7 @@ impl Patterns {
             Some(known) => known.rights |= rights,
             None => {
                 let plain_len = text.iter().take_while(|byte| !b"*?[\\".contains(byte)).count();
-                self.list.push(Pattern { text: text.into(), plain_len, rights });
+                enlist(&mut self.list, Pattern { text: text.into(), plain_len, rights })?;
             }
         }
         Ok(())

@@ -3,6 +3,9 @@
 use super::secrets::REDACTED;
 use crate::error::{Error, excerpt};
 
+/// Of each kind of rule. They are searched one by one, when a rule is added and for every call.
+const MAX_RULES: usize = 10_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(super) enum RuleError {
     #[error("Syntax error")]
@@ -31,6 +34,8 @@ pub(super) enum RuleError {
     BadName,
     #[error("Usernames can't be empty")]
     EmptyName,
+    #[error("There may be at most {MAX_RULES} rules of this kind")]
+    TooMany,
 }
 
 /// The rule at which a list of them failed.
@@ -56,6 +61,15 @@ impl BadRule {
             _ => Error::quoting(&[b"ERR Error in ACL SETUSER modifier '", rule, b"': ", text.as_bytes()]),
         }
     }
+}
+
+/// Adds a rule to the others of its kind, unless there are too many.
+pub(super) fn enlist<T>(rules: &mut Vec<T>, rule: T) -> Result<(), RuleError> {
+    if rules.len() == MAX_RULES {
+        return Err(RuleError::TooMany);
+    }
+    rules.push(rule);
+    Ok(())
 }
 
 /// Whether a name or a pattern would be read back from a file as one word.

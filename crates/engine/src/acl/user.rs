@@ -6,7 +6,7 @@ use resp::Args;
 use super::DEFAULT_USER;
 use super::denial::Denial;
 use super::password::{Digest, Passwords};
-use super::rule_error::{BadRule, RuleError, is_one_word};
+use super::rule_error::{BadRule, RuleError, enlist, is_one_word};
 use super::selector::Selector;
 use crate::command::Command;
 use crate::pubsub::Topic;
@@ -97,11 +97,11 @@ impl User {
             (b"resetpass", _) => self.passwords = Passwords::default(),
             (b"clearselectors", _) => self.selectors.clear(),
             (b"reset", _) => *self = User::blank(&self.name, channels),
-            (_, [b'>', password @ ..]) => self.passwords.add(Digest::of(password)),
-            (_, [b'#', hash @ ..]) => self.passwords.add(Digest::parse(hash)?),
+            (_, [b'>', password @ ..]) => self.passwords.add(Digest::of(password))?,
+            (_, [b'#', hash @ ..]) => self.passwords.add(Digest::parse(hash)?)?,
             (_, [b'<', password @ ..]) => self.passwords.remove(Digest::of(password))?,
             (_, [b'!', hash @ ..]) => self.passwords.remove(Digest::parse(hash)?)?,
-            (_, [b'(', rules @ .., b')']) => self.selectors.push(Selector::parse(rules, channels)?),
+            (_, [b'(', rules @ .., b')']) => enlist(&mut self.selectors, Selector::parse(rules, channels)?)?,
             _ => self.root.apply(rule)?,
         }
         Ok(())

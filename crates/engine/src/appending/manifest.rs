@@ -1,12 +1,16 @@
 //! The list of an append-only file's parts, in Redis's format.
 
 use std::fmt::Write;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::PathBuf;
-use std::{fs, io};
 
 use config::Settings;
 
 use crate::saving::{failure, replace_small, sync_parent};
+
+/// Room for over ten thousand parts, where there are seldom more than three.
+const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Part {
@@ -58,10 +62,12 @@ impl Directory {
     }
 
     pub fn read(&self) -> io::Result<Option<Manifest>> {
-        match fs::read(self.manifest_path()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            text => Manifest::parse(&text?).map(Some).map_err(io::Error::other),
-        }
+        let mut text = Vec::new();
+        match File::open(self.manifest_path()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            file => file?.take(MAX_BYTES as u64 + 1).read_to_end(&mut text)?,
+        };
+        Manifest::parse(&text).map(Some).map_err(io::Error::other)
     }
 
     pub fn write(&self, manifest: &Manifest) -> io::Result<()> {
@@ -77,6 +83,9 @@ impl Manifest {
     }
 
     fn parse(text: &[u8]) -> Result<Manifest, String> {
+        if text.len() > MAX_BYTES {
+            return Err(format!("it is larger than {} MB", MAX_BYTES >> 20));
+        }
         let mut manifest = Manifest::default();
         for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii)) {
             if !line.is_empty() && !line.starts_with(b"#") {
@@ -140,6 +149,8 @@ mod tests {
             ("file a seq 1 type b\nfile b seq 2 type b", "line 2 names a second base"),
             ("file a seq 1", "line 1 does not give a file with its seq and type"),
             ("", "it names no file"),
+            (&"#".repeat(MAX_BYTES), "it names no file"),
+            (&"#".repeat(MAX_BYTES + 1), "it is larger than 1 MB"),
         ] {
             assert_eq!(Manifest::parse(text.as_bytes()), Err(expected.into()));
         }
