@@ -14,6 +14,7 @@ mod fleet;
 mod http;
 mod incidents;
 mod inspect;
+mod limits;
 mod loading;
 mod migrate;
 mod pubsub;

@@ -52,7 +52,7 @@ impl Writer<'_, '_> {
 
     fn nested_table(&mut self) -> Outcome {
         match self.lua.table(TOP) {
-            Some(table) if self.depth < MAX_DEPTH && self.lua.has_room(SLOTS_PER_LEVEL) => {
+            Some(table) if self.depth + 1 < MAX_DEPTH && self.lua.has_room(SLOTS_PER_LEVEL) => {
                 self.depth += 1;
                 self.table(table)?;
                 self.depth -= 1;

@@ -250,3 +250,11 @@ fn a_table_that_holds_itself_is_cut_short() {
     let reply = Host::new().eval("local t = {} t[1] = t return t");
     assert_eq!(reply.trim_start_matches("*1 "), "-ERR reached lua stack limit");
 }
+
+#[test]
+fn a_reply_nests_a_thousand_levels_deep() {
+    for (depth, innermost) in [(1000, ":1"), (1001, "-ERR reached lua stack limit")] {
+        let reply = Host::new().eval(&format!("local t = 1 for i = 1, {depth} do t = {{t}} end return t"));
+        assert_eq!(reply, "*1 ".repeat(1000) + innermost);
+    }
+}
