@@ -40,10 +40,11 @@ mod tracking;
 mod whatif;
 mod wire;
 
-pub use client::{Connection, Peer, Status};
+pub use client::{Connection, Peer, Pulled, Status};
 pub use engine::{Engine, Host, Machine};
 pub use executor::Executor;
 pub use loading::LoadError;
+pub use memory::Admission;
 pub use saving::Signal;
 pub use wire::Wire;
 

@@ -9,6 +9,8 @@ mod http;
 mod listener;
 mod machine;
 mod mailbox;
+mod queue;
+mod sockets;
 #[cfg(test)]
 mod tests;
 mod tls;
