@@ -40,8 +40,8 @@ pub enum ValueError {
     NotOneOf(&'static [&'static str]),
     #[error("argument must be valid UTF-8")]
     NotUtf8,
-    #[error("no item of the list may start with '#'")]
-    Comment,
+    #[error("an item of the list can't start with '#', or hold a quote or a control character")]
+    OddItem,
     #[error("argument can't be empty")]
     Empty,
     #[error("{0} can't be a path, just a filename")]

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use crate::arguments::{Arguments, Statement};
 use crate::directive::{Class, Directive, Mutability};
-use crate::place::{Line, starts_comment};
+use crate::place::Line;
 use crate::table::{self, INCLUDE};
 use crate::{Declaration, LoadError, Place, Settings, ValueError};
 
@@ -174,10 +174,6 @@ impl Loader {
                 Some(words) => words.join(&b' '),
                 None => return Err(LoadError::UnbalancedQuotes { place }),
             },
-            // In a list that takes any words, those of a comment would count.
-            (words, true) if words.iter().any(|word| starts_comment(word)) => {
-                return Err(invalid(directive.name, ValueError::Comment));
-            }
             (words, true) => words.join(&b' '),
         };
         // The first `save` replaces the defaults, and each later one that is not empty adds to it.

@@ -1,6 +1,7 @@
 //! The types of values: which texts each accepts, and the one form in which `CONFIG GET` gives them back.
 
 use crate::ValueError;
+use crate::place::starts_comment;
 
 const UNITS: [(&str, u64); 8] = [
     ("", 1),
@@ -85,10 +86,14 @@ impl Syntax {
             [seconds, changes] => integer(seconds, 1, i64::MAX).and(integer(changes, 0, i64::MAX)).is_ok(),
             _ => false,
         };
+        // The words of a comment would count as items, and the others would not be read back from a file.
+        let is_odd =
+            |word: &&[u8]| starts_comment(word) || word.iter().any(|it| it.is_ascii_control() || b"\"'".contains(it));
         let words = words(text);
         match self {
             Self::FileName if text.is_empty() => Err(ValueError::Empty),
             Self::FileName if text.iter().any(|byte| b"/\\".contains(byte)) => Err(ValueError::NotFileName(name)),
+            Self::Words if words.iter().any(is_odd) => Err(ValueError::OddItem),
             Self::SavePoints if !words.chunks(2).all(is_save_point) => Err(ValueError::SavePoints),
             Self::OomScores if words.len() != 3 => Err(ValueError::Arity),
             Self::OomScores if words.iter().any(|word| integer(word, -2000, 2000).is_err()) => {

@@ -110,3 +110,11 @@ fn restating_a_tls_directive_counts_as_a_change() {
     let revision = |name| set(&Settings::default(), &[(name, "")]).unwrap().tls_revision;
     assert_eq!([revision("requirepass"), revision("TLS-cert-file")], [0, 1]);
 }
+
+#[test]
+fn a_list_takes_no_item_that_a_rewrite_could_not_keep() {
+    for list in ["a #b", "a\"b", "a\tb"] {
+        let error = set(&Settings::default(), &[("http-allowed-hosts", list)]).unwrap_err();
+        assert!(error.to_string().contains("an item of the list"), "{error}");
+    }
+}
