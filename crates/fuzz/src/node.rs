@@ -32,6 +32,12 @@ impl Host for Surroundings {
         0
     }
 
+    fn socket_memory(&self, _: &Peer) -> usize {
+        0
+    }
+
+    fn abort_on_close(&self, _: &Peer) {}
+
     fn poke(&self, _: usize, _: usize) {}
 
     fn wake_workers(&self) {}

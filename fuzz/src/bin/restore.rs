@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = checks::restore::check(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    checks::restore::check(input);
+});
