@@ -88,7 +88,7 @@ fn of_users() {
 fn of_key_rules() {
     let server = Server::with(&(0..999).map(|n| format!("--key-rule {n} protect ")).collect::<String>());
     let client = &mut server.client();
-    let rule = |option, value| args!["KEYRULE", "SET", 0, option, value];
+    let rule = |option: &str, value: usize| args!["KEYRULE", "SET", 0, option, value];
     assert_limit(client, 3_153_600_000, "between 1 and", |seconds| rule("max-ttl", seconds));
     assert_limit(client, 1000, "between 0 and 1000", |percent| rule("ttl-jitter", percent));
     assert_limit(client, 512, "from 1 to 512 bytes", |len| args!["KEYRULE", "SET", text(len), "protect"]);
