@@ -1,6 +1,7 @@
 //! The types of values: which texts each accepts, and the one form in which `CONFIG GET` gives them back.
 
 use crate::ValueError;
+use crate::place::starts_comment;
 
 const UNITS: [(&str, u64); 8] = [
     ("", 1),
@@ -85,10 +86,14 @@ impl Syntax {
             [seconds, changes] => integer(seconds, 1, i64::MAX).and(integer(changes, 0, i64::MAX)).is_ok(),
             _ => false,
         };
+        // The words of a comment would count as items, and the others would not be read back from a file.
+        let is_odd =
+            |word: &&[u8]| starts_comment(word) || word.iter().any(|it| it.is_ascii_control() || b"\"'".contains(it));
         let words = words(text);
         match self {
             Self::FileName if text.is_empty() => Err(ValueError::Empty),
             Self::FileName if text.iter().any(|byte| b"/\\".contains(byte)) => Err(ValueError::NotFileName(name)),
+            Self::Words if words.iter().any(is_odd) => Err(ValueError::OddItem),
             Self::SavePoints if !words.chunks(2).all(is_save_point) => Err(ValueError::SavePoints),
             Self::OomScores if words.len() != 3 => Err(ValueError::Arity),
             Self::OomScores if words.iter().any(|word| integer(word, -2000, 2000).is_err()) => {
@@ -114,12 +119,12 @@ pub(crate) fn choose(names: &'static [&'static str], text: &[u8]) -> Result<usiz
     names.iter().position(|name| name.as_bytes().eq_ignore_ascii_case(text)).ok_or(ValueError::NotOneOf(names))
 }
 
-/// A number of bytes such as `2gb`. Redis takes missing digits for zero, and so does this. Redis also lets a product
-/// wrap around, which would set a limit that nobody asked for; here that is `None`.
+/// A number of bytes such as `2gb`. Redis takes a unit alone, as a template with an unset variable leaves it, for zero,
+/// and lets a product wrap around. Either would set a limit that nobody asked for, so here they are `None`.
 pub(crate) fn memory(text: &[u8]) -> Option<u64> {
     let (digits, unit) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count());
     let (_, scale) = UNITS.iter().find(|(name, _)| name.as_bytes().eq_ignore_ascii_case(unit))?;
-    let count: u64 = if digits.is_empty() { 0 } else { str::from_utf8(digits).ok()?.parse().ok()? };
+    let count: u64 = if text.is_empty() { 0 } else { str::from_utf8(digits).ok()?.parse().ok()? };
     count.checked_mul(*scale)
 }
 

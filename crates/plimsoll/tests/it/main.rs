@@ -16,6 +16,7 @@ mod http;
 mod incidents;
 mod inspect;
 mod installing;
+mod limits;
 mod linearizable;
 mod loading;
 mod migrate;
