@@ -141,7 +141,10 @@ impl Executor {
         // Most code has run only at the start, and would add megabytes to an empty or a full server's resident memory.
         let data = self.keys.usage().data;
         let is_empty = data < NEXT_TO_NOTHING && now.since(self.engine.started) >= START_UP_MILLIS;
-        if self.worker == 0 && (is_empty || data > self.keys.limits.data / 2) && !mem::replace(&mut self.chores.has_released_code, true) {
+        if self.worker == 0
+            && (is_empty || data > self.keys.limits.data / 2)
+            && !mem::replace(&mut self.chores.has_released_code, true)
+        {
             self.engine.host.release_code();
         }
 
