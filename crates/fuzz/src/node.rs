@@ -74,8 +74,13 @@ impl Node {
         fs::write(dir.path().join("users"), "").unwrap();
         let flags = format!("{FLAGS} {flags} --aclfile users --dir");
         let args: Vec<_> = flags.split_whitespace().map(Into::into).chain([dir.path().into()]).collect();
-        let machine =
-            Machine { memory: PROCESS_BOUND, process_bound: PROCESS_BOUND, startup_memory: 0, io_backend: "none" };
+        let machine = Machine {
+            memory: PROCESS_BOUND,
+            process_bound: PROCESS_BOUND,
+            reserve: 0,
+            startup_memory: 0,
+            io_backend: "none",
+        };
         let host = Arc::new(Surroundings { now: 1_800_000_000_000.into(), has_failed: false.into() });
         let engine = Engine::start(config::load(&args).unwrap(), machine, host.clone()).unwrap();
         let mut node = Node { engine, executor: Executor::new(engine, 0), connections: Slab::new(), host, dir };

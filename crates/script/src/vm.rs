@@ -225,7 +225,15 @@ impl Vm {
 
 fn push_compiled(lua: &mut Lua<'_>, text: &[u8], name: &[u8], complaint: &str) -> Result<(), Error> {
     lua.afford(text.len()).map_err(|_| Error::quoting(complaint, NO_MEMORY.as_bytes(), ""))?;
-    if lua.compile(&dialect::respell(header::split(text).1), name) {
+    let source = dialect::respell(header::split(text).1);
+    let mut is_compiled = lua.compile(&source, name);
+    // LuaJIT does not collect garbage when it is refused memory.
+    if !is_compiled && lua.bytes(TOP) == NO_MEMORY.as_bytes() {
+        lua.pop(1);
+        lua.collect();
+        is_compiled = lua.compile(&source, name);
+    }
+    if is_compiled {
         return Ok(());
     }
     let error = Error::quoting(complaint, lua.bytes(TOP), "");

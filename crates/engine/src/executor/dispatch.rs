@@ -135,9 +135,14 @@ impl Context<'_> {
             }
             Scope::Nothing | Scope::Roaming => true,
             Scope::Keys | Scope::Everything => self.lock_several(command, call.args()),
-            Scope::Script | Scope::Transaction => {
-                self.prepare_scripts(command) && self.lock_several(command, call.args())
-            }
+            Scope::Script | Scope::Transaction => match self.prepare_scripts(command) {
+                Room::Made | Room::Refused => self.lock_several(command, call.args()),
+                Room::Coming => {
+                    self.keys.end_grant();
+                    return Some(Halt::Retry);
+                }
+                Room::Blocked => false,
+            },
         };
         if !locked {
             self.keys.end_grant();
@@ -268,20 +273,22 @@ impl Context<'_> {
     }
 
     /// Takes the token for a command that uses the interpreter, and makes room if it may write.
-    fn prepare_scripts(&mut self, command: &Command) -> bool {
+    fn prepare_scripts(&mut self, command: &Command) -> Room {
         let mut flags = (command.scope == Scope::Script).then_some(command.flags);
         if let Some(transaction) = &self.session.transaction {
             let scripts = transaction.queue.iter().filter(|(command, _)| command.scope == Scope::Script);
             flags = scripts.map(|(command, _)| command.flags).reduce(Flags::union);
         }
-        let Some(flags) = flags else { return true };
+        let Some(flags) = flags else { return Room::Made };
         let may_write = flags.intersects(Flags::MAY_REPLICATE | Flags::DENYOOM) && self.keys.pause == Pause::Nothing;
         let room = if may_write { self.keys.admit_script() } else { Room::Made };
-        let is_ready = matches!(room, Room::Made | Room::Refused) && self.keys.keep_token();
-        if is_ready {
+        if matches!(room, Room::Made | Room::Refused) {
+            if !self.keys.keep_token() {
+                return Room::Blocked;
+            }
             self.engine.scripts.set_memory_is_full(room == Room::Refused);
         }
-        is_ready
+        room
     }
 
     fn lock_several(&mut self, command: &Command, args: Args<'_>) -> bool {

@@ -25,7 +25,8 @@ use crate::replay::Replayer;
 use crate::stats::{Counter, Meter};
 
 /// How long one piece of long work may keep a worker from its other connections.
-pub(crate) const SLICE: Duration = Duration::from_micros(250);
+/// Unit tests take one step in each, so that the machine's speed does not decide them.
+pub(crate) const SLICE: Duration = if cfg!(test) { Duration::from_nanos(1) } else { Duration::from_micros(250) };
 
 pub struct Executor {
     pub(crate) engine: &'static Engine,

@@ -228,7 +228,10 @@ fn memory_is_taken_as_needed_and_those_who_ask_together_share_one_replay() {
     let tape = what_if.memory();
     assert!((super::LEAST / 2..=super::LEAST).contains(&tape), "{tape}");
     rig.begin(1, &[b"MEMORY", b"WHATIF"]);
-    assert!(what_if.memory() > tape);
+    while what_if.memory() <= tape {
+        assert!(!rig.connections[1].has_reply(), "the replay took no memory");
+        rig.executor.run(&mut rig.connections, &[1]);
+    }
     let reply = rig.call("MEMORY WHATIF");
     assert_eq!(rig.call_on(1, ""), reply);
     assert!(what_if.memory() <= super::LEAST);

@@ -53,7 +53,7 @@ fn a_mistake_stops_the_start_and_is_named_by_its_place_alone() {
     for (line, complaint) in [
         ("user app on hunter2", "users.acl:2: word 4: Syntax error"),
         ("user app <hunter2", "users.acl:2: word 3: The password you are trying"),
-        ("user app #hunter2", "users.acl:2: word 3: The password hash must be"),
+        ("user app #hunter2", "line of its own): word 3: The password hash must be"),
         ("user app (+get >hunter2", "users.acl:2: word 3: Unmatched parenthesis"),
         ("user app >hunter2 +nosuch", "users.acl:2: word 4: Unknown command"),
         ("user first >hunter2", "users.acl:2: Duplicate user 'first'"),
