@@ -125,12 +125,18 @@ impl KeySpec {
         })
     }
 
+    #[inline]
+    pub fn is_of_keys(&self) -> bool {
+        !self.usage.contains(KeyUse::NOT_KEY)
+    }
+
     /// Whether what it finds are keys, of which `COMMAND` tells and to which a user needs a right.
     #[inline]
     pub fn is_of_disclosed_keys(&self) -> bool {
-        !self.usage.contains(KeyUse::NOT_KEY) && self.search.is_disclosed()
+        self.is_of_keys() && self.search.is_disclosed()
     }
 
+    #[inline]
     pub fn keys<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         self.places(args).filter_map(move |at| args.get(at))
     }

@@ -242,7 +242,7 @@ impl Command {
     }
 
     pub fn keys_in<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        self.keys.iter().filter(|spec| !spec.usage.contains(KeyUse::NOT_KEY)).flat_map(move |spec| spec.keys(args))
+        self.keys.iter().filter(|spec| spec.is_of_keys()).flat_map(move |spec| spec.keys(args))
     }
 
     /// How it is called, as in `CONFIG GET pattern [pattern ...]`.

@@ -11,7 +11,7 @@ use crate::keyspace::Watches;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::new("multi", 1, multi)
-        .flags(flags!(Flags: NOSCRIPT LOADING STALE FAST ALLOW_BUSY UNQUEUED))
+        .flags(flags!(Flags: NOSCRIPT LOADING STALE FAST ALLOW_BUSY UNQUEUED STEADY))
         .categories(flags!(Categories: TRANSACTION))
         .docs("", "Starts to queue commands for EXEC."),
     Command::new("exec", 1, exec)
@@ -38,7 +38,7 @@ fn multi(cx: &mut Context<'_>, _: Args<'_>) -> Outcome {
     if cx.session.transaction.is_some() {
         return Err(Error::Said("ERR MULTI calls can not be nested"));
     }
-    cx.session.transaction = Some(Box::default());
+    (cx.session.transaction, cx.session.is_plain) = (Some(Box::default()), false);
     cx.reply.ok();
     Ok(())
 }

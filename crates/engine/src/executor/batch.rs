@@ -20,7 +20,7 @@ use crate::stats::Counter;
 /// Commands in a batch. All that is fetched for them stays in the first-level cache.
 const BATCH: usize = 64;
 /// The most keys that are fetched ahead for commands that have several. They stay in the second-level cache.
-const MAX_KEYS: usize = 1024;
+pub(super) const MAX_KEYS: usize = 1024;
 /// A connection's turn ends after this many commands, or once it has had a slice of time for slow ones.
 const TURN: usize = 256;
 /// The connections of a round share this many bytes of buffers for long replies.
@@ -155,7 +155,14 @@ impl Batch {
 
 #[inline(never)]
 fn expect_several(command: &Command, args: Args<'_>, db: Db, keys: &mut Keyspace) {
-    command.keys_in(args).take(MAX_KEYS.saturating_sub(keys.expected())).for_each(|name| keys.expect(db, name));
+    for spec in command.keys.iter().filter(|spec| spec.is_of_keys()) {
+        for name in spec.keys(args) {
+            if keys.expected() >= MAX_KEYS {
+                return;
+            }
+            keys.expect(db, name);
+        }
+    }
 }
 
 impl Executor {

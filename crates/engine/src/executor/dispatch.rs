@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use resp::{Arena, Args};
 
-use super::batch::Parsed;
+use super::batch::{MAX_KEYS, Parsed};
 use crate::client::{Input, Pause, Replies, Session, Unfinished};
 use crate::command::{Categories, Command, Flags, Scope};
 use crate::context::{Context, Step};
@@ -134,9 +134,9 @@ impl Context<'_> {
                 self.keys.lock_key(call.parsed.keys.0 as usize)
             }
             Scope::Nothing | Scope::Roaming => true,
-            Scope::Keys | Scope::Everything => self.lock_several(command, call.args()),
+            Scope::Keys | Scope::Everything => self.lock_several(command, call),
             Scope::Script | Scope::Transaction => match self.prepare_scripts(command) {
-                Room::Made | Room::Refused => self.lock_several(command, call.args()),
+                Room::Made | Room::Refused => self.lock_several(command, call),
                 Room::Coming => {
                     self.keys.end_grant();
                     return Some(Halt::Retry);
@@ -291,7 +291,12 @@ impl Context<'_> {
         room
     }
 
-    fn lock_several(&mut self, command: &Command, args: Args<'_>) -> bool {
+    fn lock_several(&mut self, command: &Command, call: Call<'_>) -> bool {
+        let (args, announced) = (call.args(), call.parsed.keys.0 as usize..call.parsed.keys.1 as usize);
+        let has_announced_all = matches!(command.scope, Scope::Keys | Scope::Script) && announced.end < MAX_KEYS;
+        if has_announced_all && !command.needs_all_shards(args) {
+            return self.keys.lock_keys(announced);
+        }
         let (hasher, count, session) = (&self.engine.hasher, self.keys.shard_count(), &*self.session);
         self.keys.lock_shards(|| {
             let mut wanted = ShardSet::default();

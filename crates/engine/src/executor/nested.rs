@@ -26,7 +26,7 @@ impl Context<'_> {
         let (outer, is_nested) = (self.meter.mark(), mem::replace(&mut self.keys.in_transaction, true));
         let step = work(self);
         self.keys.in_transaction = is_nested;
-        self.meter.stop();
+        self.meter.interrupt();
         self.meter.rewind(outer);
         step
     }
@@ -47,11 +47,19 @@ impl Context<'_> {
     #[inline]
     pub fn call_scripted(&mut self, command: &'static Command, args: Args<'_>) {
         let bytes = if command.is(Flags::ADDS_DATA) { args.iter().map(<[u8]>::len).sum() } else { 0 };
+        let is_timed = !self.meter.assume(command, bytes);
         // The interpreter's time is no part of the call's.
-        self.meter.lap();
+        let in_run = is_timed && {
+            self.meter.lap();
+            self.meter.begin(command, bytes)
+        };
         self.session.is_in_script = true;
         self.handle_nested(command, args, bytes);
-        self.finish_nested(command, args);
+        if in_run {
+            self.meter.stop();
+        } else if is_timed {
+            self.finish_nested(command, args);
+        }
         self.session.is_in_script = false;
     }
 

@@ -8,6 +8,7 @@ use pages::Address;
 use store::{Db, Guess, Hash};
 
 use super::Keyspace;
+use crate::locks::ShardSet;
 
 /// Entries up to this size are fetched whole with their heads.
 const HEAD: usize = 64;
@@ -202,6 +203,16 @@ impl Keyspace {
     #[inline(always)]
     pub fn begin_command(&mut self, keys: Range<usize>) {
         self.lookahead.next = keys;
+    }
+
+    /// Does as [`Self::lock_key`] for several.
+    pub fn lock_keys(&mut self, numbers: Range<usize>) -> bool {
+        let is_locked = self.held.lock_all(|| {
+            let mut wanted = ShardSet::default();
+            self.lookahead.keys[numbers].iter().for_each(|key| wanted.insert(key.shard.into()));
+            wanted
+        });
+        self.keep_pace(is_locked)
     }
 
     /// Locks the shard of an announced key. False means that it is busy.

@@ -68,15 +68,15 @@ impl Cache {
         self.scripts.iter_mut().rev().find_map(|scripts| scripts.to_back(sha).map(|cached| cached.script))
     }
 
-    /// Compiles a script unless it is here. Also returns how many others were dropped for it.
-    pub fn add(&mut self, sha: &Sha, source: &[u8], origin: Origin) -> Outcome<(Script, usize)> {
+    /// Compiles a script unless it is here, and returns how many others were dropped for it.
+    pub fn add(&mut self, sha: &Sha, source: &[u8], origin: Origin) -> Outcome<usize> {
         if origin == Origin::Loaded
             && let Some(cached) = self.scripts[Origin::Evaluated as usize].remove(sha)
         {
             self.scripts[Origin::Loaded as usize].insert(*sha, cached);
         }
-        if let Some(script) = self.find(sha) {
-            return Ok((script, 0));
+        if self.find(sha).is_some() {
+            return Ok(0);
         }
         let (script, bytes, before) =
             (self.vm.compile(source).map_err(lua_error)?, source.len() + OVERHEAD, self.len());
@@ -90,6 +90,6 @@ impl Cache {
         }
         let dropped = before - self.len();
         self.scripts[origin as usize].insert(*sha, Cached { script, bytes });
-        Ok((script, dropped))
+        Ok(dropped)
     }
 }

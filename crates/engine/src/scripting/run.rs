@@ -7,7 +7,7 @@ use script::{Event, Handle, Vm};
 use store::Db;
 
 use super::watchdog::Running;
-use super::{Kind, log, lua_error};
+use super::{Interpreters, Kind, log, lua_error};
 use crate::acl::Place;
 use crate::client::Pause;
 use crate::command::{Command, Flags};
@@ -34,7 +34,7 @@ pub(crate) struct Program<'a> {
 
 impl Program<'_> {
     /// `args` are the command's words.
-    pub fn run(self, cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
+    pub fn run(self, interpreters: &mut Interpreters, cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
         let declares = |flag| self.flags.is_some_and(|flags| flags.contains(flag));
         let only_reads = self.command.is(Flags::READONLY) || declares(script::Flags::NO_WRITES);
         if !only_reads && cx.keys.pause != Pause::Nothing && !cx.keys.in_transaction {
@@ -68,12 +68,9 @@ impl Program<'_> {
             is_watched: false,
             has_call: false,
         };
-        let step = cx.with_interpreters(|interpreters, cx| {
-            let vm = interpreters.vm(kind);
-            vm.begin(self.handle, self.name, args.skip(3), self.keys);
-            cx.within_transaction(|cx| run.proceed(vm, cx))
-        });
-        if step != Step::Done {
+        let vm = interpreters.vm(kind);
+        vm.begin(self.handle, self.name, args.skip(3), self.keys);
+        if cx.within_transaction(|cx| run.proceed(vm, cx)) != Step::Done {
             let call = if kind == Kind::Function { args.into() } else { OwnedArgs::default() };
             let (name, has_written) = (self.name.into(), run.has_written);
             cx.engine.scripts.watchdog.0.watch(Running { kind, name, call, began, has_written, is_killed: false });

@@ -2,7 +2,8 @@
 //!
 //! Reading the clock costs about as much as a `GET`. So a run of calls to steady commands is timed as a whole. A run of
 //! one command gives that command's mean. In most batches a run may mix commands whose means are known, and its time
-//! is shared out in proportion to those. Any other call is timed alone.
+//! is shared out in proportion to those. In those batches, a few steady calls that no run can hold, as in a script, are
+//! put down at their means. Any other call is timed alone.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -25,6 +26,8 @@ const MAX_STEADY_BYTES: usize = 16 * 1024;
 
 /// In one of so many batches no run is mixed, which keeps the means up to date.
 const BATCHES_PER_SAMPLE: u32 = 16;
+/// The most nanoseconds that are put down at the means between two readings of the clock.
+const MAX_ASSUMED: u64 = 2000;
 
 /// Scripts make up error codes of their own, each of which becomes a field of `INFO`.
 const MAX_ERROR_CODES: usize = 128;
@@ -34,6 +37,15 @@ fn code_of(error: &[u8]) -> String {
     let Some(end) = error.iter().take(MAX_CODE_LENGTH).position(|&byte| byte == b' ') else { return "ERR".into() };
     let tame = |&byte: &u8| if byte.is_ascii_graphic() && !b"#:".contains(&byte) { byte.into() } else { '_' };
     error[..end].iter().map(tame).collect()
+}
+
+#[inline]
+fn add_calls(list: &mut Vec<(usize, u64)>, command: usize, calls: u64) {
+    match list.iter_mut().find(|(listed, _)| *listed == command) {
+        Some((_, earlier)) => *earlier += calls,
+        None if calls > 0 => list.push((command, calls)),
+        None => {}
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +63,9 @@ pub(crate) struct Meter {
     open: Run,
     /// The open run's calls of other commands than its latest.
     mixed: Vec<(usize, u64)>,
+    /// Calls that count at their commands' means, and the nanoseconds of those since the last lap.
+    assumed: Vec<(usize, u64)>,
+    unclocked: u64,
     /// For each command, the nanoseconds that a call has lately taken in runs of its own, or zero.
     means: Box<[u32]>,
     batches: u32,
@@ -67,6 +82,8 @@ impl Meter {
             mark: Instant::now(),
             open,
             mixed: Vec::new(),
+            assumed: Vec::new(),
+            unclocked: 0,
             means: vec![0; TABLE.all.len()].into(),
             batches: 0,
             finished: Vec::new(),
@@ -78,7 +95,7 @@ impl Meter {
     pub fn start(&mut self, keys: &Keyspace) {
         self.adopt_settings(keys);
         self.batches = (self.batches + 1) % BATCHES_PER_SAMPLE;
-        self.mark = Instant::now();
+        (self.mark, self.unclocked) = (Instant::now(), 0);
     }
 
     pub fn adopt_settings(&mut self, keys: &Keyspace) {
@@ -90,7 +107,7 @@ impl Meter {
     /// Announces a call. True means that it has joined a run, and false that [`Self::lap`] must follow it.
     #[inline(always)]
     pub fn begin(&mut self, command: &Command, bytes: usize) -> bool {
-        let joins = command.is(Flags::STEADY) && bytes < self.max_steady_bytes;
+        let joins = self.is_steady(command, bytes);
         if !joins || self.open.command != command.id {
             self.switch_to(command.id, joins);
         }
@@ -98,9 +115,34 @@ impl Meter {
         joins
     }
 
+    #[inline(always)]
+    fn is_steady(&self, command: &Command, bytes: usize) -> bool {
+        command.is(Flags::STEADY) && bytes < self.max_steady_bytes
+    }
+
+    /// Puts a call down at its command's mean, if that will do. Otherwise it must be announced.
+    #[inline]
+    pub fn assume(&mut self, command: &Command, bytes: usize) -> bool {
+        let is_assumed = self.is_steady(command, bytes) && self.admits(self.means[command.id].into());
+        if is_assumed {
+            add_calls(&mut self.assumed, command.id, 1);
+        }
+        is_assumed
+    }
+
+    /// Counts so many nanoseconds as passed without a look at the clock, if they may. Zero is an unknown mean.
+    #[inline]
+    fn admits(&mut self, nanos: u64) -> bool {
+        let may = self.batches > 0 && nanos > 0 && self.unclocked + nanos <= MAX_ASSUMED;
+        self.unclocked += if may { nanos } else { 0 };
+        may
+    }
+
     #[inline(never)]
     fn switch_to(&mut self, command: usize, joins: bool) {
-        if joins && self.batches > 0 && self.means[command] > 0 && self.means[self.open.command] > 0 {
+        if !joins {
+            self.interrupt();
+        } else if self.batches > 0 && self.means[command] > 0 && self.means[self.open.command] > 0 {
             self.set_aside();
         } else {
             self.stop();
@@ -109,12 +151,23 @@ impl Meter {
     }
 
     fn set_aside(&mut self) {
-        let calls = mem::take(&mut self.open.calls);
-        match self.mixed.iter_mut().find(|(command, _)| *command == self.open.command) {
-            Some((_, earlier)) => *earlier += calls,
-            None if calls > 0 => self.mixed.push((self.open.command, calls)),
-            None => {}
+        add_calls(&mut self.mixed, self.open.command, mem::take(&mut self.open.calls));
+    }
+
+    /// Ends the open run, if there is one, where a lap is about to follow. A short one needs no lap of its own.
+    #[inline]
+    pub fn interrupt(&mut self) {
+        if self.open.calls == 0 && self.mixed.is_empty() {
+            return;
         }
+        let part = |&(command, calls): &(usize, u64)| calls * u64::from(self.means[command]);
+        let nanos = part(&(self.open.command, self.open.calls)) + self.mixed.iter().map(part).sum::<u64>();
+        if !self.admits(nanos) {
+            return self.stop();
+        }
+        self.set_aside();
+        self.mixed.drain(..).for_each(|(command, calls)| add_calls(&mut self.assumed, command, calls));
+        self.mark += Duration::from_nanos(nanos);
     }
 
     /// Takes back a call that will be made again.
@@ -161,6 +214,7 @@ impl Meter {
     #[inline]
     pub fn lap(&mut self) -> Duration {
         let then = mem::replace(&mut self.mark, Instant::now());
+        self.unclocked = 0;
         self.mark - then
     }
 
@@ -222,6 +276,10 @@ impl Meter {
         keys.books.publish();
         keys.tell_shadows();
         keys.hand_in_observations();
+        for (command, calls) in self.assumed.drain(..) {
+            let took = Duration::from_nanos(calls * u64::from(self.means[command]));
+            self.finished.push(Run { command, calls, took });
+        }
         if self.finished.is_empty() && keys.books.counters == Counters::default() {
             return;
         }

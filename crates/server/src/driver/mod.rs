@@ -15,8 +15,8 @@ use socket2::Socket;
 pub use self::epoll::Epoll;
 pub use self::uring::Uring;
 
-/// The most that one connection sends in a turn, which takes the kernel about a quarter of a millisecond.
-const MAX_SEND: usize = 1 << 20;
+/// The most that one connection sends in a turn, which takes the kernel about a millisecond.
+const MAX_SEND: usize = 4 << 20;
 const MAX_SEND_PIECES: usize = 64;
 
 pub enum Event<Bytes> {

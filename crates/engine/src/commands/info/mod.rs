@@ -143,6 +143,20 @@ mod tests {
     }
 
     #[test]
+    fn calls_that_are_not_timed_are_counted() {
+        let mut rig = Rig::new("");
+        for _ in 0..40 {
+            rig.call(
+                "MULTI\nINCR a\nGET a\nEXEC\nGET a\nECHO x\nEVAL \"for i = 1, 50 do redis.call('incr', 'a') end\" 0",
+            );
+        }
+        let info = rig.call("INFO commandstats");
+        for line in ["multi:calls=40,", "exec:calls=40,", "get:calls=80,", "incr:calls=2040,", "eval:calls=40,"] {
+            assert!(info.contains(line), "{line} is not in {info}");
+        }
+    }
+
+    #[test]
     fn only_data_counts_towards_eviction() {
         let mut rig = Rig::new("--maxmemory 10mb");
         rig.call(&format!("SET big {}\nSET lock token NX PX 30000", "x".repeat(10_000)));

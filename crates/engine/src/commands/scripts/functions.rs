@@ -46,13 +46,13 @@ const SUBCOMMANDS: &[Command] = &[
 ];
 
 fn fcall(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let found = cx.with_interpreters(|interpreters, cx| {
-        interpreters.libraries(cx).find(&args[1]).map(|function| (function.handle, function.flags))
-    });
-    let (handle, flags) = found.ok_or(Error::Said("ERR Function not found"))?;
-    let keys = key_count(args, Error::Said("ERR Bad number of keys provided"))?;
-    Program { command: called(cx, args), kind: Kind::Function, name: &args[1], handle, flags: Some(flags), keys }
-        .run(cx, args)
+    cx.with_interpreters(|interpreters, cx| {
+        let function = interpreters.libraries(cx).find(&args[1]).ok_or(Error::Said("ERR Function not found"))?;
+        let (handle, flags) = (function.handle, Some(function.flags));
+        let keys = key_count(args, Error::Said("ERR Bad number of keys provided"))?;
+        let program = Program { command: called(cx, args), kind: Kind::Function, name: &args[1], handle, flags, keys };
+        program.run(interpreters, cx, args)
+    })
 }
 
 fn note_change(cx: &mut Context<'_>) {

@@ -111,34 +111,38 @@ fn sha(word: &[u8]) -> Option<Sha> {
     Sha::try_from(word).ok().map(|sha| sha.map(|digit| digit.to_ascii_lowercase()))
 }
 
-fn compile(cx: &mut Context<'_>, source: &[u8], origin: Origin) -> Outcome<(Sha, Script)> {
+fn compile(cx: &mut Context<'_>, source: &[u8], origin: Origin) -> Outcome<Sha> {
     let sha = script::sha1_hex(source);
-    let (script, dropped) =
-        cx.with_interpreters(|interpreters, cx| interpreters.cache(cx).add(&sha, source, origin))?;
+    let dropped = cx.with_interpreters(|interpreters, cx| interpreters.cache(cx).add(&sha, source, origin))?;
     if dropped > 0 {
         cx.engine.scripts.figures.evicted_scripts.fetch_add(dropped, Relaxed);
     }
-    Ok((sha, script))
+    Ok(sha)
 }
 
-fn run(cx: &mut Context<'_>, args: Args<'_>, keys: usize, sha: &Sha, Script { handle, flags }: Script) -> Outcome {
-    Program { command: called(cx, args), kind: Kind::Script, name: sha, handle, flags, keys }.run(cx, args)
+/// Runs the cached script with this SHA-1.
+#[inline]
+fn run(cx: &mut Context<'_>, args: Args<'_>, keys: usize, sha: &Sha) -> Outcome {
+    cx.with_interpreters(|interpreters, cx| {
+        let Script { handle, flags } = interpreters.cache(cx).find(sha).ok_or(NO_SCRIPT)?;
+        let program = Program { command: called(cx, args), kind: Kind::Script, name: sha, handle, flags, keys };
+        program.run(interpreters, cx, args)
+    })
 }
 
 fn eval(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let keys = key_count(args, Error::NotInteger)?;
-    let (sha, script) = compile(cx, &args[1], Origin::Evaluated)?;
-    run(cx, args, keys, &sha, script)
+    let sha = compile(cx, &args[1], Origin::Evaluated)?;
+    run(cx, args, keys, &sha)
 }
 
 fn evalsha(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     let (sha, keys) = (sha(&args[1]).ok_or(NO_SCRIPT)?, key_count(args, Error::NotInteger)?);
-    let script = cx.with_interpreters(|interpreters, cx| interpreters.cache(cx).find(&sha)).ok_or(NO_SCRIPT)?;
-    run(cx, args, keys, &sha, script)
+    run(cx, args, keys, &sha)
 }
 
 fn load(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
-    let (sha, _) = compile(cx, &args[2], Origin::Loaded)?;
+    let sha = compile(cx, &args[2], Origin::Loaded)?;
     cx.reply.bulk(&sha);
     Ok(())
 }

@@ -64,7 +64,7 @@ impl Capped {
                 Capped { server, _cgroup: Some(cgroup) }
             }
             Err(cause) => {
-                // The test harness would hide `eprintln!`.
+                #[expect(clippy::explicit_write, reason = "the test harness would hide `eprintln!`")]
                 writeln!(io::stderr(), "No cgroup can be made ({cause}), so the cap is `ulimit -m`").unwrap();
                 Capped::by_ulimit(flags)
             }
