@@ -57,15 +57,18 @@ def wait_for_nothing() -> None:
 def main() -> None:
     client = redis.Redis.from_url(URL, socket_timeout=2 * PATIENCE)
     queue = Queue(connection=client)
-    with running(f"rq.cli worker --url {URL} --name only --with-scheduler") as process:
+    with running(f"rq.cli worker --url {URL} --name only --with-scheduler"):
         a_job_waits_for_the_one_it_depends_on(queue)
         a_failing_job_is_retried_and_then_kept(queue)
         the_scheduler_releases_what_is_due(queue)
         a_running_job_is_stopped_by_a_message(queue)
         (worker,) = Worker.all(client)
         assert (worker.name, worker.successful_job_count) == ("only", 3)
+        assert client.pubsub_channels() == [b"rq:pubsub:only"]
         send_shutdown_command(client, worker.name)
-        assert process.wait(PATIENCE) == 0
+        # Its exit can take a minute more: if this reply reaches its listening thread before the order to stop
+        # does, that thread sleeps out its timeout.
+        wait_until("the worker has unsubscribed", lambda: client.pubsub_channels() == [])
     assert Worker.all(client) == []
     report_success()
 
