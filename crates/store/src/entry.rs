@@ -1,8 +1,8 @@
 //! The bytes of one entry.
 //!
 //! ```text
-//! short  | flags | stamp:2 | key length | value length |          [deadline:5]     key  value
-//! long   | flags | stamp:2 | form | key length:2 | value length:2 | [deadline:5|8]  key  value
+//! short  | flags | stamp:2 | key length | value length |                [deadline:5]    key  value
+//! long   | flags | stamp:2 | form | key length:1|2 | value length:1|2 | [deadline:5|8]  key  value
 //! ```
 //!
 //! Numbers are little-endian. The long form tells the kind of a collection or that a string is compressed, and its key
@@ -33,9 +33,10 @@ const _: () = assert!(Kind::ALL.len() < COMPRESSED as usize);
 const KEY_IN_BLOB: u8 = 0x08;
 const VALUE_IS_OUTSIDE: u8 = 0x10;
 const FAR_DEADLINE: u8 = 0x40;
+/// Each length takes two bytes.
+const WIDE: u8 = 0x80;
 
 const SHORT_HEADER: usize = 5;
-const LONG_HEADER: usize = 8;
 /// An entry is padded to this, so that the hole it leaves has room for its links.
 pub(crate) const MIN_SIZE: usize = 16;
 
@@ -116,8 +117,10 @@ impl Layout {
             return Layout::new(SHORT_HEADER + deadline, head[3].into(), head[4].into(), 0);
         }
         let deadline = if head[3] & FAR_DEADLINE == 0 { deadline } else { size_of::<i64>() };
-        let length = |at: usize| usize::from(u16::from_le_bytes([head[at], head[at + 1]]));
-        Layout::new(LONG_HEADER + deadline, length(4), length(6), head[3] | LONG)
+        let wide = |at: usize| usize::from(u16::from_le_bytes([head[at], head[at + 1]]));
+        let (key_len, value_len) =
+            if head[3] & WIDE == 0 { (head[4].into(), head[5].into()) } else { (wide(4), wide(6)) };
+        Layout::new(long_header(head[3]) + deadline, key_len, value_len, head[3] | LONG)
     }
 
     #[inline(always)]
@@ -184,11 +187,12 @@ impl Header {
             | bit(self.value_is_outside, VALUE_IS_OUTSIDE)
             | bit(far, FAR_DEADLINE)
             | bit(self.is_compressed, COMPRESSED)
+            | bit(self.key_len | self.value_len > usize::from(u8::MAX), WIDE)
             | kind_bits(self.kind);
-        if form == 0 && self.key_len | self.value_len <= usize::from(u8::MAX) {
+        if form == 0 {
             Layout::new(SHORT_HEADER + deadline, self.key_len, self.value_len, 0)
         } else {
-            Layout::new(LONG_HEADER + deadline, self.key_len, self.value_len, form | LONG)
+            Layout::new(long_header(form) + deadline, self.key_len, self.value_len, form | LONG)
         }
     }
 
@@ -210,16 +214,25 @@ impl Header {
             SHORT_HEADER
         } else {
             head[3] = layout.form & !LONG;
-            head[4..6].copy_from_slice(&(self.key_len as u16).to_le_bytes());
-            head[6..8].copy_from_slice(&(self.value_len as u16).to_le_bytes());
-            LONG_HEADER
+            if layout.form & WIDE == 0 {
+                (head[4], head[5]) = (self.key_len as u8, self.value_len as u8);
+            } else {
+                head[4..6].copy_from_slice(&(self.key_len as u16).to_le_bytes());
+                head[6..8].copy_from_slice(&(self.value_len as u16).to_le_bytes());
+            }
+            long_header(layout.form)
         };
         match self.lifetime.deadline {
             None => {}
-            Some(far) if layout.form & FAR_DEADLINE != 0 => head[LONG_HEADER..].copy_from_slice(&far.0.to_le_bytes()),
+            Some(far) if layout.form & FAR_DEADLINE != 0 => head[at..][..8].copy_from_slice(&far.0.to_le_bytes()),
             Some(near) => head[at..][..NEAR_BYTES].copy_from_slice(&(near.0 - NEAR_EPOCH).to_le_bytes()[..NEAR_BYTES]),
         }
     }
+}
+
+#[inline(always)]
+fn long_header(form: u8) -> usize {
+    if form & WIDE == 0 { 6 } else { 8 }
 }
 
 #[inline(always)]
@@ -243,8 +256,8 @@ pub(crate) fn deadline(block: &[u8]) -> Option<UnixMillis> {
     if head[0] & VOLATILE == 0 {
         return None;
     }
-    let at = if head[0] & LONG == 0 { SHORT_HEADER } else { LONG_HEADER };
-    let word = i64::from_le_bytes(*head[at..].first_chunk().expect("eight bytes follow either header"));
+    let at = if head[0] & LONG == 0 { SHORT_HEADER } else { long_header(head[3]) };
+    let word = i64::from_le_bytes(*head[at..].first_chunk().expect("eight bytes follow any header"));
     let far = head[0] & LONG != 0 && head[3] & FAR_DEADLINE != 0;
     Some(UnixMillis(if far { word } else { NEAR_EPOCH + (word & ((1 << (8 * NEAR_BYTES)) - 1)) }))
 }
