@@ -25,9 +25,12 @@ const MAX_EAGER: usize = 64;
 /// How much of a range is fetched ahead.
 const RANGE_AHEAD: u16 = 192;
 
+/// Its rows are short, so more of them share a leaf's head.
+type Order = Tree<1, 96>;
+
 #[derive(Clone, Default)]
 pub struct Sorted {
-    order: Tree<1>,
+    order: Order,
     pub(crate) scores: Tree<2>,
     /// The memory of the pages of long members in `scores`, which `order` or `stale` counts too.
     shared: usize,
@@ -37,7 +40,7 @@ pub struct Sorted {
 /// Ranges that have left the order.
 #[derive(Clone, Default)]
 struct Stale {
-    ranges: Vec<Tree<1>>,
+    ranges: Vec<Order>,
     memory: usize,
 }
 

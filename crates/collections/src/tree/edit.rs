@@ -16,7 +16,7 @@ fn scatter(number: u64) -> usize {
 
 impl<const N: usize, const LEAF: usize> Tree<N, LEAF> {
     /// A leaf splits before it passes this many bytes. The larger size fills a slab with nothing left over.
-    const LEAF_BYTES: usize = (if LEAF <= 64 { 2048 } else { 3968 }) - Page::OVERHEAD;
+    const LEAF_BYTES: usize = (if LEAF <= 96 { 2048 } else { 3968 }) - Page::OVERHEAD;
 
     #[inline(always)]
     fn root_mut(&mut self) -> &mut Page {

@@ -96,7 +96,7 @@ fn exercise<const N: usize, const LEAF: usize>(
 #[test]
 fn a_tree_agrees_with_a_sorted_vector_whatever_its_keys() {
     exercise::<2, 64>(1, 24_000, |random, _| random.u32(..).into());
-    exercise::<1, 64>(2, 24_000, |random, _| random.u64(..4) << 62);
+    exercise::<1, 96>(2, 24_000, |random, _| random.u64(..4) << 62);
     exercise::<0, 255>(3, 60_000, |random, _| [0, u64::MAX, random.u64(..), random.u64(..) >> 40][random.usize(..4)]);
     exercise::<2, 100>(4, 24_000, |_, step| step as u64 / 3 * 1024);
     exercise::<1, 255>(5, 24_000, |_, step| u64::MAX - step as u64);
