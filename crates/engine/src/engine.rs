@@ -67,9 +67,6 @@ pub trait Host: Send + Sync {
     /// Gives memory that is free outside the keyspace back to the kernel.
     fn purge(&self);
 
-    /// Unmaps the program's code, so that only what runs again is resident.
-    fn release_code(&self);
-
     /// Connects to another server, with TLS if `is_tls`. Each step of that may take `timeout`.
     fn dial(
         &self,

@@ -48,8 +48,6 @@ impl Host for Surroundings {
 
     fn purge(&self) {}
 
-    fn release_code(&self) {}
-
     fn dial(&self, _: &Address, _: bool, _: &Settings, _: Duration) -> io::Result<Box<dyn Wire>> {
         Err(io::ErrorKind::ConnectionRefused.into())
     }

@@ -37,6 +37,7 @@ impl Failure {
 }
 
 fn main() -> ExitCode {
+    system::map_code_sparingly();
     // A panic may leave a shard half changed, so it ends the process before unwinding could unlock that shard.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

@@ -10,11 +10,7 @@ use tracing::{error, warn};
 
 use crate::{Failure, log, system};
 
-const HOOKS: Hooks = Hooks {
-    set_log_level: log::set_level,
-    purge_allocator: system::purge_allocator,
-    release_code: system::release_code,
-};
+const HOOKS: Hooks = Hooks { set_log_level: log::set_level, purge_allocator: system::purge_allocator };
 
 pub fn run(settings: Settings) -> Result<(), Failure> {
     env::set_current_dir(&settings.dir).map_err(Failure::at(&settings.dir))?;

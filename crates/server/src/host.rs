@@ -22,8 +22,6 @@ pub struct Hooks {
     pub set_log_level: fn(config::LogLevel),
     /// Gives the calling thread's free memory back to the kernel.
     pub purge_allocator: fn(),
-    /// Unmaps code that is resident only because it once ran.
-    pub release_code: fn(),
 }
 
 pub struct Process {
@@ -131,10 +129,6 @@ impl Host for Process {
 
     fn wake_workers(&self) {
         self.mailboxes.iter().for_each(|mailbox| mailbox.post(Letter::Wake));
-    }
-
-    fn release_code(&self) {
-        (self.hooks.release_code)();
     }
 
     fn purge(&self) {

@@ -107,9 +107,7 @@ mod tests {
             let line =
                 format!("--save --port 0 --threads 1 --dir {0} --unixsocket {0}/s {flags}", dir.path().display());
             let settings = config::load(&line.split_whitespace().map(Into::into).collect::<Vec<_>>()).unwrap();
-            let server =
-                Server::start(settings, Hooks { set_log_level: |_| {}, purge_allocator: || {}, release_code: || {} })
-                    .unwrap();
+            let server = Server::start(settings, Hooks { set_log_level: |_| {}, purge_allocator: || {} }).unwrap();
             let process = server.acceptor.process.clone();
             let gateway = Gateway { engine: server.engine, process, is_tls: false, machine_name: String::new() };
             let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -68,7 +68,7 @@ fn connections_move_between_workers_without_losing_a_byte() {
         let port = address.port().to_string();
         words.extend(["--bind", "127.0.0.1", "--tls-port", &port, "--tls-auth-clients", "no"].map(Into::into));
         words.extend(["--tls-cert-file".into(), pem.clone().into(), "--tls-key-file".into(), pem.into()]);
-        let hooks = Hooks { set_log_level: |_| {}, purge_allocator: || {}, release_code: || {} };
+        let hooks = Hooks { set_log_level: |_| {}, purge_allocator: || {} };
         let server = Server::start(config::load(&words).unwrap(), hooks).unwrap();
         let (process, stop) = (server.acceptor.process.clone(), std::sync::atomic::AtomicBool::new(false));
         let serving = thread::spawn(move || server.serve(|| Ok(())));

@@ -21,9 +21,6 @@ const MAX_SLEEP_MILLIS: i64 = 60_000;
 const RETRY: Duration = Duration::from_millis(1);
 /// Slack is given back once it has gone unused for this many beats. Sooner would undo what steady churn reuses.
 const SLACK_BEATS: u32 = 10;
-/// A server with less data than this, so long after its start, counts as empty.
-const NEXT_TO_NOTHING: i64 = 1 << 20;
-const START_UP_MILLIS: i64 = 500;
 /// The least share of waste, in 1/1024ths, for which a chunk is compacted: at leisure, and at the limit.
 const WORTH_COMPACTING: usize = 32;
 const WORTH_COMPACTING_AT_LIMIT: usize = 12;
@@ -52,7 +49,6 @@ pub(crate) struct Chores {
     futile_below: i64,
     /// In this beat, eviction has found nothing that it may evict.
     stuck_over_limit: bool,
-    has_released_code: bool,
     rested: Option<Instant>,
     /// The commands since the last step of a snapshot's walk, and when the next may be taken.
     pub commands: usize,
@@ -138,15 +134,6 @@ impl Executor {
         self.engine.pool.settle();
         self.engine.pool.retry_compaction(512);
         self.tend_diagnostics();
-        // Most code has run only at the start, and would add megabytes to an empty or a full server's resident memory.
-        let data = self.keys.usage().data;
-        let is_empty = data < NEXT_TO_NOTHING && now.since(self.engine.started) >= START_UP_MILLIS;
-        if self.worker == 0
-            && (is_empty || data > self.keys.limits.data / 2)
-            && !mem::replace(&mut self.chores.has_released_code, true)
-        {
-            self.engine.host.release_code();
-        }
 
         let (chores, slack) = (&mut self.chores, self.keys.slack());
         chores.least_slack = if chores.slack_beats == 0 { slack } else { chores.least_slack.min(slack) };

@@ -21,6 +21,13 @@ fn assert_memory_returns(keys: &Keys, percent: u64, shrink: impl FnOnce(&mut Cli
 }
 
 #[test]
+fn most_code_has_not_run_and_is_not_resident() {
+    let server = Server::with("");
+    let (resident, code) = (server.status_bytes("RssFile:"), server.status_bytes("VmExe:"));
+    assert!(resident < code / 2, "{resident} of {code} bytes are resident");
+}
+
+#[test]
 fn memory_returns_after_four_keys_in_five_are_deleted() {
     let keys = Keys::new("key", 200_000, 240);
     let server = assert_memory_returns(&keys, 22, |client| {

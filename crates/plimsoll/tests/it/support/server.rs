@@ -48,8 +48,6 @@ pub struct Server {
     command: Command,
     port: Port,
     dir: TempDir,
-    /// The bytes of files that were resident once it had started.
-    code: u64,
 }
 
 impl Server {
@@ -83,7 +81,6 @@ impl Server {
         if !server.comes_to_serve() {
             return Err(server.log());
         }
-        server.code = server.peak_rss().saturating_sub(server.status_bytes("RssAnon:"));
         Ok(server)
     }
 
@@ -156,7 +153,7 @@ impl Server {
             .args(flags)
             .current_dir(dir.path())
             .stdin(Stdio::null());
-        Self { process: spawn(&mut command, log), command, port, dir, code: 0 }
+        Self { process: spawn(&mut command, log), command, port, dir }
     }
 
     /// Any reply but `LOADING` will do, since the server may want a password.
@@ -189,10 +186,9 @@ impl Server {
         String::from_utf8_lossy(&fs::read(self.dir().join(LOG)).unwrap_or_default()).into_owned()
     }
 
-    /// Resident memory in bytes, by the kernel's count. Code that has been unmapped since the start still counts, so
-    /// that two readings compare whenever that happens.
+    /// Resident memory in bytes, by the kernel's count.
     pub fn rss(&self) -> u64 {
-        self.status_bytes("RssAnon:") + self.status_bytes("RssFile:").max(self.code)
+        self.status_bytes("VmRSS:")
     }
 
     /// The most that [`Self::rss`] has ever been.
@@ -212,7 +208,7 @@ impl Server {
         self.log().lines().filter(|line| line.contains(text)).count()
     }
 
-    fn status_bytes(&self, label: &str) -> u64 {
+    pub fn status_bytes(&self, label: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         let field = status.lines().find_map(|line| line.strip_prefix(label)).expect("the server is running");
         field.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
