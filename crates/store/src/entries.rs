@@ -17,6 +17,8 @@ pub(crate) struct Entries {
     /// What this shard has added to the data account for values outside, but for their pages. Another shard may be the
     /// one to take a blob off again.
     pub outside_bytes: i64,
+    /// The memory of the values outside, with their pages, as if no other key shared any of it.
+    pub outside_in_full: i64,
     pub brief_lease_bytes: i64,
     pub long_lease_bytes: i64,
     /// The memory of entries that have a deadline and are not blessed. A large value counts for each that holds it.
@@ -33,6 +35,7 @@ impl Entries {
             heap: Heap::new(pool),
             outside: Outside::default(),
             outside_bytes: 0,
+            outside_in_full: 0,
             brief_lease_bytes: 0,
             long_lease_bytes: 0,
             volatile_bytes: 0,
@@ -83,6 +86,7 @@ impl Entries {
             Value::Collection(Contents::Packed(kind, bytes)) => (Some(kind), bytes, None),
             Value::Collection(Contents::Paged(paged)) => {
                 self.outside_bytes += size_of::<Paged>() as i64;
+                self.outside_in_full += paged.memory() as i64;
                 (Some(paged.kind()), &[][..], Some((self.outside.paged.insert(paged.clone()) as u32).to_le_bytes()))
             }
         };
@@ -101,11 +105,13 @@ impl Entries {
         let block = self.heap.block(handle);
         let paged = &mut self.outside.paged[number(&block[Layout::read(block).value..])];
         let lifetime = Lifetime { deadline: entry::deadline(block), lease: entry::lease(block) };
-        let before = (!lifetime.is_plain()).then(|| paged.memory());
+        let before = paged.memory();
         let result = change(paged);
-        if let Some(before) = before {
+        let growth = paged.memory() as isize - before as isize;
+        self.outside_in_full += growth as i64;
+        if !lifetime.is_plain() {
             let total = if lifetime.is_blessed() { &mut self.blessed_bytes } else { &mut self.volatile_bytes };
-            *total = *total + paged.memory() - before;
+            *total = total.wrapping_add_signed(growth);
         }
         result
     }
@@ -168,7 +174,7 @@ impl Entries {
             return drop(self.release(handle, layout.value));
         }
         let paged = &mut self.outside.paged;
-        paged.remove(number(&self.heap.block(handle)[layout.value..]));
+        self.outside_in_full -= paged.remove(number(&self.heap.block(handle)[layout.value..])).memory() as i64;
         self.outside_bytes -= size_of::<Paged>() as i64;
         if paged.is_empty() && paged.capacity() > 64 {
             *paged = Default::default();
@@ -269,6 +275,7 @@ impl Entries {
 
     fn hold(&mut self, blob: Arc<Blob>) -> [u8; 4] {
         self.outside_bytes += blob.hold() as i64;
+        self.outside_in_full += blob.memory() as i64;
         (self.outside.blobs.insert(blob) as u32).to_le_bytes()
     }
 
@@ -276,6 +283,7 @@ impl Entries {
     fn release(&mut self, handle: Handle, at: usize) -> Arc<Blob> {
         let blob = self.outside.blobs.remove(number(&self.heap.block(handle)[at..]));
         self.outside_bytes -= blob.release() as i64;
+        self.outside_in_full -= blob.memory() as i64;
         blob
     }
 }

@@ -169,15 +169,17 @@ fn copy(cx: &mut Context<'_>, args: Args<'_>) -> Outcome {
     }
     let mut source = cx.keys.slot(&args[1]);
     source.count_read();
-    let parcel = source.duplicate();
-    if replace || !cx.keys.slot_in(db, &args[2]).exists() {
+    let (size, parcel) = (source.entry().map_or(0, Entry::memory), source.duplicate());
+    let replaced = cx.keys.slot_in(db, &args[2]).entry().map(Entry::memory);
+    if replace || replaced.is_none() {
         cx.keys.check_transfer(&args[1], &args[2], true)?;
+        cx.keys.reserve_sharing(size.saturating_sub(replaced.unwrap_or(0)))?;
     }
     let former = cx.keys.holding_of(db, &args[2]);
     let mut target = cx.keys.slot_in(db, &args[2]);
     let parcel = parcel.filter(|_| replace || !target.exists());
     if let Some(parcel) = &parcel {
-        // A large value is shared, so only the name can need much room.
+        // For the name, which can be large too.
         target.reserve(0)?;
         target.receive(parcel);
         cx.keys.announce_arrival(db, &args[2], former, |keys| keys.books.announce(Event::CopyTo, db, &args[2]));
@@ -221,6 +223,36 @@ mod tests {
         let mut rig = Rig::new("");
         assert_eq!(rig.call("MSET a 1 b 2\nCOPY a a DB 1\nRENAMENX a b\nCOPY a b\nMOVE a 1"), "+OK :1 :0 :0 :0");
         assert_eq!(rig.call("RENAMENX a a\nRENAME no no\nMGET a b"), ":0 -ERR no such key *2 $1 1 $1 2");
+    }
+
+    #[test]
+    fn copies_stop_where_a_snapshot_of_them_would_no_longer_load() {
+        let kinds: [&dyn Fn(&mut Rig); 2] = [&|rig| _ = rig.call("SETRANGE a 2000000 x"), &|rig| {
+            rig.fill("RPUSH a", 0..20_000, |number| format!("{number:0100}"));
+        }];
+        for (make, flags) in kinds.into_iter().flat_map(|make| [(make, ""), (make, "--maxmemory 3mb")]) {
+            // The ceiling has room for four.
+            let mut rig = Rig::with(flags, 11 << 20);
+            make(&mut rig);
+            assert_eq!(rig.call("COPY a b\nCOPY a c\nCOPY a d\nCOPY a d REPLACE\nCOPY a d"), ":1 :1 :1 :1 :0");
+            for write in ["COPY a e", "SETRANGE other 2000000 x"] {
+                let reply = rig.call(write);
+                assert!(reply.starts_with("-OOM"), "{write} {flags}: {reply}");
+            }
+            assert_eq!(rig.call("DEL a\nCOPY b e\nRENAME e f\nDBSIZE"), ":1 :1 +OK :4");
+            assert!(!rig.call("INFO memory").contains("mem_shared_values:0 "));
+            assert_eq!(rig.call("DEL b c d"), ":3");
+            rig.idle(200);
+            assert!(rig.call("INFO memory").contains("mem_shared_values:0 "));
+        }
+    }
+
+    #[test]
+    fn a_copy_that_counts_as_data_evicts_for_its_room_and_then_needs_none_to_change() {
+        let mut rig = Rig::with("--maxmemory-policy volatile-lru", 11 << 20);
+        rig.call("SETRANGE a 3000000 x\nSETRANGE cached 3000000 x\nEXPIRE cached 100");
+        assert_eq!(rig.call("COPY a b\nEXISTS cached\nCOPY a c\nEXISTS cached"), ":1 :1 :1 :0");
+        assert_eq!(rig.call("SETBIT c 0 1\nGETBIT a 0\nGETBIT c 0"), ":0 :0 :1");
     }
 
     #[test]

@@ -78,3 +78,30 @@ fn fields_of_many_hashes_that_die_together_go_unread() {
     rig.idle(100);
     assert_eq!(rig.call("DBSIZE"), ":0");
 }
+
+#[test]
+fn only_copies_count_as_shared() {
+    let mut rig = Rig::new("");
+    let text = |number: usize| format!("{number:0width$}", width = [5, 100, 300][number % 3]);
+    rig.fill("HSET h", 0..3000, |number| format!("f{number} {}", text(number)));
+    rig.fill("ZADD z", 0..3000, |number| format!("{number} {}", text(number)));
+    rig.fill("ARMSET a", 0..3000, |number| format!("{number} {}", text(number)));
+    ["SADD s", "RPUSH l"].into_iter().for_each(|command| rig.fill(command, 0..3000, text));
+    (0..3000).for_each(|number| _ = rig.call(&format!("XADD x * f {}", text(number))));
+    let shared = |rig: &mut Rig| {
+        rig.idle(1000);
+        rig.executor.engine.pool.settle();
+        rig.executor.keys.shared()
+    };
+    assert_eq!(shared(&mut rig), 0);
+    rig.call("HPEXPIRE h 1 FIELDS 2 f1 f2\nZREMRANGEBYRANK z 10 2000\nSPOP s 900\nLTRIM l 5 900\nXTRIM x MAXLEN 900");
+    rig.call("RENAME a b\nSETRANGE string 100000 x\nAPPEND string more");
+    assert_eq!(shared(&mut rig), 0);
+    for key in ["h", "z", "b", "s", "l", "x", "string"] {
+        let size: i64 = rig.call(&format!("MEMORY USAGE {key}"))[1..].parse().unwrap();
+        rig.call(&format!("COPY {key} twin REPLACE"));
+        assert!((size - 200..=size).contains(&shared(&mut rig)), "{key}");
+    }
+    rig.call("FLUSHALL ASYNC");
+    assert_eq!(shared(&mut rig), 0);
+}

@@ -278,6 +278,7 @@ impl Slot<'_, '_> {
                 let old = shard.weigh(self.place, books);
                 let outcome = shard.store.change_paged(place, |value| run(Subject::Paged(value)));
                 let Some(outcome) = outcome else { return Err(Error::WrongType) };
+                books.settle_pages(self.shard, shard);
                 if let Some(old) = old {
                     shard.reweigh(self.db, self.key, old, self.place, books);
                 }

@@ -257,6 +257,7 @@ impl Keyspace {
         let (published, own) = (self.engine.accounts.usage(), self.books.unpublished);
         Usage {
             data: self.data(),
+            uncounted: published.uncounted + own.uncounted,
             brief_leases: published.brief_leases + own.brief_leases,
             long_leases: published.long_leases + own.long_leases,
         }

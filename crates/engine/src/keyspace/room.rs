@@ -55,9 +55,35 @@ impl Drop for Claim {
 }
 
 impl Keyspace {
+    /// The memory that keys take.
+    #[inline(always)]
+    pub(super) fn stored(&self) -> i64 {
+        self.engine.accounts.data() + self.engine.pool.paged() + self.books.unpublished.data
+    }
+
+    /// What they would take beyond that if none shared its value. Pages that await freeing can make it negative.
+    #[inline(always)]
+    pub fn shared(&self) -> i64 {
+        self.engine.accounts.uncounted() + self.books.unpublished.uncounted - self.engine.pool.paged()
+    }
+
+    /// The part of so much sharing that counts as data.
+    #[inline(always)]
+    pub(super) fn charge_for(&self, shared: i64) -> i64 {
+        (shared - self.limits.free_sharing).max(0)
+    }
+
+    /// What counts against the limit.
     #[inline(always)]
     pub(super) fn data(&self) -> i64 {
-        self.engine.accounts.data() + self.engine.pool.paged() + self.books.unpublished.data
+        self.stored() + self.charge_for(self.shared())
+    }
+
+    /// Makes sure of room for keys to share so many more bytes.
+    pub fn reserve_sharing(&mut self, bytes: usize) -> Outcome {
+        let shared = self.shared().max(0);
+        let growth = (self.charge_for(shared + bytes as i64) - self.charge_for(shared)) as usize;
+        if growth <= SMALL_WRITE { Ok(()) } else { self.reserve_for(growth, growth) }
     }
 
     /// How far the data, with the room that is claimed, is over its limit.

@@ -341,10 +341,11 @@ impl Books {
         if usage != shard.booked {
             let booked = mem::replace(&mut shard.booked, usage);
             self.unpublished.data += usage.data - booked.data;
+            self.unpublished.uncounted += usage.uncounted - booked.uncounted;
             self.grown += usage.data - booked.data;
             self.unpublished.brief_leases += usage.brief_leases - booked.brief_leases;
             self.unpublished.long_leases += usage.long_leases - booked.long_leases;
-            if self.unpublished.data.unsigned_abs() > Self::MAX_UNPUBLISHED {
+            if (self.unpublished.data + self.unpublished.uncounted).unsigned_abs() > Self::MAX_UNPUBLISHED {
                 self.publish();
             }
         }
@@ -352,6 +353,18 @@ impl Books {
         if due != shard.booked_due {
             shard.booked_due = due;
             self.engine.set_due(number, due);
+        }
+    }
+
+    /// The same after a change to a paged collection, which seldom changes its size.
+    #[inline(always)]
+    pub(super) fn settle_pages(&mut self, number: usize, shard: &mut Shard) {
+        #[inline(never)]
+        fn settle(books: &mut Books, number: usize, shard: &mut Shard) {
+            books.settle(number, shard);
+        }
+        if shard.store.usage().uncounted != shard.booked.uncounted {
+            settle(self, number, shard);
         }
     }
 

@@ -313,10 +313,12 @@ impl<'a> Slot<'a, '_> {
     pub(super) fn growth(&self, len: usize) -> usize {
         let size = self.key.bytes.len() + len;
         match self.entry() {
-            Some(entry) if !entry.blob().is_some_and(|blob| blob.is_held_by_several_keys()) => {
-                size.saturating_sub(entry.memory())
+            Some(entry) if entry.blob().is_some_and(|blob| blob.is_held_by_several_keys()) => {
+                let charged = entry.memory().min(self.keys.charge_for(self.keys.shared()) as usize);
+                (size + KEY_OVERHEAD).saturating_sub(charged)
             }
-            _ => size + KEY_OVERHEAD,
+            Some(entry) => size.saturating_sub(entry.memory()),
+            None => size + KEY_OVERHEAD,
         }
     }
 

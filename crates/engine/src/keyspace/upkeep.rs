@@ -126,12 +126,12 @@ impl Keyspace {
 
     /// Resident bytes of the keyspace that hold no data.
     pub fn slack(&self) -> i64 {
-        self.resident() - self.data()
+        self.resident() - self.stored()
     }
 
     /// Slack that is not worth the work of giving back.
     pub fn tolerated_slack(&self) -> i64 {
-        self.data() / 64 + self.shard_count() as i64 * 4096
+        self.stored() / 64 + self.shard_count() as i64 * 4096
     }
 
     #[inline]

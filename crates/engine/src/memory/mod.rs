@@ -48,6 +48,8 @@ pub(crate) struct Limits {
     pub asked_data: i64,
     /// What a transaction that has begun may take the data to.
     pub overdraft: i64,
+    /// How much keys may share before it counts as data. A snapshot holds each copy in full, and must fit when loaded.
+    pub free_sharing: i64,
     pub leases: i64,
     /// Past this much resident memory in the keyspace, writers stop to compact it.
     pub resident: i64,
@@ -89,6 +91,7 @@ impl Limits {
             data: data as i64,
             asked_data: asked_data as i64,
             overdraft: (ceiling + bound / 50) as i64,
+            free_sharing: (ceiling - data) as i64,
             leases: asked_data as i64 / 10,
             // Each shard has a page that is partly filled.
             resident: (data + slack + shards * 4096) as i64,
@@ -137,6 +140,7 @@ pub struct Admission {
 #[derive(Default)]
 struct Totals {
     data: AtomicI64,
+    uncounted: AtomicI64,
     brief_leases: AtomicI64,
     long_leases: AtomicI64,
 }
@@ -163,19 +167,28 @@ impl Accounts {
         self.totals.0.data.load(Relaxed)
     }
 
+    #[inline(always)]
+    pub fn uncounted(&self) -> i64 {
+        self.totals.0.uncounted.load(Relaxed)
+    }
+
     #[inline]
     pub fn usage(&self) -> Usage {
-        let Totals { data, brief_leases, long_leases } = &self.totals.0;
+        let Totals { data, uncounted, brief_leases, long_leases } = &self.totals.0;
         Usage {
             data: data.load(Relaxed),
+            uncounted: uncounted.load(Relaxed),
             brief_leases: brief_leases.load(Relaxed),
             long_leases: long_leases.load(Relaxed),
         }
     }
 
     pub fn add(&self, change: Usage) {
-        let Totals { data, brief_leases, long_leases } = &self.totals.0;
+        let Totals { data, uncounted, brief_leases, long_leases } = &self.totals.0;
         data.fetch_add(change.data, Relaxed);
+        if change.uncounted != 0 {
+            uncounted.fetch_add(change.uncounted, Relaxed);
+        }
         if change.brief_leases | change.long_leases != 0 {
             brief_leases.fetch_add(change.brief_leases, Relaxed);
             long_leases.fetch_add(change.long_leases, Relaxed);

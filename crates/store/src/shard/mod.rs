@@ -50,6 +50,8 @@ pub struct Place {
 pub struct Usage {
     /// Entries, tables and large strings, those of flushed databases that are not yet freed among them.
     pub data: i64,
+    /// What `data` leaves out of the values' full sizes: their pages, and large strings that another key pays for.
+    pub uncounted: i64,
     pub brief_leases: i64,
     pub long_leases: i64,
 }
@@ -98,6 +100,7 @@ impl Shard {
     pub fn usage(&self) -> Usage {
         Usage {
             data: self.entry_bytes() + self.overhead as i64,
+            uncounted: self.entries.outside_in_full - self.entries.outside_bytes,
             brief_leases: self.entries.brief_lease_bytes,
             long_leases: self.entries.long_lease_bytes,
         }

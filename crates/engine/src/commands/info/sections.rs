@@ -95,6 +95,7 @@ pub(super) fn memory(page: &mut Page, cx: &mut Context<'_>, survey: &Survey) {
     page.field("mem_aof_buffer", accounts.file);
     page.field("mem_diagnostics", accounts.diagnostics);
     page.field("mem_frozen_values", accounts.frozen);
+    page.field("mem_shared_values", keys.shared().max(0));
     page.field("mem_sockets", cx.engine.socket_memory());
     page.field("mem_slack", keys.slack().max(0));
     let usage = keys.usage();

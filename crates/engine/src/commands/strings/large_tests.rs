@@ -103,7 +103,7 @@ fn small_edits_help_a_string_out_of_its_span() {
 
 #[test]
 fn a_copy_is_dropped_once_nobody_waits_for_it() {
-    let mut rig = Rig::new("");
+    let mut rig = Rig::new("--maxmemory 100mb");
     rig.call("SETRANGE k 2999999 x\nCOPY k twin");
     rig.submit(0, &[b"APPEND", b"k", b"y"]);
     rig.executor.run(&mut rig.connections, &[0]);

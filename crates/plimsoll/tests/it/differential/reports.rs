@@ -16,6 +16,7 @@ const OWN_FIELDS: &[&str] = &[
     "mem_diagnostics",
     "mem_frozen_values",
     "mem_sockets",
+    "mem_shared_values",
     "mem_slack",
     "mem_leases",
     "leases",
