@@ -114,7 +114,7 @@ impl Job for Purge {
             Step::More => self.steps_left -= 1,
             Step::Blocked => {}
             Step::Done => {
-                cx.engine.host.purge();
+                cx.engine.purge_allocators();
                 cx.reply.ok();
             }
         }

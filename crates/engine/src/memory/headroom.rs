@@ -30,6 +30,8 @@ pub(crate) struct Headroom {
     /// Resident bytes that were in no account when the kernel was last asked.
     uncounted: AtomicUsize,
     measured_at: AtomicI64,
+    /// How many times all workers have been asked to purge their allocators.
+    purges: AtomicUsize,
 }
 
 impl Engine {
@@ -52,6 +54,12 @@ impl Engine {
     pub(crate) fn headroom(&self) -> usize {
         let (bound, uncounted) = (self.machine.process_bound as usize, self.accounts.headroom.uncounted.load(Relaxed));
         bound.saturating_sub(bound / KERNEL_SHARE + self.counted_memory() + uncounted + self.socket_memory())
+    }
+
+    /// Has each worker give back its spare buffers and what its allocator keeps, after its round.
+    pub(crate) fn purge_allocators(&self) {
+        self.accounts.headroom.purges.fetch_add(1, Relaxed);
+        self.host.wake_workers();
     }
 
     fn measure_headroom(&self) {
@@ -95,8 +103,9 @@ impl Executor {
         } else {
             (PURGE_MILLIS, limits.asked_data / 64)
         };
-        if waste > tolerated as u64 && now.0.abs_diff(self.watch.purged_at.0) >= pause {
-            self.watch.purged_at = now;
+        let purges = engine.accounts.headroom.purges.load(Relaxed);
+        if purges != self.watch.purges || waste > tolerated as u64 && now.0.abs_diff(self.watch.purged_at.0) >= pause {
+            (self.watch.purged_at, self.watch.purges) = (now, purges);
             self.purge_allocator();
             engine.measure_headroom();
         }
@@ -107,12 +116,13 @@ impl Executor {
 /// A worker's own part in this.
 pub(crate) struct Watch {
     purged_at: UnixMillis,
+    purges: usize,
     /// A socket is looked at whenever so many bytes have gone through it.
     pub socket_stride: usize,
 }
 
 impl Default for Watch {
     fn default() -> Watch {
-        Watch { purged_at: UnixMillis::default(), socket_stride: usize::MAX }
+        Watch { purged_at: UnixMillis::default(), purges: 0, socket_stride: usize::MAX }
     }
 }
