@@ -42,8 +42,10 @@ const SAMPLES: u32 = 240;
 const SAMPLES_PER_SNAPSHOT: u32 = 6;
 /// From the second quarter of the run to the last, the median of resident memory may grow by this factor.
 const FLAT: f64 = 1.02;
-/// Resident memory that no account holds: stacks, buffers to receive into, and the allocator's own.
-const UNACCOUNTED: u64 = 8 * MB as u64;
+const WORKERS: u32 = 2;
+/// Resident memory that no account holds. Each worker has a stack, 1 MB to receive into, and a partly used page of
+/// 512 KB for each of its allocator's 13 sizes from 10 to 80 KB.
+const UNACCOUNTED: u64 = WORKERS as u64 * 8 * MB as u64;
 /// What the connection that asks may hold.
 const OWN_BUFFERS: u64 = 128 * KB as u64;
 
@@ -73,7 +75,7 @@ pub fn run(arguments: impl Iterator<Item = OsString>) -> Result<ExitCode> {
     let flags = "--enable-debug-command yes --repl-diskless-sync-delay 0".split(' ').map(String::from).collect();
     let (binary, limit) =
         (Binary { name: String::new(), path: options.server.clone(), flags }, options.megabytes << 20);
-    let settings = Settings { cache: Some((limit, LRU)), workers: Some(2), ..Settings::default() };
+    let settings = Settings { cache: Some((limit, LRU)), workers: Some(WORKERS), ..Settings::default() };
     let primary = Server::start(&binary, &settings, &cores)?;
     let replica = Server::start(&binary, &Settings { replica_of: Some(primary.port()), ..settings }, &cores)?;
     await_replica(&primary, &replica)?;
@@ -187,6 +189,7 @@ fn median(samples: &[u64]) -> u64 {
 fn check_resident(name: &str, server: &Server) -> Result<String> {
     let mut client = server.client()?;
     client.call("MEMORY PURGE")?;
+    sleep(TICK * 10);
     let accounted: u64 = numbers(&mut client, ["used_memory", "mem_slack"])?.iter().sum();
     let resident = server.anonymous_bytes()?;
     let finding = format!("the {name} accounts for {} of its {}", megabytes(accounted), megabytes(resident));
@@ -196,6 +199,8 @@ fn check_resident(name: &str, server: &Server) -> Result<String> {
 
 /// Whatever an account has failed to give back is all that it holds once the keys are gone.
 fn check_emptied(primary: &Server, replica: &Server) -> Result<String> {
+    // The backlog keeps the large values that it names, until it has been written over.
+    overflow(primary, VALUES, 8 * MB as u64, 0)?;
     primary.client()?.call("FLUSHALL")?;
     await_replica(primary, replica)?;
     for server in [primary, replica] {
