@@ -68,7 +68,9 @@ def main() -> None:
         send_shutdown_command(client, worker.name)
         # Its exit can take a minute more: if this reply reaches its listening thread before the order to stop
         # does, that thread sleeps out its timeout.
-        wait_until("the worker has unsubscribed", lambda: client.pubsub_channels() == [])
+        wait_until(
+            "the worker has unsubscribed", lambda: client.pubsub_channels() == []
+        )
     assert Worker.all(client) == []
     report_success()
 
