@@ -109,7 +109,7 @@ fn clients_that_hoard_cost_neither_the_server_nor_a_key(backend: Backend) {
 fn everything_at_once_stays_within_the_cap() {
     let capped = Capped::start(FLAGS);
     let (mut client, server) = (fill(&capped), &capped.server);
-    client.ok("CONFIG SET appendonly yes");
+    client.ok("CONFIG SET appendonly yes busy-reply-threshold 600000");
     let sync = [repeated("REPLCONF capa eof", 1), repeated("PSYNC ? -1", 1)].concat();
     let writes = |size: usize| Keys::new("flood", 8 * MB as usize / size, size).sets("").collect::<Vec<_>>();
     let transaction = [vec![words("MULTI")], writes(10_000), vec![words("EXEC")]].concat();

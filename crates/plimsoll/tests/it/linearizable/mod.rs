@@ -30,7 +30,8 @@ const BALLAST: usize = 400_000;
 const BALLAST_VALUE_BYTES: usize = 40;
 
 fn server(flags: &str) -> Server {
-    let server = Server::with(&format!("--threads {WORKERS} {flags}"));
+    // On an overloaded machine any script can take seconds.
+    let server = Server::with(&format!("--threads {WORKERS} --busy-reply-threshold 600000 {flags}"));
     let members = (0..LARGE_SET_MEMBERS).flat_map(|number| args![format!("member{number}")]);
     server.client().call(&args!["SADD", LARGE_SET].into_iter().chain(members).collect::<Vec<_>>());
     server
