@@ -43,9 +43,9 @@ const SAMPLES_PER_SNAPSHOT: u32 = 6;
 /// From the second quarter of the run to the last, the median of resident memory may grow by this factor.
 const FLAT: f64 = 1.02;
 const WORKERS: u32 = 2;
-/// Resident memory that no account holds. Each worker has a stack, 1 MB to receive into, and a partly used page of
-/// 512 KB for each of its allocator's 13 sizes from 10 to 80 KB.
-const UNACCOUNTED: u64 = WORKERS as u64 * 8 * MB as u64;
+/// Resident memory that no account holds. Each worker has 1 MB to receive into, and its allocator a partly used page
+/// for each size: 40 of 64 KB, and 13 of 512 KB.
+const UNACCOUNTED: u64 = WORKERS as u64 * 10 * MB as u64;
 /// What the connection that asks may hold.
 const OWN_BUFFERS: u64 = 128 * KB as u64;
 
