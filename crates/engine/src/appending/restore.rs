@@ -138,7 +138,7 @@ impl Engine {
         file.seek(SeekFrom::Start(offset))?;
         let (feeder, size) = (Feeder::unlisted(self), file.metadata()?.len());
         let mut framer = self.framer(offset, 0, true);
-        while framer.fill(file)? > 0 {
+        while let count @ 1.. = framer.fill(file)? {
             let scanned = framer.scan();
             framer.take().into_iter().for_each(|chunk| feeder.send(chunk));
             match scanned {
@@ -146,6 +146,7 @@ impl Engine {
                 Err(Flaw::Malformed { at, .. }) if is_blank_from(file, at)? => break,
                 scanned => scanned?,
             }
+            feeder.afford(&framer, count)?;
             self.loading.note_progress(framer.offset(), size, self.host.now());
             feeder.wait_long(false).map_err(Cause::Other)?;
         }

@@ -25,7 +25,7 @@ pub(crate) struct Arrival<'a> {
 impl Keyspace {
     /// What a load may still add, by the process bound alone.
     pub fn room_to_load(&self) -> i64 {
-        self.limits.overdraft - self.data()
+        self.limits.loadable - self.data()
     }
 
     /// Locks one of these shards, and waits only if all are busy. `None` means that the wait was in vain.

@@ -62,6 +62,11 @@ impl Engine {
         self.host.wake_workers();
     }
 
+    pub(crate) fn measured_headroom(&self) -> usize {
+        self.measure_headroom();
+        self.headroom()
+    }
+
     fn measure_headroom(&self) {
         let uncounted = self.host.resident().saturating_sub(self.counted_memory());
         self.accounts.headroom.uncounted.store(uncounted, Relaxed);

@@ -24,6 +24,10 @@ const CEILING_PERCENT: u64 = 85;
 /// The headroom squeezes limits in steps of this fraction, and down to so many of those.
 const STEPS: usize = 16;
 const FEWEST_STEPS: usize = 2;
+/// How far past the ceiling a transaction that has begun may go, of the process bound.
+const OVERDRAFT_PERCENT: u64 = 2;
+/// What a replica or a load gets beyond that, since the same keys take a little more or less each time that they are built.
+const REBUILDING_PERCENT: u64 = 1;
 /// So many sockets can fill their buffers in one direction before their account is full.
 const FULL_SOCKETS: usize = 512;
 /// Smaller buffers would not take one large packet, and the kernel's own grow little further.
@@ -48,6 +52,8 @@ pub(crate) struct Limits {
     pub asked_data: i64,
     /// What a transaction that has begun may take the data to.
     pub overdraft: i64,
+    /// What a snapshot may bring. A load has no clients to leave room for, so a small bound's reserve is not kept.
+    pub loadable: i64,
     /// How much keys may share before it counts as data. A snapshot holds each copy in full, and must fit when loaded.
     pub free_sharing: i64,
     pub leases: i64,
@@ -74,10 +80,13 @@ impl Limits {
 
     fn within(headroom: usize, settings: &Settings, engine: &Engine) -> Limits {
         let (bound, shards) = (engine.machine.process_bound, engine.shards.len() as u64);
-        let ceiling = engine.machine.ceiling().min(shards * store::Shard::CAPACITY);
+        let most = (bound / 100 * CEILING_PERCENT).min(shards * store::Shard::CAPACITY);
+        let ceiling = engine.machine.ceiling().min(most);
         let asked_data = if settings.maxmemory == 0 { ceiling } else { settings.maxmemory.min(ceiling) };
-        // What was accepted once is not refused, and the primary does a replica's evicting.
-        let data = if engine.replication.is_replica() || engine.loading.is_underway() { ceiling } else { asked_data };
+        let (overdraft, margin) = (bound / 100 * OVERDRAFT_PERCENT, bound / 100 * REBUILDING_PERCENT);
+        // What a server of this size has accepted is not refused, and the primary does a replica's evicting.
+        let is_rebuilding = engine.replication.is_replica() || engine.loading.is_underway();
+        let data = if is_rebuilding { ceiling + overdraft + margin } else { asked_data };
         let full_spare = (bound - data) as usize / 2;
         let spare = Limits::squeezed(full_spare, headroom);
         // Compaction costs less the more slack there may be. It gets what the program's own memory leaves of 4% of the
@@ -90,8 +99,9 @@ impl Limits {
         Limits {
             data: data as i64,
             asked_data: asked_data as i64,
-            overdraft: (ceiling + bound / 50) as i64,
-            free_sharing: (ceiling - data) as i64,
+            overdraft: data.max(ceiling + overdraft) as i64,
+            loadable: (most + overdraft + margin) as i64,
+            free_sharing: ceiling.saturating_sub(data) as i64,
             leases: asked_data as i64 / 10,
             // Each shard has a page that is partly filled.
             resident: (data + slack + shards * 4096) as i64,

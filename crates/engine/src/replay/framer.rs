@@ -89,6 +89,11 @@ impl Framer {
         self.offset + self.whole as u64
     }
 
+    /// How much has been read past that.
+    pub fn gathered(&self) -> usize {
+        self.buffer.len() - self.whole
+    }
+
     /// The part of a command that has been read, if it is not whole.
     pub fn partial_command(&self) -> &[u8] {
         &self.buffer[self.command..]
@@ -108,7 +113,7 @@ impl Framer {
         loop {
             match self.scan_command() {
                 Ok(()) => {}
-                Err(Stop::Short) if self.buffer.len() - self.whole > self.rules.most => {
+                Err(Stop::Short) if self.gathered() > self.rules.most => {
                     return Err(Flaw::TooLarge(self.offset()));
                 }
                 Err(Stop::Short) => return Ok(()),

@@ -23,6 +23,10 @@ use crate::engine::Engine;
 
 /// How far reading runs ahead.
 const MAX_QUEUED: usize = 512 * 1024;
+/// A command of less than one part in so many of the process bound fits in what data leaves. For a longer one, the kernel is
+/// asked each time that it has grown by a step.
+const ALWAYS_AFFORDED_SHARE: usize = 64;
+const AFFORDING_STEP: usize = 1 << 20;
 
 /// The feeds that the first worker has yet to take up, in order.
 #[derive(Default)]
@@ -104,6 +108,25 @@ impl Feeder {
     pub fn wait_long(&self, for_all: bool) -> Result<(), String> {
         while !self.wait(for_all, Duration::from_secs(60))? {}
         Ok(())
+    }
+
+    /// Checks that there is memory to run the command or transaction that the framer is gathering, after a read of `count`
+    /// bytes. If there is not, all that came before it has been run.
+    pub fn afford(&self, framer: &Framer, count: usize) -> Result<(), Flaw> {
+        let (engine, gathered) = (self.engine, framer.gathered());
+        let is_short = gathered < engine.machine.process_bound as usize / ALWAYS_AFFORDED_SHARE;
+        if is_short || gathered < AFFORDING_STEP || gathered % AFFORDING_STEP >= count {
+            return Ok(());
+        }
+        // It is copied to the connection's input. From a primary it also goes to the backlog, and perhaps to a file.
+        let copies = if self.feed.origin == Origin::File { 1 } else { 3 };
+        let fits = || engine.measured_headroom() >= copies * gathered;
+        // What came before it may be the evictions that make its room. A failure among those is for the next wait to report.
+        if fits() || self.wait_long(true).is_err() {
+            return Ok(());
+        }
+        while engine.pool.purge() {}
+        if fits() { Ok(()) } else { Err(Flaw::TooLarge(framer.offset())) }
     }
 }
 

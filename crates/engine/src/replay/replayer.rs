@@ -133,8 +133,9 @@ impl Executor {
         drop(queue);
         let failure = match feed.origin {
             Origin::File => None,
-            // Stopping between chunks leaves the data as it was at some offset, from which the link can go on.
-            Origin::Primary(_) if !self.keys.has_room_for(chunk.bytes.len()) => Some(NO_ROOM),
+            // Stopping between chunks leaves the data as it was at some offset, from which the link can go on. A large
+            // write may only replace a value, so it is left to find out what it needs.
+            Origin::Primary(_) if !self.keys.has_room_for(chunk.bytes.len().min(PIECE)) => Some(NO_ROOM),
             Origin::Primary(link) => (!self.engine.begin_chunk(link, &chunk)).then_some("the link has been given up"),
         };
         match failure {

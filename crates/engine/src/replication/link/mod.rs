@@ -161,7 +161,12 @@ impl Link {
                 is_asked = chunk.wants_ack;
                 feeder.send(chunk);
             }
-            scanned.map_err(|flaw| io::Error::other(format!("its stream cannot be followed: {flaw}")))?;
+            let afforded = feeder.afford(&framer, count);
+            if afforded.is_err() {
+                // The same write would come again, but a snapshot brings its result in pieces.
+                self.change(|state| state.reset(engine, None))?;
+            }
+            scanned.and(afforded).map_err(|flaw| io::Error::other(format!("its stream cannot be followed: {flaw}")))?;
         }
     }
 }

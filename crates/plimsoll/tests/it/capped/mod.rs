@@ -11,7 +11,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use self::cap::after_shell_command;
 use self::cap::{CAP, Capped};
 use crate::connections::{Backend, on_each_backend};
-use crate::support::{Client, Keys, MB, Server, Value, args, encode, pattern, repeat_during, wait_for_fall, words};
+use crate::support::{
+    Args, Client, Keys, MB, Server, Value, args, encode, pattern, repeat_during, wait_for_fall, words,
+};
 
 on_each_backend![clients_that_hoard_cost_neither_the_server_nor_a_key];
 
@@ -130,6 +132,53 @@ fn everything_at_once_stays_within_the_cap() {
         }
     });
     capped.assert_within_cap("the last writes");
+}
+
+#[test]
+fn a_snapshot_that_is_over_the_ceiling_but_within_85_percent_loads_whole() {
+    let (roomy, keys) = (Server::with(""), Keys::new("key", (CAP / 100 * 84) as usize / 20_000, 20_000));
+    keys.write(&mut roomy.client(), "");
+    roomy.client().ok("SAVE");
+    let capped = Capped::start(&format!("--dir {}", roomy.dir().display()));
+    let mut client = capped.server.client();
+    assert_eq!(keys.survivors(&mut client), keys.count());
+    assert!(matches!(client.run("SET more v"), Value::Error(text) if text.starts_with("OOM")));
+    capped.assert_within_cap("the load");
+}
+
+#[test]
+fn what_filled_a_server_fits_its_replica_and_its_own_restart_under_the_same_cap() {
+    let mut primary = Capped::start(&format!("{FLAGS} --appendonly yes --auto-aof-rewrite-percentage 0"));
+    let replica = Capped::start(&format!("--replicaof 127.0.0.1 {}", primary.server.port()));
+    replica.server.await_info("master_link_status", "up");
+    let mut client = primary.server.client();
+    let mut write_in_step = |command: Args| {
+        let reply = client.call(&command);
+        assert_eq!(client.run("WAIT 1 60000"), Value::Int(1), "{}", replica.server.log());
+        reply
+    };
+    let script = "for i = 1, 50 do redis.call('SET', ARGV[1] .. ':' .. i, ARGV[2]) end";
+    for round in 0..(CAP / MB) as usize {
+        write_in_step(args!["EVAL", script, 0, round, pattern(round, 20_000)]);
+    }
+    assert_eq!(primary.server.client().info_number("sync_full"), 1);
+    // The replica has no room to hold this several times over, so it may take the result from a snapshot.
+    for seed in 0..2 {
+        write_in_step(args!["SET", "large", pattern(seed, 18 * MB as usize)]);
+    }
+    // With nothing to evict, a script takes the data as far over the ceiling as it ever gets.
+    write_in_step(words("CONFIG SET maxmemory-policy noeviction"));
+    write_in_step(words("SWEEP 25?:* UNLINK"));
+    let refusal = write_in_step(args!["EVAL", GREEDY_SCRIPTS[5], 0]);
+    assert!(matches!(&refusal, Value::Error(text) if text.starts_with("OOM")), "{refusal:?}");
+    assert!(client.data_bytes() > client.info_number("maxmemory_effective"));
+    let keys = client.run("DBSIZE");
+    assert_eq!(replica.server.client().run("DBSIZE"), keys);
+    replica.assert_within_cap("the stream");
+    primary.server.kill();
+    let restarted = Capped::start(&format!("--appendonly yes --dir {}", primary.server.dir().display()));
+    assert_eq!(restarted.server.client().run("DBSIZE"), keys);
+    restarted.assert_within_cap("the replay");
 }
 
 #[test]
