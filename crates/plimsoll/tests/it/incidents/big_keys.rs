@@ -46,7 +46,8 @@ fn slow_readers_of_sets_lose_no_key_and_cost_little_in_a_transaction_too() {
     wait_until("every reply has begun", || plain.iter_mut().chain(&mut atomic).all(|reader| reader.has_reply()));
     client.ok("SET bystander v");
     assert_eq!(["evicted_keys", "evicted_clients"].map(|field| client.info_number(field)), [0, 0]);
-    server.assert_growth_within(before, 8 * MB);
+    // The replies come to 130 MB. Each one that waits in a transaction takes a few kilobytes.
+    server.assert_growth_within(before, 16 * MB);
     for reader in &mut plain {
         (0..SETS).for_each(|_| assert_eq!(reader.read().items().len(), 1000));
     }
