@@ -73,8 +73,8 @@ fn readers_that_do_not_read_are_named_and_cost_no_key() {
     examine(&server).has("notice", "client-memory").names("name=\"greedy\"").names("Command smembers");
     assert_eq!(at(&client.run("MEMORY TOP BY reply-bytes"), "keys 0 key").text(), "members");
     (0..2000).for_each(|_| assert_eq!(reader.read().items().len(), 2000));
-    // Its commands were quick, and waited long.
-    assert!(at(&client.run("MEMORY INCIDENTS"), "queueing longest-ms").int() >= 100);
+    // Its commands were quick, and waited long. Another worker than this client's may have to report that.
+    wait_until("the wait is counted", || at(&client.run("MEMORY INCIDENTS"), "queueing longest-ms").int() >= 100);
     assert_eq!(client.info_number("evicted_keys"), 0);
 }
 
