@@ -35,7 +35,7 @@ const SOCKET_BUFFERS: Range<usize> = 64 * 1024..2 << 20;
 /// About what is resident outside the keyspace: code, stacks, buffers and diagnostics.
 const PROGRAM_MEMORY: u64 = 10 << 20;
 /// The slack that is allowed where that leaves none. With less, compaction would cost too much.
-const LEAST_SLACK: u64 = 3 << 19;
+const LEAST_SLACK: u64 = 3 << 20;
 /// Below this, as in Redis, `maxmemory-clients` would leave no room for the client that could raise it.
 const MIN_CLIENTS_LIMIT: u64 = 128 * 1024;
 /// Shorter rounds would cost more system calls than they save memory.
