@@ -71,8 +71,22 @@ impl Directory {
     }
 
     pub fn write(&self, manifest: &Manifest) -> io::Result<()> {
-        let temporary = self.path.join(format!("temp-{}.manifest", self.stem));
-        replace_small(&temporary, &self.manifest_path(), manifest.spell().as_bytes())
+        replace_small(&self.draft_path(), &self.manifest_path(), manifest.spell().as_bytes())
+    }
+
+    fn draft_path(&self) -> PathBuf {
+        self.path.join(format!("temp-{}.manifest", self.stem))
+    }
+
+    /// Marks parts that come before the first manifest as unfinished. The rename that brings it also ends the mark.
+    pub fn begin_draft(&self) -> io::Result<()> {
+        let path = self.draft_path();
+        File::create(&path).map_err(failure("making", &path))?;
+        sync_parent(&path)
+    }
+
+    pub fn has_draft(&self) -> bool {
+        self.draft_path().exists()
     }
 }
 

@@ -78,14 +78,16 @@ impl Engine {
     /// The base is a copy of the snapshot, so the first write is already safe.
     fn begin_from_snapshot(&'static self, directory: &Directory, settings: &Settings) -> Result<Manifest, LoadError> {
         let (dump, base) = (settings.dir.join(&settings.dbfilename), directory.next_base(&Manifest::default()));
-        // Without their manifest they would be overwritten.
+        // Parts that have lost their manifest would be overwritten. Those that never had one do not hold the data.
         let has_data = |entry: &fs::DirEntry| {
             let name = entry.file_name().to_string_lossy().into_owned();
             name.starts_with(&format!("{}.", settings.appendfilename))
                 && name != base.name
                 && entry.metadata().is_ok_and(|it| it.len() > 0)
         };
-        if let Some(stray) = fs::read_dir(&directory.path).into_iter().flatten().flatten().find(has_data) {
+        if !directory.has_draft()
+            && let Some(stray) = fs::read_dir(&directory.path).into_iter().flatten().flatten().find(has_data)
+        {
             return Err(LoadError::new(&stray.path(), Cause::Other("its manifest is missing".into())));
         }
         let has_dump = dump.symlink_metadata().is_ok();

@@ -123,11 +123,16 @@ impl Writer {
         if !is_listed {
             self.directory.create()?;
             // One that cannot be read names no part that is still wanted.
-            self.manifest = self.directory.read().ok().flatten().unwrap_or_default();
+            self.manifest = match self.directory.read() {
+                Ok(Some(manifest)) => manifest,
+                _ => self.directory.begin_draft().map(|()| Manifest::default())?,
+            };
         }
         let part = self.directory.next_increment(&self.manifest);
         let path = self.directory.path_of(&part);
-        let file = File::create(&path).map_err(failure("making", &path))?;
+        // What an unfinished attempt left there must not come back after a loss of power.
+        let file = File::create(&path).and_then(|file| file.sync_all().map(|()| file));
+        let file = file.map_err(failure("making", &path))?;
         if is_listed {
             let mut manifest = self.manifest.clone();
             manifest.increments.push(part.clone());

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use fastrand::Rng;
 
-use super::{ALWAYS, Files, MANIFEST, rewrite};
+use super::{ALWAYS, Files, MANIFEST, await_rewrite, rewrite};
 use crate::loading::contents::{add_every_type, add_small_things};
 use crate::support::{Make, Server, Value, commands, encode};
 
@@ -113,6 +113,17 @@ fn a_missing_file_or_a_bad_manifest_stops_the_start() {
     ] {
         assert_refused(&ending_in(b"").with(MANIFEST, manifest), "", &["manifest"]);
     }
+}
+
+#[test]
+fn parts_that_have_lost_their_manifest_stop_the_start() {
+    let server = Server::with("");
+    server.client().ok("CONFIG SET appendonly yes");
+    await_rewrite(&server);
+    server.client().run_all("SET k v; WAITAOF 1 0 0");
+    let mut files = Files::of(&server);
+    files.0.remove(Path::new(MANIFEST));
+    assert_refused(&files, "", &["its manifest is missing"]);
 }
 
 /// An increment has no checksum, so a flipped bit may give other data. The base has one.
