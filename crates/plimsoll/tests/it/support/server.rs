@@ -208,7 +208,7 @@ impl Server {
         self.log().lines().filter(|line| line.contains(text)).count()
     }
 
-    pub fn status_bytes(&self, label: &str) -> u64 {
+    fn status_bytes(&self, label: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         let field = status.lines().find_map(|line| line.strip_prefix(label)).expect("the server is running");
         field.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
