@@ -120,10 +120,11 @@ fn the_file_can_be_turned_on_amid_writes_and_off_again() {
 fn a_kill_while_the_file_is_being_turned_on_leaves_the_snapshot_in_force() {
     let mut server = Server::with("--appendfsync always");
     server.client().run_all(&format!("SET saved v; SAVE; {STALL}; CONFIG SET appendonly yes"));
-    server.await_info("aof_rewrite_in_progress", "1");
-    server.client().ok("SET later v");
     let increment = server.dir().join("appendonlydir/appendonly.aof.1.incr.aof");
-    wait_until("the write is in the first increment", || fs::metadata(&increment).is_ok_and(|file| file.len() > 0));
+    wait_until("a write has followed the rewrite's instant", || {
+        server.client().ok("SET later v");
+        fs::metadata(&increment).is_ok_and(|file| file.len() > 0)
+    });
     server.command().args(["--appendonly", "yes"]);
     // The second start reads the files that the first has begun.
     for _ in 0..2 {
