@@ -9,7 +9,7 @@ use crate::heap::Handle;
 use crate::key::{Hash, Position};
 use crate::time::UnixMillis;
 use crate::value::Entry;
-use pages::{Pool, Span, prefetch};
+use pages::{Address, Pool, Span, prefetch};
 
 /// A full-sized segment has 256 buckets. Rebuilding one takes some tens of microseconds.
 pub(crate) const MAX_WIDTH: u8 = 8;
@@ -160,6 +160,13 @@ impl Segment {
             also(bucket.handles[other]);
         }
         Some((Spot::new(home, lane), bucket.handles[lane]))
+    }
+
+    /// What a new key with this hash and a deadline will probably lower, if any key here has a deadline.
+    #[inline(always)]
+    pub fn home_bound(&self, hash: Hash) -> Option<Address> {
+        let bounds = self.bounds.as_ref()?;
+        Some(Address::of(bounds.as_ptr().cast::<u32>().wrapping_add(self.home(hash.position()))))
     }
 
     /// The handle at a spot that may be out of date.

@@ -4,7 +4,7 @@
 use arrayvec::ArrayVec;
 use pages::Address;
 use rdb::KeyUsage;
-use store::{Db, Key, Lease, Lifetime, Record, UnixMillis, Value};
+use store::{Db, Guess, Key, Lease, Lifetime, Record, UnixMillis, Value};
 
 use super::Keyspace;
 use super::slot::MAX_LEASE_VALUE;
@@ -20,6 +20,17 @@ pub(crate) struct Arrival<'a> {
     pub value: Value<'a>,
     /// Its database must exist.
     pub record: &'a rdb::Record,
+}
+
+/// Fetches what adding these keys will read: their buckets, and then what those lead to.
+fn fetch(store: &store::Shard, arrivals: &ArrayVec<Arrival<'_>, FETCHED>) {
+    let keys = arrivals.iter().map(|arrival| (arrival.record.db as Db, arrival.key.hash));
+    let mut addresses: ArrayVec<Address, FETCHED> =
+        keys.clone().map(|(db, hash)| store.bucket_address(db, hash).unwrap_or_default()).collect();
+    addresses.iter().for_each(|bucket| bucket.prefetch());
+    addresses.iter().for_each(|bucket| bucket.prefetch_further());
+    keys.zip(&mut addresses).for_each(|((db, hash), address)| store.guess(db, hash, &mut Guess::default(), address));
+    addresses.iter().for_each(|address| address.prefetch());
 }
 
 impl Keyspace {
@@ -41,11 +52,7 @@ impl Keyspace {
     pub fn load<'a>(&mut self, shard: usize, mut arrivals: impl Iterator<Item = Arrival<'a>>) -> Option<Arrival<'a>> {
         loop {
             let some: ArrayVec<_, FETCHED> = arrivals.by_ref().take(FETCHED).collect();
-            let store = &self.held.get(shard).store;
-            let bucket = |arrival: &Arrival<'_>| store.bucket_address(arrival.record.db as Db, arrival.key.hash);
-            let buckets: ArrayVec<Address, FETCHED> = some.iter().filter_map(bucket).collect();
-            buckets.iter().for_each(|bucket| bucket.prefetch());
-            buckets.iter().for_each(|bucket| bucket.prefetch_further());
+            fetch(&self.held.get(shard).store, &some);
             let duplicate = some.iter().find(|arrival| !self.load_one(shard, arrival));
             self.books.settle(shard, self.held.get_mut(shard));
             if duplicate.is_some() || !some.is_full() {

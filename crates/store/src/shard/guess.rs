@@ -52,16 +52,20 @@ impl Shard {
         Some(Address::of(segment.bucket(segment.home(hash.position()))))
     }
 
-    /// The second step: where the key probably is. If that is anywhere, `address` becomes its entry, to be fetched.
+    /// The second step: where the key probably is. `address` becomes what to fetch next: its entry, or else the part of
+    /// the expiry index that adding it would change.
     #[inline(always)]
     pub fn guess(&self, db: Db, hash: Hash, guess: &mut Guess, address: &mut Address) {
         let Ok(table) = self.table_number(db) else { return };
         let (number, heap) = (self.tables[table].number_at(hash.position()), &self.entries.heap);
-        let found = self.tables[table].segments[number].guess(hash, |other| heap.prefetch_head(other));
+        let segment = &self.tables[table].segments[number];
+        let found = segment.guess(hash, |other| heap.prefetch_head(other));
         (guess.db, guess.found, guess.version) = (db, found.is_some(), heap.version);
         if let Some((spot, handle)) = found {
             guess.place = Place { table: table as u16, slot: Slot { segment: number as u32, spot }, handle };
             *address = Address::of(heap.address(handle));
+        } else if let Some(bound) = segment.home_bound(hash) {
+            *address = bound;
         }
     }
 
