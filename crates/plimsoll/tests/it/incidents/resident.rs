@@ -1,7 +1,5 @@
 //! Resident memory, by the kernel's count, follows the data.
 
-use std::fs;
-
 use super::cache;
 use crate::support::{Client, Keys, MB, Server, args, wait_for_fall};
 
@@ -25,15 +23,8 @@ fn assert_memory_returns(keys: &Keys, percent: u64, shrink: impl FnOnce(&mut Cli
 #[test]
 fn most_code_has_not_run_and_is_not_resident() {
     let server = Server::with("");
-    let program = fs::read_link(format!("/proc/{}/exe", server.pid())).unwrap();
-    let smaps = fs::read_to_string(format!("/proc/{}/smaps", server.pid())).unwrap();
-    let kilobytes = |label: &str| -> u64 {
-        let mappings = smaps.split(program.to_str().unwrap()).skip(1);
-        let fields = mappings.map(|mapping| mapping.lines().find_map(|line| line.strip_prefix(label)).unwrap());
-        fields.map(|field| field.trim_end_matches("kB").trim().parse::<u64>().unwrap()).sum()
-    };
-    let (resident, mapped) = (kilobytes("Rss:"), kilobytes("Size:"));
-    assert!(resident < mapped / 2, "{resident} of {mapped} KB are resident");
+    let (resident, mapped) = (server.program_bytes("Rss:"), server.program_bytes("Size:"));
+    assert!(resident < mapped / 2, "{resident} of {mapped} bytes are resident");
 }
 
 #[test]

@@ -209,9 +209,14 @@ impl Server {
     }
 
     fn status_bytes(&self, label: &str) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let field = status.lines().find_map(|line| line.strip_prefix(label)).expect("the server is running");
-        field.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
+        bytes_after(label, &fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap())
+    }
+
+    /// The sum of one field of `smaps` over the mappings of the server's own program.
+    pub fn program_bytes(&self, label: &str) -> u64 {
+        let program = fs::read_link(format!("/proc/{}/exe", self.pid())).unwrap();
+        let smaps = fs::read_to_string(format!("/proc/{}/smaps", self.pid())).unwrap();
+        smaps.split(program.to_str().unwrap()).skip(1).map(|mapping| bytes_after(label, mapping)).sum()
     }
 
     #[track_caller]
@@ -229,4 +234,10 @@ impl Drop for Server {
             eprintln!("The log of port {} ends:\n{}", self.port(), lines[lines.len().saturating_sub(8)..].join("\n"));
         }
     }
+}
+
+/// Reads a size in a file of `/proc`.
+fn bytes_after(label: &str, text: &str) -> u64 {
+    let field = text.lines().find_map(|line| line.strip_prefix(label)).expect("the server is running");
+    field.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
 }
