@@ -7,6 +7,7 @@
 mod bins;
 mod holes;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use slab::Slab;
@@ -232,9 +233,7 @@ impl Heap {
     /// is being drained.
     pub fn start_draining(&mut self, least: usize) -> bool {
         let Some((_, number)) = self.worst_chunk().filter(|&(share, _)| share >= least) else { return false };
-        // A walk learns each block's address from the one before it, so it would wait for memory at every step.
-        let Chunk { span, top, .. } = &self.chunks[number];
-        span[..*top as usize].iter().step_by(CACHE_LINE).for_each(|byte| prefetch(byte));
+        self.prefetch_chunk(number);
         let mut offset = 0;
         while offset < self.chunks[number].top as usize {
             let handle = Handle::new(number, offset);
@@ -254,10 +253,34 @@ impl Heap {
         if block[0] & HOLE == 0 { (Layout::read(block).size(), false) } else { (holes::size(block), true) }
     }
 
+    /// Nothing, if no chunk has that number.
+    fn below_top(&self, number: usize) -> &[u8] {
+        self.chunks.get(number).map_or(&[], |chunk| &chunk.span[..chunk.top as usize])
+    }
+
+    /// A walk learns each block's address from the one before it, so it would wait for memory at every step.
+    fn prefetch_chunk(&self, number: usize) {
+        self.below_top(number).iter().step_by(CACHE_LINE).for_each(|byte| prefetch(byte));
+    }
+
+    /// Every chunk's number is among these.
+    pub fn chunk_numbers(&self) -> Range<usize> {
+        0..self.chunks.iter().next_back().map_or(0, |(last, _)| last + 1)
+    }
+
+    pub fn entries_of(&self, number: usize) -> impl Iterator<Item = Handle> {
+        self.prefetch_chunk(number);
+        self.entries_from(Handle::new(number, 0))
+    }
+
     /// The entries that have yet to leave the chunk that is being drained.
     pub fn to_drain(&self) -> impl Iterator<Item = Handle> {
-        let (number, mut offset) = self.draining.map_or((0, usize::MAX), |next| (next.chunk(), next.offset()));
-        let top = self.draining.map_or(0, |_| self.chunks[number].top as usize);
+        self.draining.into_iter().flat_map(|next| self.entries_from(next))
+    }
+
+    /// From a block to the end of its chunk.
+    fn entries_from(&self, start: Handle) -> impl Iterator<Item = Handle> {
+        let (number, mut offset, top) = (start.chunk(), start.offset(), self.below_top(start.chunk()).len());
         std::iter::from_fn(move || {
             while offset < top {
                 let handle = Handle::new(number, offset);

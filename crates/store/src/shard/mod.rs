@@ -9,6 +9,7 @@ mod saving;
 mod tests;
 mod upkeep;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use collections::{Contents, Kind, Type};
@@ -71,6 +72,8 @@ pub struct Shard {
     rolls: [Roll; 2],
     /// Present while a snapshot is being taken.
     sink: Option<Box<dyn Sink>>,
+    /// While the snapshot walks the heap: the chunks that hold all that is unsaved.
+    unsaved_chunks: Option<Range<usize>>,
 }
 
 impl Shard {
@@ -93,6 +96,7 @@ impl Shard {
             ghosts: Ghosts::default(),
             rolls: Default::default(),
             sink: None,
+            unsaved_chunks: None,
         }
     }
 

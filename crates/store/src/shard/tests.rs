@@ -1,6 +1,7 @@
 //! A shard against a plain map.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc;
 
 use fastrand::Rng;
 
@@ -166,6 +167,19 @@ impl Rig {
     }
 }
 
+/// Passes on each key with its value, and now and then says that it is full.
+struct Fitful(mpsc::Sender<(Db, Vec<u8>, Vec<u8>)>);
+
+impl Sink for Fitful {
+    fn save(&mut self, db: Db, entry: Entry<'_>) {
+        self.0.send((db, entry.key().to_vec(), entry.plain_string().unwrap().to_vec())).unwrap();
+    }
+
+    fn is_full(&self) -> bool {
+        fastrand::u16(..10_000) == 0
+    }
+}
+
 fn name(number: usize) -> Vec<u8> {
     format!("key:{number:08}").into_bytes()
 }
@@ -200,6 +214,47 @@ fn a_scan_shows_each_lasting_key_once_while_the_table_grows_and_shrinks() {
     let distinct: BTreeSet<_> = seen.iter().cloned().collect();
     assert_eq!(distinct.len(), seen.len());
     assert!((0..500).all(|number| distinct.contains(&name(number))));
+}
+
+#[test]
+fn a_snapshot_has_each_key_once_as_it_was_whatever_happens_meanwhile() {
+    let befores: [fn(&mut Rig); 3] = [
+        |_| {},
+        |rig| rig.set(1, b"other", vec![1], Lifetime::default()),
+        |rig| {
+            rig.set(1, b"flushed", vec![1], Lifetime::default());
+            rig.shard.flush(Some(1));
+            rig.model.retain(|(db, _), _| *db == 0);
+        },
+    ];
+    let meanwhiles: [fn(&mut Rig, &mut Rng); 4] = [
+        |_, _| {},
+        |rig, random| (0..300).for_each(|_| rig.set(0, &name(random.usize(..60_000)), vec![7; 9], Lifetime::default())),
+        |rig, _| _ = rig.shard.compact(8),
+        |rig, random| (0..300).for_each(|_| rig.random_step(random, 60_000)),
+    ];
+    for (seed, (before, meanwhile)) in (0..).zip(befores.iter().flat_map(|before| meanwhiles.map(|it| (before, it)))) {
+        let (mut rig, mut random, (sender, saved)) = (Rig::new(seed), Rng::with_seed(seed), mpsc::channel());
+        fastrand::seed(seed);
+        rig.fill(0..50_000, 1, Lifetime::default());
+        // The holes are in every chunk, and most are in the last, which is therefore drained first.
+        (0..50_000).filter(|&number| random.usize(..100_000) < number).for_each(|number| rig.remove(0, &name(number)));
+        before(&mut rig);
+        let expected: Vec<_> =
+            rig.model.iter().map(|((db, name), (value, _))| (*db, name.clone(), value.clone())).collect();
+        rig.shard.begin_saving(Box::new(Fitful(sender)));
+        for step in 0.. {
+            rig.shard.save_some();
+            if !rig.shard.is_saving() {
+                break;
+            } else if step > 2 {
+                meanwhile(&mut rig, &mut random);
+            }
+        }
+        let mut saved: Vec<_> = saved.iter().collect();
+        saved.sort();
+        assert!(saved == expected, "{} keys of {} with seed {seed}", saved.len(), expected.len());
+    }
 }
 
 #[test]

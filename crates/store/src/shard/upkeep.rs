@@ -201,6 +201,8 @@ impl Shard {
     }
 
     fn move_some(&mut self) {
+        // An unsaved entry may land in a chunk that the snapshot has passed.
+        self.unsaved_chunks = None;
         let hashed = |handle| (handle, self.hasher.key(self.entries.get(handle).key()).hash);
         let moving: Vec<_> = self.entries.heap.to_drain().take(MOVES).map(hashed).collect();
         let busiest = (0..self.tables.len()).max_by_key(|&number| self.tables[number].census.keys).unwrap_or(0);
