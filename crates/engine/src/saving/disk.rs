@@ -1,7 +1,8 @@
 //! Replacing the file in one step, with one that is already on the disk.
 //!
 //! A second thread syncs what has been written so far, over and over. So the disk works while keys are encoded, and
-//! little is left for the end.
+//! little is left for the end. Unless the file is about to be read, what has been synced leaves the page cache. The
+//! same pages then serve again, where a virtual machine can take milliseconds to get fresh ones.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
@@ -13,6 +14,7 @@ use std::time::Duration;
 use std::{process, thread};
 
 use config::Settings;
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::Attempt;
 
@@ -108,7 +110,13 @@ fn write_synced(path: &Path, attempt: &Attempt, fill: impl FnOnce(Output<'_>) ->
         let syncing = thread::Builder::new().name("sync".into()).spawn_scoped(scope, move || {
             requests.iter().try_for_each(|()| {
                 let covered = written.load(Relaxed);
-                file.sync_data().map(|()| synced.store(covered, Relaxed))
+                file.sync_data()?;
+                synced.store(covered, Relaxed);
+                if !attempt.is_read_soon() {
+                    // It is only advice.
+                    let _ = posix_fadvise(file, 0, covered as i64, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
+                }
+                Ok(())
             })
         })?;
         let filled = fill(Output { file, attempt, written, synced, syncer });

@@ -68,6 +68,11 @@ impl Attempt {
         self.purpose == Purpose::Rewrite
     }
 
+    /// Whether a restart, a copy or a replica is likely to be waiting for the file.
+    fn is_read_soon(&self) -> bool {
+        !matches!(self.purpose, Purpose::Background | Purpose::Rewrite)
+    }
+
     fn is_cancelled(&self) -> bool {
         self.is_cancelled.load(Relaxed)
     }
