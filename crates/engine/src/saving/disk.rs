@@ -24,6 +24,10 @@ const MIN_SYNCED: u64 = 4 << 20;
 /// sync instead would fill the snapshot's queue, and stall the clients that write.
 const MAX_UNBRAKED: u64 = 48 << 20;
 const BRAKE: u64 = 16 << 20;
+/// A save in the background pauses for some microseconds after every so many bytes. A worker that shares its core would
+/// otherwise wait for the scheduler's tick.
+const STRETCH: u64 = 512 << 10;
+const PAUSE_MICROS: u64 = 50;
 
 /// The temporary file, as it is being written.
 pub(super) struct Output<'a> {
@@ -38,11 +42,14 @@ impl Write for Output<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.attempt.check_wanted()?;
         let count = self.file.write(bytes)?;
-        let unsynced = self.written.fetch_add(count as u64, Relaxed).saturating_sub(self.synced.load(Relaxed));
+        let before = self.written.fetch_add(count as u64, Relaxed);
+        let unsynced = before.saturating_sub(self.synced.load(Relaxed));
         if unsynced >= MIN_SYNCED && self.syncer.try_send(()) == Err(TrySendError::Disconnected(())) {
             return Err(io::Error::other("a sync failed"));
         }
-        thread::sleep(Duration::from_micros(unsynced.saturating_sub(MAX_UNBRAKED) * 1000 / BRAKE));
+        let pauses = !self.attempt.is_awaited() && before % STRETCH + count as u64 >= STRETCH;
+        let braking = unsynced.saturating_sub(MAX_UNBRAKED) * 1000 / BRAKE;
+        thread::sleep(Duration::from_micros(braking + u64::from(pauses) * PAUSE_MICROS));
         Ok(count)
     }
 
@@ -112,7 +119,7 @@ fn write_synced(path: &Path, attempt: &Attempt, fill: impl FnOnce(Output<'_>) ->
                 let covered = written.load(Relaxed);
                 file.sync_data()?;
                 synced.store(covered, Relaxed);
-                if !attempt.is_read_soon() {
+                if !attempt.is_awaited() {
                     // It is only advice.
                     let _ = posix_fadvise(file, 0, covered as i64, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
                 }

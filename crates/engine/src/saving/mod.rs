@@ -69,7 +69,7 @@ impl Attempt {
     }
 
     /// Whether a restart, a copy or a replica is likely to be waiting for the file.
-    fn is_read_soon(&self) -> bool {
+    fn is_awaited(&self) -> bool {
         !matches!(self.purpose, Purpose::Background | Purpose::Rewrite)
     }
 
